@@ -1,0 +1,97 @@
+"""Find the inputs on which neural networks go wrong, without labels.
+
+Every public name is here. They are imported on first use, so that plugins can announce their
+components, and `dxkit --help` can list them, without loading torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dxkit.api.exporting import export
+    from dxkit.api.measuring import coverage
+    from dxkit.api.replaying import Replay, replay
+    from dxkit.api.results import Finding, Run
+    from dxkit.api.running import run
+    from dxkit.errors import InputError
+    from dxkit.hookspecs import Component, hookimpl
+    from dxkit.model.model import Model
+    from dxkit.model.weights import load_weights
+    from dxkit.protocols.activations import Activations, Layer
+    from dxkit.protocols.case import Case, Evaluation, Outputs, Rows
+    from dxkit.protocols.constraint import Ascent, Constraint, Recipe
+    from dxkit.protocols.criterion import Criterion
+    from dxkit.protocols.domain import Domain
+    from dxkit.protocols.objective import Objective
+    from dxkit.protocols.oracle import Fault, Oracle
+    from dxkit.protocols.setup import Setup
+    from dxkit.protocols.strategy import Search, Strategy
+    from dxkit.runner.gradient import GradientAscent
+
+__all__ = [
+    "Activations",
+    "Ascent",
+    "Case",
+    "Component",
+    "Constraint",
+    "Criterion",
+    "Domain",
+    "Evaluation",
+    "Fault",
+    "Finding",
+    "GradientAscent",
+    "InputError",
+    "Layer",
+    "Model",
+    "Objective",
+    "Oracle",
+    "Outputs",
+    "Recipe",
+    "Replay",
+    "Rows",
+    "Run",
+    "Search",
+    "Setup",
+    "Strategy",
+    "coverage",
+    "export",
+    "hookimpl",
+    "load_weights",
+    "replay",
+    "run",
+]
+
+_HOMES = {
+    "api.exporting": ["export"],
+    "api.measuring": ["coverage"],
+    "api.replaying": ["Replay", "replay"],
+    "api.results": ["Finding", "Run"],
+    "api.running": ["run"],
+    "errors": ["InputError"],
+    "hookspecs": ["Component", "hookimpl"],
+    "model.model": ["Model"],
+    "model.weights": ["load_weights"],
+    "protocols.activations": ["Activations", "Layer"],
+    "protocols.case": ["Case", "Evaluation", "Outputs", "Rows"],
+    "protocols.constraint": ["Ascent", "Constraint", "Recipe"],
+    "protocols.criterion": ["Criterion"],
+    "protocols.domain": ["Domain"],
+    "protocols.objective": ["Objective"],
+    "protocols.oracle": ["Fault", "Oracle"],
+    "protocols.setup": ["Setup"],
+    "protocols.strategy": ["Search", "Strategy"],
+    "runner.gradient": ["GradientAscent"],
+}
+
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"dxkit.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'dxkit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,65 @@
+"""Every hook. Hooks only announce components, and are never called during a search."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pluggy
+
+hookspec = pluggy.HookspecMarker("dxkit")
+hookimpl = pluggy.HookimplMarker("dxkit")
+
+
+@dataclass(frozen=True)
+class Component:
+    """What a hook yields. `target` is `module:attribute`, imported only when it is used."""
+
+    name: str
+    target: str
+    summary: str
+
+
+class Hooks:
+    @hookspec
+    def dxkit_domains(self) -> Iterable[Component]:
+        """What is an input? Each target makes a `Domain`."""
+        return ()
+
+    @hookspec
+    def dxkit_constraints(self) -> Iterable[Component]:
+        """How may an input differ from its seed? Each target makes a `Constraint`."""
+        return ()
+
+    @hookspec
+    def dxkit_oracles(self) -> Iterable[Component]:
+        """Is this a fault? Each target makes an `Oracle`."""
+        return ()
+
+    @hookspec
+    def dxkit_objectives(self) -> Iterable[Component]:
+        """Which way is up? Each target makes an `Objective`."""
+        return ()
+
+    @hookspec
+    def dxkit_criteria(self) -> Iterable[Component]:
+        """What has been exercised? Each target makes a `Criterion`."""
+        return ()
+
+    @hookspec
+    def dxkit_strategies(self) -> Iterable[Component]:
+        """How do we search? Each target makes a `Strategy`."""
+        return ()
+
+    @hookspec
+    def dxkit_loaders(self) -> Iterable[Component]:
+        """Named by a `prefix:` or a `.suffix`. Each target turns a source into a `Model`."""
+        return ()
+
+    @hookspec
+    def dxkit_presets(self) -> Iterable[Component]:
+        """Each target returns a dict of `dxkit.run`'s arguments, which the user's override."""
+        return ()
+
+    @hookspec
+    def dxkit_commands(self) -> Iterable[Component]:
+        """Each target is a click command."""
+        return ()

@@ -1,0 +1,1 @@
+"""Models, and reading their neurons."""

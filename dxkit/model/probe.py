@@ -1,0 +1,130 @@
+"""Run a model and read its neurons on the way."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from dxkit.errors import InputError, one_line
+from dxkit.model.model import Model
+from dxkit.model.operations import operation_of
+from dxkit.model.survey import Call, survey
+from dxkit.model.traits import channels_last, examine
+from dxkit.protocols.activations import Activations, Layer
+
+Reduce = Callable[[Tensor], Tensor]
+# The logarithm of a probability that underflowed to zero must stay finite.
+SMALLEST_PROBABILITY = 1e-30
+
+
+def channel_means(maps: Tensor) -> Tensor:
+    return maps.mean(2)
+
+
+def default_layers(layer: Layer) -> bool:
+    return layer.kind in ("activation", "output")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Some layers, and how `[inputs, channels, positions]` becomes `[inputs, neurons]`."""
+
+    layers: tuple[str, ...]
+    reduce: Reduce
+
+
+class Probe:
+    """A model that has been tried on a sample. It leaves no hook on the model."""
+
+    def __init__(self, model: Model, sample: Tensor, device: torch.device | None = None) -> None:
+        self.model = model
+        self.traits = examine(model, sample, device)
+        found = survey(model, sample.to(self.traits.device))
+        self._calls, self.bytes_per_input = found.calls, found.bytes_per_input
+        self.layers = [call.layer for call in found.calls if call.layer]
+        self.layers.append(Layer("output", "output", self.traits.width))
+        if self.traits.width > 1 and model.outputs != "values":
+            self.layers.append(Layer("softmax", "softmax", self.traits.width))
+
+    def run(
+        self, inputs: Tensor, readings: Mapping[str, Reading]
+    ) -> tuple[Tensor, dict[str, Activations]]:
+        """The outputs, `[inputs, values]`, and the activations of each reading."""
+        reader = _Reader(self.model, self._calls, list(readings.values()))
+        batch = inputs.to(self.traits.device)
+        batch = batch if self.traits.differentiable else batch.detach()
+        batch = channels_last(batch) if self.traits.channels_last else batch
+        try:
+            with reader if reader.looks_inside else nullcontext():
+                raw = self.model(batch)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"The model {self.model.name} raised {one_line(error)}, on a batch of the shape "
+                f"{list(inputs.shape)}. Mend the model, or try a smaller --batch-size."
+            ) from error
+        output = raw.clamp_min(SMALLEST_PROBABILITY).log() if self.traits.probabilities else raw
+        output = output.to(inputs.device)
+        reader.finish(output)
+        return output, {
+            key: Activations(
+                {name: reader.values[name, wish.reduce].to(inputs.device) for name in wish.layers},
+                output,
+            )
+            for key, wish in readings.items()
+        }
+
+
+class _Reader(TorchFunctionMode):
+    """Reduces each wanted layer as it is computed, so no feature map is held for it."""
+
+    def __init__(self, model: Model, calls: Sequence[Call], readings: Sequence[Reading]) -> None:
+        super().__init__()
+        self._model, self._calls = model, iter(calls)
+        self._wanted: dict[str, set[Reduce]] = {}
+        for reading in readings:
+            for name in reading.layers:
+                self._wanted.setdefault(name, set()).add(reading.reduce)
+        self.looks_inside = bool(self._wanted.keys() - {"output", "softmax"})
+        self.values: dict[tuple[str, Reduce], Tensor] = {}
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if operation := operation_of(func):
+            call = next(self._calls, None)
+            if call is None or call.operation != operation:
+                raise self._changed_path()
+            if call.layer and call.layer.name in self._wanted:
+                self._read(call.layer.name, result, call.axis)
+        return result
+
+    def finish(self, output: Tensor) -> None:
+        if self.looks_inside and next(self._calls, None):
+            raise self._changed_path()
+        self._read("output", output, 1)
+        if "softmax" in self._wanted:
+            self._read("softmax", output.softmax(1), 1)
+
+    def _read(self, name: str, result: Tensor, axis: int) -> None:
+        if result.is_quantized:
+            result = result.dequantize()
+        maps = result.movedim(axis, 1).flatten(2) if result.ndim > 2 else result
+        maps = maps.reshape(len(maps), -1, 1) if result.ndim <= 2 else maps
+        for reduce in self._wanted.get(name, ()):
+            neurons = reduce(maps.float())
+            # A view would change if the model went on to work in place.
+            self.values[name, reduce] = neurons if neurons._base is None else neurons.clone()
+
+    def _changed_path(self) -> InputError:
+        return InputError(
+            f"The model {self._model.name} runs other layers for some batches than for others, so "
+            "its neurons cannot be told apart. Make it take one path, or read only its output "
+            "(a criterion's layers)."
+        )

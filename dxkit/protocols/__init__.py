@@ -1,0 +1,1 @@
+"""What each kind of component must offer, and the values that pass between them."""

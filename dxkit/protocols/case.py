@@ -1,0 +1,54 @@
+"""Batches: every tensor here has one row for each seed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dxkit.protocols.activations import Activations
+
+Rows = dict[str, Tensor]
+"""What a component keeps for each seed. The runner slices and joins it without looking inside."""
+
+Outputs = Mapping[str, Tensor]
+"""A model's name → `[inputs, values]`: logits for a classifier. A model that sat out is absent."""
+
+
+def select_rows(rows: Mapping[str, Tensor], which: Tensor | slice) -> Rows:
+    return {key: value[which] for key, value in rows.items()}
+
+
+def join_rows(first: Mapping[str, Tensor], second: Mapping[str, Tensor]) -> Rows:
+    return {key: torch.cat([value, second[key]]) for key, value in first.items()}
+
+
+@dataclass(frozen=True)
+class Case:
+    """Seeds, with what every model made of them. `case[rows]` slices and `+` joins."""
+
+    index: Tensor
+    seeds: Tensor
+    outputs: Outputs
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, which: Tensor | slice) -> "Case":
+        return Case(self.index[which], self.seeds[which], select_rows(self.outputs, which))
+
+    def __add__(self, other: "Case") -> "Case":
+        return Case(
+            torch.cat([self.index, other.index]),
+            torch.cat([self.seeds, other.seeds]),
+            join_rows(self.outputs, other.outputs),
+        )
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """One forward pass. `activations` is model → criterion's spec → what that criterion reads."""
+
+    inputs: Tensor
+    outputs: Outputs
+    activations: Mapping[str, Mapping[str, Activations]]

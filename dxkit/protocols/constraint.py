@@ -1,0 +1,47 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from dxkit.protocols.case import Rows
+
+Recipe = dict[str, Any]
+"""How a candidate was made, as JSON values: for what cannot be checked from the input alone."""
+
+
+@dataclass(frozen=True)
+class Ascent:
+    """What a constraint is told at each step.
+
+    `gradient` has the inputs' shape, and each row's root mean square is 1, or 0 where it is flat.
+    `taken` is `[inputs]`: the steps already spent on each row, out of `budget`.
+    `size` asks for a move of `size × gradient` in the constraint's own units; `None` leaves the
+    move to the constraint.
+    """
+
+    gradient: Tensor
+    taken: Tensor
+    budget: int
+    size: float | None
+    generator: torch.Generator
+
+
+class Constraint(Protocol):
+    """How may an input differ from its seed?
+
+    It may add `prepare(setup)`, and `recipes(state) -> list[Recipe]`.
+    """
+
+    def start(self, seeds: Tensor) -> Rows:
+        """The state whose `inputs` are the seeds."""
+
+    def step(self, state: Rows, ascent: Ascent) -> Rows:
+        """The state after one move uphill."""
+
+    def inputs(self, state: Rows) -> Tensor:
+        """The inputs that a state stands for. The search snaps them."""
+
+    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[Recipe]) -> Tensor:
+        """`[inputs]`, true within the limit. It checks `step`, so share no code with that."""

@@ -1,0 +1,34 @@
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from torch import Tensor
+
+
+class Domain(Protocol):
+    """What is an input? A *record* is one input, exactly, in any form that the domain likes.
+
+    It may add:
+
+    - `defaults`: a dict of `dxkit.run`'s arguments, such as `constraints` and `oracle`.
+    - `recognises(source) -> bool`, a static method, so that users need not name the domain.
+    - `alternatives(seeds)`: other readings of the same seeds, tried if a model refuses the first.
+    - `describe(seed, record, recipe) -> str`: the change, in words.
+    - `to_array(record)`: the row that `export` puts in an .npz file.
+    - `save(record, stem) -> Path`: write the record as a file of the domain's own format.
+    - `render(record)`: a picture, uint8 `[height, width, 3]`.
+    """
+
+    def load(self, source: Any) -> Sequence[Any]:
+        """Records, best read lazily. The result may have `names`, one for each."""
+
+    def to_tensor(self, records: Sequence[Any]) -> Tensor:
+        """The batch that models receive: `[inputs, ...]`."""
+
+    def snap(self, inputs: Tensor) -> Tensor:
+        """The nearest inputs that can be stored."""
+
+    def encode(self, inputs: Tensor, seeds: Sequence[Any]) -> list[bytes]:
+        """Each row's stored form. Its seed's record supplies what a tensor cannot hold."""
+
+    def decode(self, stored: bytes) -> Any:
+        """The record. This must work without `load` having been called."""

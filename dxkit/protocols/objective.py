@@ -1,0 +1,19 @@
+from typing import Protocol
+
+from torch import Tensor
+
+from dxkit.protocols.case import Case, Evaluation, Rows
+
+
+class Objective(Protocol):
+    """Which way is up? The scores of a run's objectives are summed.
+
+    It may add:
+
+    - `prepare(setup)`.
+    - `start(case) -> Rows`: what it keeps for each new seed.
+    - `criteria`: the specs of the criteria whose activations it reads.
+    """
+
+    def score(self, evaluation: Evaluation, case: Case, state: Rows) -> Tensor:
+        """`[inputs]`, differentiable. Called once a step; it may replace values in `state`."""

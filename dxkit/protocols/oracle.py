@@ -1,0 +1,31 @@
+from typing import NamedTuple, Protocol
+
+from torch import Tensor
+
+from dxkit.protocols.case import Case, Outputs
+
+
+class Fault(NamedTuple):
+    """A kind of wrong behaviour. Findings that show the same one are counted together."""
+
+    model: str
+    before: str
+    after: str
+
+
+class Oracle(Protocol):
+    """Is this a fault? A seed on which it already fires is set apart, not searched.
+
+    It may add:
+
+    - `prepare(setup)`.
+    - `distance(outputs, case) -> [inputs]` or `[inputs, routes]`: differentiable, and negative
+      until the fault. Each route is one way to get there; `-inf` closes it for that row.
+    - `faults(outputs, case) -> list[list[Fault]]`: what each row shows, asked of rows that fire.
+    - `answers(output) -> list[str]`: one model's `[inputs, values]`, as people say them.
+    - `applies(case) -> [inputs]`: false for seeds that are not worth searching.
+    - `allows_non_finite = True`, if NaN and infinite outputs are what it looks for.
+    """
+
+    def judge(self, outputs: Outputs, case: Case) -> Tensor:
+        """`[inputs]`, true where the outputs show a fault."""

@@ -1,0 +1,26 @@
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+
+from dxkit.protocols.case import Case
+from dxkit.protocols.criterion import Criterion
+from dxkit.protocols.domain import Domain
+from dxkit.protocols.oracle import Oracle
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a component's optional `prepare(setup)` is shown, once, before the search.
+
+    That is the place to keep what it needs, and to raise `InputError` about what is missing.
+    `sample` is the first few seeds. `criteria` is model → spec → that model's own copy.
+    `differentiable` names the models that give gradients.
+    """
+
+    domain: Domain
+    oracle: Oracle
+    criteria: Mapping[str, Mapping[str, Criterion]]
+    sample: Case
+    differentiable: frozenset[str]
+    generator: torch.Generator

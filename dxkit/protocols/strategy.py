@@ -1,0 +1,62 @@
+from collections.abc import Collection, Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from dxkit.protocols.case import Case, Evaluation
+from dxkit.protocols.constraint import Constraint, Recipe
+from dxkit.protocols.objective import Objective
+from dxkit.protocols.oracle import Oracle
+
+
+class Search(Protocol):
+    """One pass over the seeds under one constraint. It owns budgets, confirmation and storing.
+
+    A seed stays open from `take` until a confirmed `submit` or `finish`, so a strategy may put
+    it aside and come back. Seeds still open when the run stops are searched again on resuming.
+    """
+
+    constraint: Constraint
+    oracle: Oracle
+    objectives: Sequence[Objective]
+    generator: torch.Generator
+    batch_size: int
+    steps: int
+
+    @property
+    def running(self) -> bool:
+        """False once the time is up or the coverage is reached."""
+
+    def take(self, count: int) -> Case:
+        """The next seeds worth searching: fewer than `count` only at the end of the pass."""
+
+    def evaluate(
+        self,
+        inputs: Tensor,
+        case: Case,
+        *,
+        models: Collection[str] | None = None,
+        criteria: Collection[str] = (),
+        gradient: bool = False,
+    ) -> Evaluation:
+        """Snap the inputs and run all the models, or some, reading what `criteria` read."""
+
+    def spend(self, case: Case) -> None:
+        """Count one step for each row. Going past `steps` on a seed is an error."""
+
+    def spent(self, case: Case) -> Tensor:
+        """`[inputs]`: the steps counted so far on each row's seed."""
+
+    def submit(self, inputs: Tensor, case: Case, recipes: Sequence[Recipe] | None = None) -> Tensor:
+        """`[inputs]`, true for candidates that were confirmed and stored, closing their seeds."""
+
+    def finish(self, case: Case) -> None:
+        """Close seeds that gave no finding."""
+
+
+class Strategy(Protocol):
+    """How do we search? It may add `prepare(setup)`."""
+
+    def run(self, search: Search) -> None:
+        """Work until `search.take` gives nothing, or `search.running` is false."""

@@ -1,0 +1,126 @@
+"""Find the installed plugins, and look their components up by name."""
+
+import functools
+import logging
+from collections import defaultdict
+from dataclasses import dataclass
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+import pluggy
+
+from dxkit.errors import InputError, one_line, suggest
+from dxkit.hookspecs import Component, Hooks
+from dxkit.specs.references import import_reference, is_reference
+from dxkit.specs.spec import Spec
+
+log = logging.getLogger("dxkit")
+
+# Each kind of component, with the plural that its hook and `dxkit list` use.
+KINDS = {
+    "domain": "domains",
+    "constraint": "constraints",
+    "oracle": "oracles",
+    "objective": "objectives",
+    "criterion": "criteria",
+    "strategy": "strategies",
+    "loader": "loaders",
+    "preset": "presets",
+    "command": "commands",
+}
+_HOOK_NAMES = [f"dxkit_{plural}" for plural in KINDS.values()]
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str
+    component: Component
+    plugin: str
+
+    def load(self) -> Any:
+        try:
+            return import_reference(self.component.target)
+        except InputError as error:
+            raise InputError(
+                f"The {self.kind} {self.component.name} of the plugin {self.plugin} is broken. "
+                f"{error}"
+            ) from error
+
+
+class Registry:
+    """The components of every installed plugin. A broken plugin costs only its own."""
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.broken: list[str] = []
+        for entry_point in sorted(entry_points(group="dxkit"), key=lambda point: point.name):
+            package = entry_point.dist.name if entry_point.dist else "unknown package"
+            plugin = f"{entry_point.module} ({package})"
+            try:
+                self.entries += _announced(entry_point, plugin)
+            except (Exception, SystemExit) as error:
+                self.broken.append(f"The plugin {plugin} did not load: {one_line(error)}.")
+                _warn_once(f"{self.broken[-1]} Mend or uninstall it.")
+
+    def of_kind(self, kind: str) -> dict[str, list[Entry]]:
+        """Name → entries. More than one entry is a conflict."""
+        named = defaultdict(list)
+        for entry in self.entries:
+            if entry.kind == kind:
+                named[entry.component.name].append(entry)
+        return dict(named)
+
+    def find(self, kind: str, name: str) -> Entry:
+        named = self.of_kind(kind)
+        if name not in named:
+            raise InputError(
+                " ".join([f"There is no {kind} named {name}.", suggest(name, named), *self.broken])
+            )
+        if len(named[name]) > 1:
+            plugins = " and ".join(entry.plugin for entry in named[name])
+            raise InputError(
+                f"The {kind} {name} comes from both {plugins}. Rename it in one, or uninstall one."
+            )
+        return named[name][0]
+
+    def factory(self, kind: str, spec: Spec) -> Any:
+        """What a spec names: an installed component, or `file.py:Class`."""
+        name = spec.name.partition(":")[0]
+        if name != spec.name and name in self.of_kind(kind):
+            raise InputError(
+                f"{spec.text}: options are written {name}:key=value. "
+                f"`dxkit list {name}` shows the keys."
+            )
+        if is_reference(spec.name):
+            return import_reference(spec.name)
+        return self.find(kind, spec.name).load()
+
+    def make(self, kind: str, text: str) -> Any:
+        spec = Spec.parse(text)
+        return spec.call(self.factory(kind, spec))
+
+
+def _announced(entry_point: EntryPoint, plugin: str) -> list[Entry]:
+    # pluggy's own loader would drop a second plugin of one name, and stop at the first broken one.
+    manager = pluggy.PluginManager("dxkit")
+    manager.add_hookspecs(Hooks)
+    manager.register(entry_point.load())
+    try:
+        manager.check_pending()
+    except pluggy.PluginValidationError as error:
+        hook = next(name for name in vars(manager.hook) if name not in _HOOK_NAMES)
+        cure = suggest(hook, _HOOK_NAMES)
+        raise LookupError(f"there is no hook named {hook} ({cure})") from error
+    entries = []
+    for kind, hook in zip(KINDS, _HOOK_NAMES, strict=True):
+        for components in getattr(manager.hook, hook)():
+            for component in components:
+                if not isinstance(component, Component):
+                    raise TypeError(f"{hook} must yield dxkit.Component records")
+                entries.append(Entry(kind, component, plugin))
+    return entries
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)

@@ -1,0 +1,106 @@
+"""A component's options are the typed parameters of its constructor."""
+
+import contextlib
+import inspect
+import math
+import types
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from dxkit.errors import suggest
+
+_WORDS = {int: "a whole number", float: "a number", bool: "true or false", Path: "a path"}
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Option:
+    parameter: str
+    type: Any
+    default: Any
+
+    @property
+    def required(self) -> bool:
+        return self.default is inspect.Parameter.empty
+
+    @property
+    def expected(self) -> str:
+        """The values that it takes, in words."""
+        return " or ".join(_in_words(choice) for choice in _choices(self.type))
+
+    def convert(self, text: str) -> Any:
+        for choice in _choices(self.type):
+            with contextlib.suppress(ValueError, KeyError):
+                return _convert(text, choice)
+        raise ValueError(f"{self.parameter.rstrip('_')} must be {self.expected}, not {text!r}")
+
+
+def options_of(factory: Callable[..., Any], skip: int = 0) -> dict[str, Option]:
+    """By the name that users type: the parameter `from_` is the option `from`."""
+    options = {}
+    for parameter in list(_signature(factory).parameters.values())[skip:]:
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            kind = parameter.annotation
+            if kind is parameter.empty or isinstance(kind, str):
+                kind = str if isinstance(parameter.default, str) else Any
+            options[parameter.name.rstrip("_")] = Option(parameter.name, kind, parameter.default)
+    return options
+
+
+def bind(factory: Callable[..., Any], given: Mapping[str, str], skip: int = 0) -> dict[str, Any]:
+    """Keyword arguments for `factory`, or a `ValueError` that says what is wrong."""
+    options = options_of(factory, skip)
+    parameters = _signature(factory).parameters.values()
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+    arguments = {}
+    for key, text in given.items():
+        if key in options:
+            arguments[options[key].parameter] = options[key].convert(text)
+        elif takes_any:
+            arguments[key] = _guess(text)
+        else:
+            raise ValueError(f"there is no option {key}. {suggest(key, options)}")
+    for key, option in options.items():
+        if option.required and key not in given:
+            raise ValueError(f"the option {key} is needed. Add {key}=VALUE")
+    return arguments
+
+
+def _signature(factory: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(factory, eval_str=True)
+    except NameError:  # An annotation names something imported only for type checkers.
+        return inspect.signature(factory)
+
+
+def _choices(kind: Any) -> list[Any]:
+    is_union = typing.get_origin(kind) in (typing.Union, types.UnionType)
+    return [arg for arg in typing.get_args(kind) if arg is not type(None)] if is_union else [kind]
+
+
+def _in_words(kind: Any) -> str:
+    if typing.get_origin(kind) is Literal:
+        return " or ".join(map(str, typing.get_args(kind)))
+    return _WORDS.get(kind, "text")
+
+
+def _convert(text: str, kind: Any) -> Any:
+    if typing.get_origin(kind) is Literal:
+        return {str(value): value for value in typing.get_args(kind)}[text]
+    if kind is bool:
+        return _BOOLEANS[text.lower()]
+    if kind is float and not math.isfinite(float(text)):
+        raise ValueError(text)
+    if kind is Path:
+        return Path(text).expanduser()
+    return kind(text) if kind in (int, float, str) else _guess(text)
+
+
+def _guess(text: str) -> Any:
+    for kind in (int, float, bool):
+        with contextlib.suppress(ValueError, KeyError):
+            return _convert(text, kind)
+    return text
