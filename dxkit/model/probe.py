@@ -40,9 +40,9 @@ class Reading:
 class Probe:
     """A model that has been tried on a sample. It leaves no hook on the model."""
 
-    def __init__(self, model: Model, sample: Tensor, device: torch.device | None = None) -> None:
+    def __init__(self, model: Model, sample: Tensor) -> None:
         self.model = model
-        self.traits = examine(model, sample, device)
+        self.traits = examine(model, sample)
         found = survey(model, sample.to(self.traits.device))
         self._calls, self.bytes_per_input = found.calls, found.bytes_per_input
         self.layers = [call.layer for call in found.calls if call.layer]
@@ -58,8 +58,9 @@ class Probe:
         batch = inputs.to(self.traits.device)
         batch = batch if self.traits.differentiable else batch.detach()
         batch = channels_last(batch) if self.traits.channels_last else batch
+        tracking = torch.set_grad_enabled(batch.requires_grad)
         try:
-            with reader if reader.looks_inside else nullcontext():
+            with tracking, reader if reader.looks_inside else nullcontext():
                 raw = self.model(batch)
         except InputError:
             raise

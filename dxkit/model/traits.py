@@ -24,8 +24,8 @@ class Traits:
     channels_last: bool
 
 
-def examine(model: Model, sample: Tensor, device: torch.device | None) -> Traits:
-    device = device or home_device(model)
+def examine(model: Model, sample: Tensor) -> Traits:
+    device = home_device(model)
     sample = sample.to(device)
     with torch.no_grad():
         output = _first_call(model, sample)

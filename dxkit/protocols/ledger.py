@@ -1,15 +1,18 @@
 """Where the runner reports to. The store implements it, so that the runner does no I/O."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Protocol
+from typing import Literal, Protocol
 
 from dxkit.protocols.constraint import Recipe
 from dxkit.protocols.oracle import Fault
 
 CoverageValues = dict[str, dict[str, float]]
 """Model → criterion's spec → value."""
+
+Ending = Literal["finished", "time", "coverage", "plateau", "abandoned"]
+"""Why a run ended. `plateau`: a round added no coverage. `abandoned`: seeds were left open."""
 
 
 class Standing(IntEnum):
@@ -40,21 +43,37 @@ class StoredFinding:
 
 
 @dataclass
-class Tally:
-    """A run's totals. `steps` and `model_calls` are summed over inputs."""
+class Progress:
+    """How far a run has come. `steps` and `model_calls` are summed over inputs.
+
+    A round is one pass for each constraint. `ending` is `None` while it runs, or if it was cut off.
+    """
 
     steps: int = 0
     model_calls: int = 0
     seconds: float = 0.0
     pass_number: int = 0
+    round_number: int = -1
+    ending: Ending | None = None
+    seed_coverage: CoverageValues = field(default_factory=dict)
+    coverage: CoverageValues = field(default_factory=dict)
+    coverage_at_round_start: CoverageValues | None = None
 
 
 class Ledger(Protocol):
-    def screened(self, index: int, stored: bytes, standing: Standing) -> None:
-        """A seed was seen for the first time. Seeds come in order."""
+    def screened(
+        self, indices: Sequence[int], stored: Sequence[bytes], standings: Sequence[Standing]
+    ) -> None:
+        """Seeds were seen for the first time. They come in order."""
 
     def closed(self, pass_number: int, index: int, finding: StoredFinding | None) -> None:
         """A seed is done for this pass. The mark and the finding must be kept together."""
 
-    def checkpoint(self, totals: Callable[[], tuple[Tally, CoverageValues, CoverageValues]]) -> None:
-        """A good moment to commit. `totals` gives the tally, the seeds' coverage and the run's."""
+    def closed_seeds(self, pass_number: int) -> Set[int]:
+        """The seeds that are done for a pass."""
+
+    def holds(self, index: int, stored: bytes) -> bool:
+        """Whether this seed has given this very finding before."""
+
+    def checkpoint(self) -> None:
+        """A good moment to commit."""

@@ -1,0 +1,1 @@
+"""The public functions. Specs become objects here, and the runner meets the store."""

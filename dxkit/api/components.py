@@ -1,0 +1,67 @@
+"""Turn what the user gave, a spec or an object, into a component."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from dxkit.errors import InputError
+from dxkit.registry import Registry
+
+_REQUIRED = {
+    "domain": ("load", "to_tensor", "snap", "encode", "decode"),
+    "constraint": ("start", "step", "inputs", "contains"),
+    "oracle": ("judge",),
+    "objective": ("score",),
+    "criterion": ("update", "compute"),
+    "strategy": ("run",),
+}
+
+
+def make(registry: Registry, kind: str, given: object) -> Any:
+    if isinstance(given, type):
+        raise InputError(f"The {kind} {given.__name__} is a class. Pass {given.__name__}().")
+    if isinstance(given, str) and is_object_label(given):
+        raise InputError(
+            f"The run was made with a Python object as its {kind}, {given}. Pass it again."
+        )
+    component = registry.make(kind, given) if isinstance(given, str) else given
+    if missing := [name for name in _REQUIRED[kind] if not hasattr(component, name)]:
+        raise InputError(
+            f"{label(given)} cannot be the {kind}: it lacks {', '.join(missing)}. "
+            f"Add what dxkit.{kind.capitalize()} describes."
+        )
+    return component
+
+
+def make_all(registry: Registry, kind: str, given: Iterable[object]) -> dict[str, Any]:
+    """By label, in the order given."""
+    given = list(given)
+    return {key: make(registry, kind, one) for key, one in zip(labels(given), given, strict=True)}
+
+
+def label(given: object) -> str:
+    """How a run refers to a component: its spec, or `<Class>` for an object."""
+    return given if isinstance(given, str) else f"<{type(given).__name__}>"
+
+
+def labels(given: Iterable[object]) -> list[str]:
+    found: list[str] = []
+    for one in given:
+        if isinstance(one, str) and one in found:
+            raise InputError(f"{one} is named twice. Keep one.")
+        found.append(unique(label(one), found))
+    return found
+
+
+def is_object_label(text: str) -> bool:
+    return text.startswith("<")
+
+
+def unique(name: str, taken: Iterable[str]) -> str:
+    taken = set(taken)
+    numbered = (f"{name}-{number}" for number in range(2, len(taken) + 3))
+    return name if name not in taken else next(one for one in numbered if one not in taken)
+
+
+def as_list(given: Any) -> list[Any]:
+    """One thing may stand for a list of one."""
+    return list(given) if isinstance(given, list | tuple) else [given]

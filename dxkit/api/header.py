@@ -1,0 +1,49 @@
+"""What a run records of how it was made, and using that again."""
+
+import contextlib
+import logging
+from collections.abc import Iterable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from dxkit.api.settings import Settings, as_json
+from dxkit.model.model import fingerprint
+from dxkit.runner.plan import Plan
+from dxkit.specs.references import is_reference
+from dxkit.specs.spec import Spec
+
+log = logging.getLogger("dxkit")
+
+
+def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
+    plain = as_json(vars(settings))
+    return {
+        "dxkit": version("dxkit"),
+        "directory": str(Path.cwd()),
+        "settings": plain,
+        "seeds": plan.seeds.count,
+        "models": [
+            {
+                "name": name,
+                "source": source,
+                "fingerprint": fingerprint(probe.model),
+                "width": probe.traits.width,
+            }
+            for source, (name, probe) in zip(plain["models"], plan.panel.probes.items(), strict=True)
+        ],
+        "units": {spec: getattr(one, "unit", "fraction") for spec, one in plan.criteria.items()},
+    }
+
+
+def where_it_ran(header: Mapping[str, Any]) -> contextlib.AbstractContextManager[Any]:
+    """Stored paths start at the run's working directory, or at this one if that is gone."""
+    directory = Path(header["directory"])
+    return contextlib.chdir(directory) if directory.is_dir() else contextlib.nullcontext()
+
+
+def announce_code(models: Iterable[str], components: Iterable[str]) -> None:
+    """A stored run may come from someone else, so say what it makes us import."""
+    named = [*models, *(spec for spec in components if is_reference(Spec.parse(spec).name))]
+    if named := [spec for spec in named if not spec.startswith("<")]:
+        log.info("Loading what the run names: %s", "; ".join(named))

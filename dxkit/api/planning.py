@@ -1,0 +1,67 @@
+"""Build a run's objects from its settings."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+from dxkit.api.components import make, make_all
+from dxkit.api.loading import infer_domain, load_seeds
+from dxkit.api.models import load_models
+from dxkit.api.settings import Settings, complete, defaults, preset_settings
+from dxkit.errors import InputError
+from dxkit.registry import Registry
+from dxkit.runner.panel import Panel
+from dxkit.runner.plan import Plan
+
+Place = Callable[[str], AbstractContextManager[Any]]
+"""For a setting's name, the working directory in which its paths make sense."""
+
+
+def make_plan(
+    given: Mapping[str, Any], place: Place = lambda _: nullcontext()
+) -> tuple[Settings, Plan]:
+    """Cheap things first, so that a misspelt name does not wait for a model to load."""
+    registry = Registry()
+    with place("preset"):
+        chosen = preset_settings(registry, given.get("preset")) | dict(given)
+    if "seeds" not in chosen:
+        raise InputError("No seeds were named. Add --seeds PATH.")
+    with place("seeds"):
+        chosen["domain"] = chosen.get("domain") or infer_domain(registry, chosen["seeds"])
+    with place("domain"):
+        domain = make(registry, "domain", chosen["domain"])
+    settings = complete({"models": []} | defaults(registry, domain) | chosen)
+
+    def one(kind: str) -> Any:
+        with place(kind):
+            return make(registry, kind, getattr(settings, kind))
+
+    def several(kind: str, key: str) -> dict[str, Any]:
+        with place(key):
+            return make_all(registry, kind, getattr(settings, key))
+
+    oracle, strategy = one("oracle"), one("strategy")
+    constraints = several("constraint", "constraints")
+    objectives, criteria = several("objective", "objectives"), several("criterion", "criteria")
+    with place("models"):
+        models = load_models(registry, settings.models, settings.device)
+    with place("seeds"):
+        seeds, probes = load_seeds(domain, settings.seeds, settings.limit, models)
+    panel = Panel(probes, criteria)
+    batch_size = settings.batch_size or panel.batch_size()
+    plan = Plan(
+        panel=panel,
+        seeds=seeds,
+        constraints=constraints,
+        oracle=oracle,
+        objectives=list(objectives.values()),
+        criteria=criteria,
+        strategy=strategy,
+        steps=settings.steps,
+        time=settings.time,
+        until_coverage=settings.until_coverage,
+        seed=settings.seed,
+        batch_size=batch_size,
+    )
+    return replace(settings, batch_size=batch_size), plan

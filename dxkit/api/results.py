@@ -1,0 +1,121 @@
+"""A stored run and its findings. Nothing here loads a model, or code that the run names."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dxkit.api.components import is_object_label, make
+from dxkit.api.summary import summarise
+from dxkit.api.summary_text import summary_text
+from dxkit.errors import InputError
+from dxkit.protocols.constraint import Recipe
+from dxkit.protocols.domain import Domain
+from dxkit.protocols.ledger import StoredFinding
+from dxkit.protocols.oracle import Fault
+from dxkit.registry import Registry
+from dxkit.specs.references import is_reference
+from dxkit.specs.spec import Spec
+from dxkit.store.database import damaged
+from dxkit.store.reader import Reader
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """`seed` and `input` are the domain's records. Answers and outputs are by model."""
+
+    id: int
+    seed_index: int
+    seed_name: str
+    constraint: str
+    steps: int
+    seed: Any
+    input: Any
+    recipe: Recipe
+    faults: list[Fault]
+    seed_answers: Mapping[str, str]
+    answers: Mapping[str, str]
+    seed_outputs: Mapping[str, np.ndarray]
+    outputs: Mapping[str, np.ndarray]
+
+
+class Run:
+    """A run folder, as a sequence of `Finding`s that is read as it is used.
+
+    Pass `domain` if the run was made with one that is not installed as a plugin.
+    """
+
+    def __init__(self, path: str | PathLike[str], *, domain: Domain | str | None = None) -> None:
+        self._reader = Reader(Path(path).expanduser())
+        self._given_domain = domain
+        self.path = self._reader.folder
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As resolved when the run started, with `<Class>` for each Python object."""
+        return dict(self._reader.header["settings"])
+
+    @cached_property
+    def domain(self) -> Domain:
+        if self._given_domain is not None:
+            return make(Registry(), "domain", self._given_domain)
+        spec = self.settings["domain"]
+        if is_object_label(spec) or is_reference(Spec.parse(spec).name):
+            raise InputError(
+                f"{self.path} was made with the domain {spec}, which is not a plugin, and opening "
+                "a run never imports code by itself. Name it again: --domain, or domain= in Python."
+            )
+        return make(Registry(), "domain", spec)
+
+    def summary(self) -> dict[str, Any]:
+        """What `dxkit run --json` prints."""
+        return summarise(self._reader)
+
+    def __str__(self) -> str:
+        return summary_text(self.summary(), self._reader.header)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    def __len__(self) -> int:
+        return self._reader.count()
+
+    def __iter__(self) -> Iterator[Finding]:
+        for page in self._reader.pages():
+            yield from (self._finding(*entry) for entry in page)
+
+    def __getitem__(self, position: int) -> Finding:
+        return self._finding(*next(self._reader.pages(range(len(self))[position], size=1))[0])
+
+    def _finding(self, number: int, stored: StoredFinding) -> Finding:
+        domain = self.domain
+        try:
+            seed, changed = domain.decode(stored.seed), domain.decode(stored.input)
+            before, after = self._by_model(stored.seed_outputs), self._by_model(stored.outputs)
+        except ValueError as error:
+            raise damaged(self._reader.path, f"finding {number}: {error}") from error
+        return Finding(
+            id=number,
+            seed_index=stored.seed_index,
+            seed_name=stored.seed_name,
+            constraint=stored.constraint,
+            steps=stored.steps,
+            seed=seed,
+            input=changed,
+            recipe=stored.recipe,
+            faults=list(stored.faults),
+            seed_answers=stored.seed_answers,
+            answers=stored.answers,
+            seed_outputs=before,
+            outputs=after,
+        )
+
+    def _by_model(self, packed: bytes) -> dict[str, np.ndarray]:
+        values, outputs = np.frombuffer(packed, "<f4").copy(), {}
+        for model in self._reader.header["models"]:
+            outputs[model["name"]], values = values[: model["width"]], values[model["width"] :]
+        return outputs

@@ -1,0 +1,83 @@
+"""Carry on with a stored run, after making sure that it is the same run."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from dxkit.api.components import as_list, is_object_label
+from dxkit.api.header import announce_code, make_header, where_it_ran
+from dxkit.api.planning import make_plan
+from dxkit.api.settings import as_json, tidy
+from dxkit.errors import InputError
+from dxkit.runner.campaign import Campaign
+from dxkit.runner.seeds import batches
+from dxkit.store.reader import Reader
+from dxkit.store.schema import digest
+
+# These may differ on resuming. Models and seeds may have moved, and are compared by content.
+_FREE = {"time", "until_coverage", "batch_size", "device", "models", "seeds"}
+_COMPONENTS = ("preset", "domain", "constraints", "oracle", "objectives", "criteria", "strategy")
+_CURE = "Resume with what it was started with, or start a new run in another --out."
+
+
+def resume_campaign(reader: Reader, given: Mapping[str, Any]) -> Campaign:
+    stored = reader.header["settings"]
+    for key, value in as_json(given).items():
+        if key not in _FREE and value != stored[key]:
+            raise InputError(
+                f"{reader.folder} was started with {key} = {stored[key]}, not {value}. {_CURE}"
+            )
+    # A time limit is for one sitting.
+    kept = {key: value for key, value in stored.items() if key not in given and key != "time"}
+    if is_object_label(kept.get("seeds", "")):
+        raise InputError(f"{reader.folder} was made with seeds from Python. Pass them again.")
+    specs = [spec for key in _COMPONENTS for spec in as_list(kept.get(key) or [])]
+    announce_code(kept.get("models", ()), specs)
+    settings, plan = make_plan(
+        tidy(kept) | dict(given),
+        lambda key: contextlib.nullcontext() if key in given else where_it_ran(reader.header),
+    )
+    _check_models(reader, make_header(settings, plan)["models"])
+    campaign = Campaign(plan)
+    _restore(reader, campaign)
+    return campaign
+
+
+def _check_models(reader: Reader, models: list[dict[str, Any]]) -> None:
+    before, now = ([one["name"] for one in all_] for all_ in (reader.header["models"], models))
+    if before != now:
+        raise InputError(
+            f"{reader.folder} was started with the models {', '.join(before)}, not "
+            f"{', '.join(now)}. {_CURE}"
+        )
+    for old, new in zip(reader.header["models"], models, strict=True):
+        if (old["fingerprint"], old["width"]) != (new["fingerprint"], new["width"]):
+            raise InputError(
+                f"The model {new['name']} has other weights than when {reader.folder} was "
+                f"started. {_CURE}"
+            )
+
+
+def _restore(reader: Reader, campaign: Campaign) -> None:
+    plan, screened = campaign.plan, reader.screened()
+    if plan.seeds.count != reader.header["seeds"]:
+        raise InputError(
+            f"{reader.folder} was started with {reader.header['seeds']:,} seeds, not "
+            f"{plan.seeds.count:,}. {_CURE}"
+        )
+    for indices in batches(len(screened), plan.batch_size):
+        records, inputs = plan.seeds.read(indices)
+        for index, stored in zip(indices, plan.seeds.domain.encode(inputs, records), strict=True):
+            if digest(stored) != screened[index][0]:
+                raise InputError(
+                    f"Seed {index} is not what it was when {reader.folder} was started. {_CURE}"
+                )
+    campaign.standings = [standing for _, standing in screened]
+    campaign.progress = reader.progress()
+    campaign.progress.ending = None
+    if state := reader.criteria_state("run"):
+        campaign.coverage.restore(state)
+        campaign.seed_coverage.restore(reader.criteria_state("seeds"))
+    else:
+        pages = reader.pages(size=plan.batch_size)
+        campaign.rebuild_coverage([finding.input for _, finding in page] for page in pages)

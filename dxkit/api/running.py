@@ -1,0 +1,122 @@
+"""`dxkit.run`."""
+
+from contextlib import closing
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+from tqdm import tqdm
+
+from dxkit.api.header import make_header
+from dxkit.api.planning import make_plan
+from dxkit.api.results import Run
+from dxkit.api.resuming import resume_campaign
+from dxkit.api.settings import NAMES, tidy
+from dxkit.errors import InputError
+from dxkit.runner.campaign import Campaign
+from dxkit.runner.passes import run_passes
+from dxkit.store.folder import claimed, create_run, discard_run, holds_run
+from dxkit.store.reader import Reader
+from dxkit.store.writer import Writer
+
+
+def run(
+    models: Any = None,
+    seeds: Any = None,
+    *,
+    out: str | PathLike[str],
+    domain: Any = None,
+    constraints: Any = None,
+    oracle: Any = None,
+    objectives: Any = None,
+    criteria: Any = None,
+    strategy: Any = None,
+    preset: str | None = None,
+    limit: int | None = None,
+    steps: int | None = None,
+    time: float | None = None,
+    until_coverage: float | None = None,
+    seed: int | None = None,
+    batch_size: int | None = None,
+    device: str | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Run:
+    """Search around `seeds` for inputs on which `models` are at fault, and store them in `out`.
+
+    `models` is a list, or a dict by name, of specs, modules, callables or `Model`s. `seeds` is a
+    path, or anything that the domain can load. Each component is a spec or an object. What is
+    left at `None` comes from the stored run if resuming, else from the preset, the domain, and
+    the defaults, in that order. `dxkit run --help` explains each setting.
+
+    Bad input raises `InputError`.
+    """
+    arguments = locals()
+    given = tidy({name: arguments[name] for name in NAMES})
+    folder = Path(out).expanduser()
+    if resume and overwrite:
+        raise InputError("--resume keeps the run and --overwrite replaces it. Choose one.")
+    # The caller may have gradients off; the search needs them.
+    with torch.inference_mode(False), torch.enable_grad():
+        if resume and holds_run(folder):
+            with claimed(folder):
+                campaign = resume_campaign(Reader(folder), given)
+                _search(campaign, folder, progress)
+        elif resume and not given.keys() & {"models", "seeds"}:
+            raise InputError(f"{folder} holds no run to resume. Check --out.")
+        else:
+            campaign = _start(given, folder, overwrite, progress)
+    return Run(folder, domain=campaign.plan.seeds.domain)
+
+
+def _start(given: dict[str, Any], folder: Path, overwrite: bool, progress: bool) -> Campaign:
+    _refuse_to_overwrite(folder, overwrite)
+    settings, plan = make_plan(given)
+    campaign = Campaign(plan)
+    records, inputs = plan.seeds.read([0])
+    with claimed(folder):
+        # Again, under the lock: another run may have finished here while the models loaded.
+        _refuse_to_overwrite(folder, overwrite)
+        first_seed = plan.seeds.domain.encode(inputs, records)[0]
+        create_run(folder, make_header(settings, plan), first_seed)
+        try:
+            _search(campaign, folder, progress)
+        except InputError as error:
+            if kept := Reader(folder).count():
+                raise InputError(f"{error} {folder} keeps the {kept:,} findings so far.") from error
+            discard_run(folder)  # It holds nothing, and would be in the way of the mended command.
+            raise
+    return campaign
+
+
+def _refuse_to_overwrite(folder: Path, overwrite: bool) -> None:
+    if holds_run(folder) and not overwrite:
+        raise InputError(
+            f"{folder} already holds a run. Add --resume to carry on with it or --overwrite to "
+            "replace it, or choose another --out."
+        )
+
+
+def _search(campaign: Campaign, folder: Path, progress: bool) -> None:
+    plan = campaign.plan
+    passes = len(plan.constraints)
+    bar = tqdm(unit=" seeds", disable=None if progress else True, leave=False, mininterval=0)
+
+    def show(writer: Writer) -> None:
+        rounds = max(campaign.progress.round_number, 0) + 1
+        bar.total = (plan.seeds.count - writer.set_apart) * passes * rounds
+        bar.set_postfix_str(f"{writer.findings:,} findings", refresh=False)
+        bar.update(writer.closed_count - bar.n)
+
+    with bar, closing(Writer(folder, campaign.current_progress, show)) as writer:
+        states = None
+        try:
+            bar.n = bar.last_print_n = bar.initial = writer.closed_count
+            show(writer)
+            campaign.progress.ending = run_passes(campaign, writer)
+            of_seeds, of_run = campaign.seed_coverage.state(), campaign.coverage.state()
+            states = {"seeds": of_seeds, "run": of_run} if of_seeds and of_run else None
+        finally:
+            writer.commit(states)

@@ -1,0 +1,93 @@
+"""A run's figures, for a person."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+_ENDINGS = {
+    "time": "The time ran out before every seed was searched.",
+    "coverage": "Stopped at the coverage that was asked for.",
+    "plateau": "Stopped short of the coverage that was asked for: a whole round added none.",
+    "abandoned": "The strategy stopped before every seed was searched.",
+    "interrupted": "The run is not finished.",
+}
+
+
+def summary_text(summary: Mapping[str, Any], header: Mapping[str, Any]) -> str:
+    parts = [_headline(summary)]
+    if len(summary["findings_by_constraint"]) > 1:
+        counts = summary["findings_by_constraint"].items()
+        parts.append(table([["constraint", "findings"], *([c, f"{n:,}"] for c, n in counts)]))
+    parts.append(_models(summary, header["units"]))
+    if faults := [fault for fault in summary["top_faults"] if fault["model"]]:
+        rows = [[f"{f['model']}: {f['before']} -> {f['after']}", f"{f['findings']:,}"] for f in faults]
+        parts.append(table([["commonest faults", "findings"], *rows]))
+    parts.append(_next_steps(summary))
+    return "\n\n".join(part for part in parts if part)
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """Indented; the first column to the left, and the rest, which are numbers, to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "   ".join([f"  {row[0]:<{first}}", *map(str.rjust, row[1:], widths)]) for row in rows
+    )
+
+
+def coverage_text(value: float, unit: str) -> str:
+    if unit == "fraction":
+        return f"{value:.1%}"
+    return f"{value:,.0f}" if unit == "count" else f"{value:.4g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _headline(summary: Mapping[str, Any]) -> str:
+    lines = [
+        f"{counted(summary['findings'], 'confirmed finding')} from "
+        f"{counted(summary['seeds'], 'seed')} in {summary['seconds']:.1f} s, showing "
+        f"{counted(summary['distinct_faults'], 'distinct fault')}."
+    ]
+    if count := summary["already_disagree"]:
+        lines.append(f"Set apart: {counted(count, 'seed')} on which the models already disagree.")
+    if count := summary["out_of_scope"]:
+        lines.append(f"Left out: {counted(count, 'seed')} that the oracle does not ask about.")
+    if summary["ending"] in _ENDINGS:
+        lines.append(_ENDINGS[summary["ending"]])
+    return "\n".join(lines)
+
+
+def _models(summary: Mapping[str, Any], units: Mapping[str, str]) -> str:
+    counts = {"changed its answer": summary["at_fault"], "odd one out": summary["odd_one_out"]}
+    counts = {title: column for title, column in counts.items() if any(column.values())}
+    units = units if summary["coverage"] else {}
+    if not counts and not units:
+        return ""
+    rows = [["model", *counts, *(f"{spec}: seeds -> with findings" for spec in units)]]
+    for model in summary["at_fault"]:
+        rows.append([model, *(f"{column[model]:,}" for column in counts.values())])
+        for spec, unit in units.items():
+            values = (summary[key][model][spec] for key in ("seed_coverage", "coverage"))
+            rows[-1].append(" -> ".join(coverage_text(value, unit) for value in values))
+    return table(rows)
+
+
+def _next_steps(summary: Mapping[str, Any]) -> str:
+    run = shlex.quote(summary["run"])
+    commands = []
+    if summary["ending"] in ("time", "abandoned", "interrupted"):
+        commands.append((f"dxkit run --out {run} --resume", "search the rest"))
+    if summary["findings"]:
+        destination = shlex.quote(f"{summary['run']}/findings")
+        commands.append((f"dxkit export {run} {destination}", "write the findings as files"))
+        commands.append((f"dxkit replay {run}", "check them again"))
+    if commands:
+        width = max(len(command) for command, _ in commands)
+        return "\n".join(["Next:", *(f"  {one:<{width}}  # {why}" for one, why in commands)])
+    if summary["ending"] == "coverage":
+        return "Next: ask for a higher --until-coverage, or leave it out to search every seed."
+    if summary["already_disagree"] == summary["seeds"]:
+        return "Next: check that the models share their preprocessing and their order of classes."
+    return "Next: try more --steps, more seeds or a wider --constraint (`dxkit list constraints`)."

@@ -1,0 +1,110 @@
+"""What lasts from one pass over the seeds to the next: coverage, screening and the clock."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from dxkit.errors import InputError
+from dxkit.protocols.case import Case, Evaluation, Outputs
+from dxkit.protocols.ledger import Ending, Ledger, Progress, Standing
+from dxkit.runner.coverage import Coverage, is_fraction
+from dxkit.runner.plan import Plan
+from dxkit.runner.preparing import prepare
+from dxkit.runner.seeds import batches, read_back
+
+
+class Campaign:
+    """Making one checks the plan on a few seeds, so that bad input is met before the search."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.generator = torch.Generator().manual_seed(plan.seed)
+        self.seed_coverage = Coverage(plan.panel.probes, plan.criteria)
+        self.coverage = Coverage(plan.panel.probes, plan.criteria)
+        self.standings: list[Standing] = []
+        self.progress = Progress()
+        self._started = time.perf_counter()
+        self._seconds_before = 0.0
+        self._covered = False
+        self._prepare()
+
+    def start_clock(self) -> None:
+        self._started, self._seconds_before = time.perf_counter(), self.progress.seconds
+        self.plan.panel.calls = self.progress.model_calls
+        self._note_coverage()
+
+    def stopped(self) -> Ending | None:
+        if self._covered:
+            return "coverage"
+        out_of_time = self.plan.time and time.perf_counter() - self._started >= self.plan.time
+        return "time" if out_of_time else None
+
+    def current_progress(self) -> Progress:
+        return replace(
+            self.progress,
+            model_calls=self.plan.panel.calls,
+            seconds=self._seconds_before + time.perf_counter() - self._started,
+            seed_coverage=self.seed_coverage.values(),
+            coverage=self.coverage.values(),
+        )
+
+    def require_finite(self, outputs: Outputs, indices: Sequence[int], changed: bool) -> None:
+        if not getattr(self.plan.oracle, "allows_non_finite", False):
+            self.plan.seeds.require_finite(outputs, indices, changed)
+
+    def screen(self, indices: Sequence[int], ledger: Ledger) -> tuple[list[Any], Case]:
+        """Run the next seeds for the first time. Gives their records, and their case."""
+        plan = self.plan
+        records, inputs = plan.seeds.read(indices)
+        evaluation = plan.panel.observe(inputs, plan.panel.criteria)
+        self.require_finite(evaluation.outputs, indices, changed=False)
+        case = Case(torch.tensor(indices), inputs, evaluation.outputs)
+        self.seed_coverage.update(evaluation)
+        self.cover(evaluation)
+
+        standings = torch.full((len(case),), Standing.SEARCHABLE)
+        if hasattr(plan.oracle, "applies"):
+            standings[~plan.oracle.applies(case)] = Standing.OUT_OF_SCOPE
+        standings[plan.oracle.judge(case.outputs, case)] = Standing.ALREADY_AT_FAULT
+        new = [Standing(standing) for standing in standings.tolist()]
+        ledger.screened(indices, plan.seeds.domain.encode(inputs, records), new)
+        self.standings += new
+        return records, case
+
+    def cover(self, evaluation: Evaluation) -> None:
+        self.coverage.update(evaluation)
+        self._note_coverage()
+
+    def rebuild_coverage(self, findings: Iterable[Sequence[bytes]]) -> None:
+        """Run the screened seeds, and batches of stored findings, through the models again."""
+        panel, seeds = self.plan.panel, self.plan.seeds
+        for indices in batches(len(self.standings), self.plan.batch_size):
+            evaluation = panel.observe(seeds.read(indices)[1], panel.criteria)
+            self.seed_coverage.update(evaluation)
+            self.coverage.update(evaluation)
+        for stored in findings:
+            self.coverage.update(panel.observe(read_back(seeds.domain, stored), panel.criteria))
+
+    def _note_coverage(self) -> None:
+        share = self.plan.until_coverage
+        self._covered = share is not None and self.coverage.reaches(share)
+
+    def _prepare(self) -> None:
+        plan = self.plan
+        if plan.until_coverage and not any(map(is_fraction, plan.criteria.values())):
+            raise InputError("--until-coverage needs a criterion that is a fraction. Name one.")
+        inputs = plan.seeds.sample()
+        evaluation = plan.panel.observe(inputs, plan.panel.criteria)
+        self.require_finite(evaluation.outputs, range(len(inputs)), changed=False)
+        prepare(
+            [*plan.constraints.values(), *plan.objectives, plan.strategy],
+            plan.oracle,
+            plan.seeds.domain,
+            plan.panel,
+            Case(torch.arange(len(inputs)), inputs, evaluation.outputs),
+            self.coverage.criteria,
+            self.generator,
+        )

@@ -1,0 +1,75 @@
+"""Decide whether a candidate is a finding. Nothing that a strategy says of it is trusted."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from dxkit.protocols.case import Case, Outputs, select_rows
+from dxkit.protocols.constraint import Constraint, Recipe
+from dxkit.protocols.oracle import Fault, Oracle
+
+
+def confirm(
+    oracle: Oracle,
+    constraint: Constraint,
+    inputs: Tensor,
+    outputs: Outputs,
+    case: Case,
+    recipes: Sequence[Recipe],
+    tolerances: Mapping[str, float],
+) -> dict[int, list[Fault]]:
+    """Row → faults, for the rows that hold. `inputs` and `outputs` come from the stored form."""
+    count = len(inputs)
+    versions = [outputs, *_disturbed(outputs, case, tolerances)]
+    stacked = {name: torch.cat([version[name] for version in versions]) for name in outputs}
+    repeated = case[torch.arange(count).repeat(len(versions))]
+    fires = oracle.judge(stacked, repeated).view(len(versions), count).all(0)
+    holds = fires & constraint.contains(case.seeds, inputs, recipes)
+    rows = holds.nonzero()[:, 0].tolist()
+    if not rows:
+        return {}
+    which = holds.repeat(len(versions))
+    faults = faults_of(oracle, select_rows(stacked, which), repeated[which])
+    return {
+        row: faults[place]
+        for place, row in enumerate(rows)
+        if all(other == faults[place] for other in faults[place :: len(rows)])
+    }
+
+
+def faults_of(oracle: Oracle, outputs: Outputs, case: Case) -> list[list[Fault]]:
+    if hasattr(oracle, "faults"):
+        return oracle.faults(outputs, case)
+    return [[Fault("", "", "fault")] for _ in range(len(case))]
+
+
+def answers_of(oracle: Oracle, outputs: Outputs) -> list[dict[str, str]]:
+    """For each row, model → its answer in words."""
+    words = getattr(oracle, "answers", _numbers)
+    columns = [map(str, words(output)) for output in outputs.values()]
+    return [dict(zip(outputs, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _numbers(output: Tensor) -> list[str]:
+    more = " ..." if output.shape[1] > 4 else ""
+    return [" ".join(f"{value:.4g}" for value in row) + more for row in output[:, :4].tolist()]
+
+
+def _disturbed(outputs: Outputs, case: Case, tolerances: Mapping[str, float]) -> list[Outputs]:
+    """The outputs as another batch or machine might round them, at the most unhelpful.
+
+    Values next in rank move opposite ways, which undoes any near tie within a model. Each model
+    in turn moves against the rest, which undoes any near tie between models. So the margin holds
+    for every oracle, without the oracle knowing of it.
+    """
+    nudges = {}
+    for name, output in outputs.items():
+        both = torch.cat([output, case.outputs[name]], 1).nan_to_num(0, 0, 0)
+        signs = 1 - 2 * (output.argsort(1).argsort(1) % 2)
+        nudges[name] = signs * tolerances[name] * both.abs().amax(1, keepdim=True)
+    return [
+        {name: outputs[name] + (way if name == odd else -way) * nudges[name] for name in outputs}
+        for odd in outputs
+        for way in (1, -1)
+    ]

@@ -1,0 +1,112 @@
+"""The gradient-ascent loop: Algorithm 1 of DeepXplore, for a batch of seeds at once."""
+
+import logging
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dxkit.errors import InputError
+from dxkit.protocols.case import Case, Evaluation, Rows, join_rows, select_rows
+from dxkit.protocols.constraint import Ascent
+from dxkit.protocols.setup import Setup
+from dxkit.protocols.strategy import Search
+
+log = logging.getLogger("dxkit")
+
+
+class GradientAscent:
+    """Move each seed up the objectives' gradient, within the constraint, until the oracle fires.
+
+    step: the paper's s, in the constraint's units. Each move is then s times the gradient over
+    its root mean square. Without it, the constraint chooses its own moves, which finds more.
+    """
+
+    def __init__(self, step: float | None = None) -> None:
+        if step is not None and step <= 0:
+            raise ValueError("step must be above 0")
+        self.step = step
+
+    def prepare(self, setup: Setup) -> None:
+        blind = ", ".join(name for name in setup.sample.outputs if name not in setup.differentiable)
+        if not setup.differentiable:
+            raise InputError(
+                f"Gradient ascent needs gradients, and no model gives any ({blind}). Look for "
+                "no_grad(), detach() or numpy() inside forward."
+            )
+        if blind:
+            log.warning("No gradient from %s: only the other models steer the search.", blind)
+
+    def run(self, search: Search) -> None:
+        constraint = search.constraint
+        criteria = {spec for one in search.objectives for spec in getattr(one, "criteria", ())}
+        flight = None
+        while search.running and (flight := _refill(flight, search)):
+            inputs = constraint.inputs(flight.moves)
+            seen = search.evaluate(inputs, flight.case, criteria=criteria, gradient=True)
+            found = _submit_faults(seen, flight, search)
+            out_of_steps = search.spent(flight.case) >= search.steps
+            search.finish(flight.case[out_of_steps & ~found])
+            going = ~(found | out_of_steps)
+
+            gradient = _gradient(seen, flight, search)[going]
+            if flight := flight[going]:
+                taken = search.spent(flight.case)
+                ascent = Ascent(gradient, taken, search.steps, self.step, search.generator)
+                flight.moves = constraint.step(flight.moves, ascent)
+                search.spend(flight.case)
+
+
+@dataclass
+class _Flight:
+    """The seeds being searched, with the constraint's state and each objective's."""
+
+    case: Case
+    moves: Rows
+    aims: list[Rows]
+
+    def __len__(self) -> int:
+        return len(self.case)
+
+    def __getitem__(self, which: Tensor) -> "_Flight":
+        aims = [select_rows(aim, which) for aim in self.aims]
+        return _Flight(self.case[which], select_rows(self.moves, which), aims)
+
+    def __add__(self, other: "_Flight") -> "_Flight":
+        aims = [join_rows(*pair) for pair in zip(self.aims, other.aims, strict=True)]
+        return _Flight(self.case + other.case, join_rows(self.moves, other.moves), aims)
+
+
+def _refill(flight: _Flight | None, search: Search) -> _Flight | None:
+    case = search.take(search.batch_size - len(flight or ()))
+    if not case:
+        return flight
+    aims = [one.start(case) if hasattr(one, "start") else {} for one in search.objectives]
+    fresh = _Flight(case, search.constraint.start(case.seeds), aims)
+    return flight + fresh if flight else fresh
+
+
+def _submit_faults(seen: Evaluation, flight: _Flight, search: Search) -> Tensor:
+    outputs = {name: output.detach() for name, output in seen.outputs.items()}
+    fired = search.oracle.judge(outputs, flight.case)
+    found = torch.zeros_like(fired)
+    if fired.any():
+        recipes = None
+        if hasattr(search.constraint, "recipes"):
+            recipes = search.constraint.recipes(select_rows(flight.moves, fired))
+        found[fired] = search.submit(seen.inputs[fired], flight.case[fired], recipes)
+    return found
+
+
+def _gradient(seen: Evaluation, flight: _Flight, search: Search) -> Tensor:
+    """Of the summed objectives, each row divided by its root mean square."""
+    pairs = zip(search.objectives, flight.aims, strict=True)
+    score = torch.stack([one.score(seen, flight.case, aim).sum() for one, aim in pairs]).sum()
+    if not score.requires_grad:
+        return torch.zeros_like(seen.inputs)
+    (gradient,) = torch.autograd.grad(score, seen.inputs, materialize_grads=True)
+    rows = gradient.reshape(len(gradient), -1).nan_to_num(0, 0, 0)
+    tiny = torch.finfo(rows.dtype).tiny
+    # Behind a saturated softmax the squares would underflow, so scale by the largest first.
+    rows = rows / rows.abs().amax(1, keepdim=True).clamp_min(tiny)
+    return (rows / rows.square().mean(1, keepdim=True).sqrt().clamp_min(tiny)).view(gradient.shape)

@@ -1,0 +1,108 @@
+"""The models of a run, asked together."""
+
+from collections.abc import Collection, Mapping
+
+import torch
+from torch import Tensor
+
+from dxkit.errors import InputError
+from dxkit.model.probe import Probe, Reading, channel_means, default_layers
+from dxkit.protocols.activations import Activations
+from dxkit.protocols.case import Evaluation, Rows, select_rows
+from dxkit.protocols.criterion import Criterion
+
+# A batch's feature maps may take this much; larger batches than the cap gain nothing on a CPU.
+BATCH_BYTES = 2**30
+MAX_BATCH_SIZE = 256
+
+
+class Panel:
+    def __init__(self, probes: Mapping[str, Probe], criteria: Mapping[str, Criterion]) -> None:
+        self.probes = probes
+        self.criteria = list(criteria)
+        self.calls = 0
+        self._readings = {
+            name: {spec: _reading(probe, spec, criteria[spec]) for spec in criteria}
+            for name, probe in probes.items()
+        }
+
+    def batch_size(self) -> int:
+        """The largest power of two that the models' feature maps leave room for."""
+        needed = sum(probe.bytes_per_input for probe in self.probes.values())
+        fitting = min(max(BATCH_BYTES // max(needed, 1), 1), MAX_BATCH_SIZE)
+        return 1 << (fitting.bit_length() - 1)
+
+    def evaluate(
+        self, inputs: Tensor, criteria: Collection[str] = (), models: Collection[str] | None = None
+    ) -> Evaluation:
+        """For the ascent: one batch, with gradients if `inputs` asks for them."""
+        results = {
+            name: self._run(name, inputs, criteria)
+            for name in self.probes
+            if models is None or name in models
+        }
+        return _evaluation(inputs, results)
+
+    def observe(self, inputs: Tensor, criteria: Collection[str] = ()) -> Evaluation:
+        """For the record: a model whose outputs depend on the batch sees each input alone."""
+        inputs = inputs.detach()
+        results = {}
+        for name, probe in self.probes.items():
+            if probe.traits.batch_dependent:
+                results[name] = _joined([self._run(name, row, criteria) for row in inputs.split(1)])
+            else:
+                results[name] = self._run(name, inputs, criteria)
+        return _evaluation(inputs, results)
+
+    def _run(self, name: str, inputs: Tensor, criteria: Collection[str]) -> "_Result":
+        self.calls += len(inputs)
+        return self.probes[name].run(inputs, {key: self._readings[name][key] for key in criteria})
+
+
+_Result = tuple[Tensor, dict[str, Activations]]
+
+
+def select_evaluation(evaluation: Evaluation, which: Tensor) -> Evaluation:
+    return Evaluation(
+        evaluation.inputs[which],
+        select_rows(evaluation.outputs, which),
+        {
+            model: {spec: activations.rows(which) for spec, activations in readings.items()}
+            for model, readings in evaluation.activations.items()
+        },
+    )
+
+
+def first_non_finite(outputs: Mapping[str, Tensor]) -> tuple[str, int] | None:
+    """The model and row of an output that is NaN or infinite."""
+    for name, output in outputs.items():
+        finite = output.isfinite()
+        if not finite.all():
+            return name, int((~finite.all(1)).nonzero()[0])
+    return None
+
+
+def _reading(probe: Probe, spec: str, criterion: Criterion) -> Reading:
+    wants = getattr(criterion, "layers", default_layers)
+    layers = tuple(layer.name for layer in probe.layers if wants(layer))
+    if not layers:
+        known = ", ".join(layer.name for layer in probe.layers)
+        raise InputError(
+            f"The criterion {spec} reads no layer of the model {probe.model.name}. "
+            f"Choose among: {known}."
+        )
+    return Reading(layers, getattr(criterion, "reduce", channel_means))
+
+
+def _evaluation(inputs: Tensor, results: Mapping[str, _Result]) -> Evaluation:
+    outputs = {name: result[0] for name, result in results.items()}
+    return Evaluation(inputs, outputs, {name: result[1] for name, result in results.items()})
+
+
+def _joined(rows: list[_Result]) -> _Result:
+    output = torch.cat([row[0] for row in rows])
+    readings = {}
+    for spec, first in rows[0][1].items():
+        layers: Rows = {name: torch.cat([row[1][spec][name] for row in rows]) for name in first}
+        readings[spec] = Activations(layers, output)
+    return output, readings

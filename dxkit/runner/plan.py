@@ -1,0 +1,28 @@
+"""All that a run is made of, as objects."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from dxkit.protocols.constraint import Constraint
+from dxkit.protocols.criterion import Criterion
+from dxkit.protocols.objective import Objective
+from dxkit.protocols.oracle import Oracle
+from dxkit.protocols.strategy import Strategy
+from dxkit.runner.panel import Panel
+from dxkit.runner.seeds import Seeds
+
+
+@dataclass(frozen=True)
+class Plan:
+    panel: Panel
+    seeds: Seeds
+    constraints: Mapping[str, Constraint]
+    oracle: Oracle
+    objectives: Sequence[Objective]
+    criteria: Mapping[str, Criterion]
+    strategy: Strategy
+    steps: int
+    time: float | None
+    until_coverage: float | None
+    seed: int
+    batch_size: int

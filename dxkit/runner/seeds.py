@@ -1,0 +1,55 @@
+"""Seeds as their domain loaded them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from dxkit.errors import InputError
+from dxkit.protocols.case import Outputs
+from dxkit.protocols.domain import Domain
+from dxkit.runner.panel import first_non_finite
+
+SAMPLE_SIZE = 8
+
+
+@dataclass(frozen=True)
+class Seeds:
+    """The first `count` of `records`."""
+
+    domain: Domain
+    records: Sequence[Any]
+    count: int
+
+    def read(self, indices: Sequence[int]) -> tuple[list[Any], Tensor]:
+        records = [self.records[index] for index in indices]
+        return records, self.domain.to_tensor(records)
+
+    def sample(self) -> Tensor:
+        return self.read(range(min(self.count, SAMPLE_SIZE)))[1]
+
+    def name(self, index: int) -> str:
+        """The domain's name for a seed, such as its file's, or nothing."""
+        names = getattr(self.records, "names", None)
+        # A file's name may hold bytes that are no text, which could be neither stored nor shown.
+        return "" if names is None else str(names[index]).encode(errors="replace").decode()
+
+    def require_finite(self, outputs: Outputs, indices: Sequence[int], changed: bool = False) -> None:
+        if (found := first_non_finite(outputs)) is None:
+            return
+        model, index = found[0], indices[found[1]]
+        seed = f"seed {index} ({name})" if (name := self.name(index)) else f"seed {index}"
+        raise InputError(
+            f"The model {model} gives NaN or infinity for {'a change to ' * changed}{seed}. Look "
+            "for a division, logarithm or root in the model, and at its weights; or leave that "
+            "seed out."
+        )
+
+
+def batches(count: int, size: int) -> Iterator[range]:
+    return (range(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def read_back(domain: Domain, stored: Sequence[bytes]) -> Tensor:
+    return domain.to_tensor([domain.decode(one) for one in stored])

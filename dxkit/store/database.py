@@ -1,0 +1,60 @@
+"""Open `run.sqlite`, and turn SQLite's errors into messages."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from dxkit.errors import InputError
+from dxkit.store.schema import APPLICATION_ID, FORMAT_VERSION
+
+BUSY_SECONDS = 30
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    """Never creates the file. Writable where it can be: a killed commit must be rolled back."""
+    with explained(path):
+        uri = f"{path.resolve().as_uri()}?mode=rw"
+        connection = sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS)
+        try:
+            _check_format(connection, path)
+        except BaseException:
+            connection.close()
+            raise
+    return connection
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[sqlite3.Connection]:
+    with closing(connect(path)) as connection, explained(path):
+        yield connection
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
+            raise damaged(path, error) from error
+        raise InputError(
+            f"{path} cannot be used: {error}. What it held is intact. Check the free space and "
+            "permissions, and that no other program holds it; a run goes on with --resume."
+        ) from error
+
+
+def damaged(path: Path, cause: object) -> InputError:
+    return InputError(f"{path} is damaged ({cause}). Restore it from a copy, or run again.")
+
+
+def _check_format(connection: sqlite3.Connection, path: Path) -> None:
+    if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+        raise InputError(f"{path} is not a dxkit run. Name the folder that `dxkit run` wrote.")
+    version = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {version}, and this dxkit reads up to {FORMAT_VERSION}. "
+            "Upgrade dxkit."
+        )

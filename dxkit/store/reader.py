@@ -1,0 +1,85 @@
+"""Read a run folder. Each call opens the file briefly, so a run may still be writing to it."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load
+from torch import Tensor
+
+from dxkit.errors import InputError
+from dxkit.protocols.ledger import Progress, Standing, StoredFinding
+from dxkit.store.database import damaged, opened
+from dxkit.store.schema import FILE_NAME, FINDING_COLUMNS, digest, finding_from_row
+
+PAGE_SIZE = 256
+
+
+class Reader:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.parent if folder.name == FILE_NAME else folder
+        self.path = self.folder / FILE_NAME
+        if not self.path.is_file():
+            raise InputError(
+                f"{folder} holds no {FILE_NAME}. Name a folder that was given to `dxkit run --out`."
+            )
+        self.header: dict[str, Any] = json.loads(self._meta("header"))
+
+    def progress(self) -> Progress:
+        return Progress(**json.loads(self._meta("progress")))
+
+    def first_seed(self) -> bytes:
+        return self._meta("first_seed")
+
+    def count(self) -> int:
+        return self._query("SELECT count(*) FROM findings")[0][0]
+
+    def pages(
+        self, start: int = 0, size: int = PAGE_SIZE
+    ) -> Iterator[list[tuple[int, StoredFinding]]]:
+        """Findings with their ids, which count from 0, a page at a time."""
+        sql = f"SELECT id, digest, {FINDING_COLUMNS} FROM findings WHERE id >= ? ORDER BY id LIMIT ?"
+        while rows := self._query(sql, start, size):
+            try:
+                page = [(row[0], finding_from_row(row[2:])) for row in rows]
+            except (TypeError, ValueError) as error:
+                raise damaged(self.path, error) from error
+            for row, (number, finding) in zip(rows, page, strict=True):
+                if digest(finding.input) != row[1]:
+                    raise damaged(self.path, f"finding {number} does not match its checksum")
+            yield page
+            start = rows[-1][0] + 1
+
+    def verdicts(self) -> list[tuple[str, list[list[str]], dict[str, str], int]]:
+        """Each distinct constraint, faults and answers, with how many findings have them."""
+        columns = '"constraint", faults, answers'
+        with opened(self.path) as connection:
+            rows = connection.execute(f"SELECT {columns}, count(*) FROM findings GROUP BY {columns}")
+            return [(row[0], json.loads(row[1]), json.loads(row[2]), row[3]) for row in rows]
+
+    def standing_counts(self) -> dict[Standing, int]:
+        counts = dict(self._query("SELECT standing, count(*) FROM seeds GROUP BY standing"))
+        return {standing: counts.get(standing, 0) for standing in Standing}
+
+    def screened(self) -> list[tuple[bytes, Standing]]:
+        rows = self._query("SELECT digest, standing FROM seeds ORDER BY seed_index")
+        return [(row[0], Standing(row[1])) for row in rows]
+
+    def criteria_state(self, scope: str) -> dict[tuple[str, str], dict[str, Tensor]]:
+        """Empty unless the run stopped in good order, with criteria that can be saved."""
+        rows = self._query("SELECT model, criterion, state FROM criteria WHERE scope = ?", scope)
+        try:
+            return {(model, criterion): load(state) for model, criterion, state in rows}
+        except SafetensorError as error:
+            raise damaged(self.path, error) from error
+
+    def _meta(self, key: str) -> Any:
+        if not (rows := self._query("SELECT value FROM meta WHERE key = ?", key)):
+            raise damaged(self.path, f"its {key} is missing")
+        return rows[0][0]
+
+    def _query(self, sql: str, *parameters: object) -> list[Any]:
+        with opened(self.path) as connection:
+            return connection.execute(sql, parameters).fetchall()

@@ -1,0 +1,67 @@
+"""The format of `run.sqlite`. Changing it after a release needs a new version and a migration."""
+
+import hashlib
+import json
+from dataclasses import fields
+from typing import Any
+
+from dxkit.protocols.ledger import StoredFinding
+from dxkit.protocols.oracle import Fault
+
+FILE_NAME = "run.sqlite"
+APPLICATION_ID = int.from_bytes(b"dxkt")
+FORMAT_VERSION = 1
+
+SCHEMA = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+CREATE TABLE meta (key TEXT PRIMARY KEY, value NOT NULL);
+CREATE TABLE seeds (
+    seed_index INTEGER PRIMARY KEY, digest BLOB NOT NULL, standing INTEGER NOT NULL
+);
+CREATE TABLE closed (
+    pass_number INTEGER, seed_index INTEGER, PRIMARY KEY (pass_number, seed_index)
+) WITHOUT ROWID;
+CREATE TABLE findings (
+    id INTEGER PRIMARY KEY,
+    pass_number INTEGER NOT NULL,
+    seed_index INTEGER NOT NULL,
+    seed_name TEXT NOT NULL,
+    "constraint" TEXT NOT NULL,
+    steps INTEGER NOT NULL,
+    recipe TEXT NOT NULL,
+    faults TEXT NOT NULL,
+    seed_answers TEXT NOT NULL,
+    answers TEXT NOT NULL,
+    seed_outputs BLOB NOT NULL,
+    outputs BLOB NOT NULL,
+    seed BLOB NOT NULL,
+    input BLOB NOT NULL,
+    digest BLOB NOT NULL,
+    UNIQUE (seed_index, digest)
+);
+CREATE TABLE criteria (
+    scope TEXT, model TEXT, criterion TEXT, state BLOB NOT NULL,
+    PRIMARY KEY (scope, model, criterion)
+);
+"""
+
+FINDING_FIELDS = [field.name for field in fields(StoredFinding)]
+FINDING_COLUMNS = ", ".join(f'"{name}"' for name in FINDING_FIELDS)
+_JSON_FIELDS = {"recipe", "faults", "seed_answers", "answers"}
+
+
+def digest(stored: bytes) -> bytes:
+    return hashlib.blake2b(stored, digest_size=16).digest()
+
+
+def finding_to_row(finding: StoredFinding) -> list[Any]:
+    values = vars(finding)
+    return [json.dumps(values[key]) if key in _JSON_FIELDS else values[key] for key in FINDING_FIELDS]
+
+
+def finding_from_row(row: tuple[Any, ...]) -> StoredFinding:
+    values = dict(zip(FINDING_FIELDS, row, strict=True))
+    values.update((key, json.loads(values[key])) for key in _JSON_FIELDS)
+    values["faults"] = [Fault(*fault) for fault in values["faults"]]
+    return StoredFinding(**values)

@@ -1,0 +1,98 @@
+"""The `Ledger` of a run folder: gathers what the search reports, and commits it in batches."""
+
+import json
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from safetensors.torch import save
+from torch import Tensor
+
+from dxkit.protocols.ledger import Progress, Standing, StoredFinding
+from dxkit.store.database import connect, explained
+from dxkit.store.schema import FILE_NAME, FINDING_COLUMNS, FINDING_FIELDS, digest, finding_to_row
+
+# Each commit waits for the disk, so a fast search would spend its time there without a pause.
+COMMIT_SECONDS = 0.25
+_INSERT_FINDING = (
+    f"INSERT OR IGNORE INTO findings (id, digest, {FINDING_COLUMNS}) VALUES "
+    f"((SELECT coalesce(max(id) + 1, 0) FROM findings), ?{', ?' * len(FINDING_FIELDS)})"
+)
+
+CriteriaStates = Mapping[str, Mapping[tuple[str, str], Mapping[str, Tensor]]]
+
+
+class Writer:
+    """`on_commit` is told only what is on disk, so nothing that it shows can be lost."""
+
+    def __init__(
+        self,
+        folder: Path,
+        progress: Callable[[], Progress],
+        on_commit: Callable[["Writer"], None],
+    ) -> None:
+        self._path, self._progress, self._on_commit = folder / FILE_NAME, progress, on_commit
+        self._connection = connect(self._path)
+        self._screened: list[tuple[int, bytes, int]] = []
+        self._closed: list[tuple[int, int, StoredFinding | None]] = []
+        self._committed_at = time.monotonic()
+        with explained(self._path):
+            self._known = set(self._connection.execute("SELECT seed_index, digest FROM findings"))
+            self.findings = len(self._known)
+            self.closed_count = self._count("SELECT count(*) FROM closed")
+            self.set_apart = self._count("SELECT count(*) FROM seeds WHERE standing != 0")
+
+    def screened(
+        self, indices: Sequence[int], stored: Sequence[bytes], standings: Sequence[Standing]
+    ) -> None:
+        self._screened += list(zip(indices, map(digest, stored), map(int, standings), strict=True))
+
+    def closed(self, pass_number: int, index: int, finding: StoredFinding | None) -> None:
+        self._closed.append((pass_number, index, finding))
+        if finding:
+            self._known.add((index, digest(finding.input)))
+
+    def closed_seeds(self, pass_number: int) -> set[int]:
+        with explained(self._path):
+            sql = "SELECT seed_index FROM closed WHERE pass_number = ?"
+            stored = {row[0] for row in self._connection.execute(sql, (pass_number,))}
+        return stored | {index for number, index, _ in self._closed if number == pass_number}
+
+    def holds(self, index: int, stored: bytes) -> bool:
+        return (index, digest(stored)) in self._known
+
+    def checkpoint(self) -> None:
+        if time.monotonic() - self._committed_at >= COMMIT_SECONDS:
+            self.commit()
+
+    def commit(self, states: CriteriaStates | None = None) -> None:
+        """One transaction, and safe to repeat: Ctrl-C may land between it and the tidying up."""
+        findings = [[digest(one.input), *finding_to_row(one)] for *_, one in self._closed if one]
+        criteria = [
+            (scope, *key, save({name: value.contiguous().clone() for name, value in state.items()}))
+            for scope, by_key in (states or {}).items()
+            for key, state in by_key.items()
+        ]
+        progress = json.dumps(asdict(self._progress()))
+        with explained(self._path), self._connection as database:
+            database.executemany("INSERT OR IGNORE INTO seeds VALUES (?, ?, ?)", self._screened)
+            marks = [mark[:2] for mark in self._closed]
+            database.executemany("INSERT OR IGNORE INTO closed VALUES (?, ?)", marks)
+            database.executemany(_INSERT_FINDING, findings)
+            database.execute("UPDATE meta SET value = ? WHERE key = 'progress'", (progress,))
+            # A saved state is valid only for exactly what was stored with it.
+            database.execute("DELETE FROM criteria")
+            database.executemany("INSERT INTO criteria VALUES (?, ?, ?, ?)", criteria)
+        self.findings += len(findings)
+        self.closed_count += len(marks)
+        self.set_apart += sum(row[2] != Standing.SEARCHABLE for row in self._screened)
+        self._screened, self._closed = [], []
+        self._committed_at = time.monotonic()
+        self._on_commit(self)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _count(self, sql: str) -> int:
+        return self._connection.execute(sql).fetchone()[0]
