@@ -9,6 +9,7 @@ from typing import Any
 
 from dxkit.api.settings import Settings, as_json
 from dxkit.model.model import fingerprint
+from dxkit.runner.coverage import unit_of
 from dxkit.runner.plan import Plan
 from dxkit.specs.references import is_reference
 from dxkit.specs.spec import Spec
@@ -30,9 +31,11 @@ def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
                 "fingerprint": fingerprint(probe.model),
                 "width": probe.traits.width,
             }
-            for source, (name, probe) in zip(plain["models"], plan.panel.probes.items(), strict=True)
+            for source, (name, probe) in zip(
+                plain["models"], plan.panel.probes.items(), strict=True
+            )
         ],
-        "units": {spec: getattr(one, "unit", "fraction") for spec, one in plan.criteria.items()},
+        "units": {spec: unit_of(one) for spec, one in plan.criteria.items()},
     }
 
 

@@ -57,7 +57,9 @@ def _as_model(given: Any) -> Model:
 
 def _load(registry: Registry, text: str) -> Model:
     if is_object_label(text):
-        raise InputError(f"The run was made with a Python object as a model, {text}. Pass it again.")
+        raise InputError(
+            f"The run was made with a Python object as a model, {text}. Pass it again."
+        )
     spec = Spec.parse(text)
     common = {key: value for key, value in spec.options.items() if key in _MODEL_OPTIONS}
     own = replace(spec, options={k: v for k, v in spec.options.items() if k not in common})

@@ -75,7 +75,9 @@ def replay(
 
     domain = component("domain", domain, stored["domain"])
     oracle = component("oracle", oracle, stored["oracle"])
-    limits = {spec: component("constraint", given.get(spec), spec) for spec in stored["constraints"]}
+    limits = {
+        spec: component("constraint", given.get(spec), spec) for spec in stored["constraints"]
+    }
     if models is None:
         with where_it_ran(reader.header):
             loaded = load_models(registry, stored["models"], device)
@@ -100,7 +102,12 @@ class _Replayer:
         oracle: Oracle,
         constraints: Mapping[str, Constraint],
     ) -> None:
-        self.reader, self.domain, self.oracle, self.constraints = reader, domain, oracle, constraints
+        self.reader, self.domain, self.oracle, self.constraints = (
+            reader,
+            domain,
+            oracle,
+            constraints,
+        )
         first = next(reader.pages(size=SAMPLE_SIZE), [])
         sample = self._read([finding.seed for _, finding in first] or [reader.first_seed()])
         self.panel = Panel({name: Probe(model, sample) for name, model in models.items()}, {})
@@ -114,7 +121,9 @@ class _Replayer:
             for spec, constraint in self.constraints.items():
                 if findings := {number: one for number, one in page if one.constraint == spec}:
                     holds = self._hold(findings, constraint)
-                    lost += [number for number, held in zip(findings, holds, strict=True) if not held]
+                    lost += [
+                        number for number, held in zip(findings, holds, strict=True) if not held
+                    ]
         return Replay(count, count - len(lost), tuple(sorted(lost)))
 
     def _hold(self, findings: Mapping[int, StoredFinding], constraint: Constraint) -> list[bool]:

@@ -20,7 +20,9 @@ def summary_text(summary: Mapping[str, Any], header: Mapping[str, Any]) -> str:
         parts.append(table([["constraint", "findings"], *([c, f"{n:,}"] for c, n in counts)]))
     parts.append(_models(summary, header["units"]))
     if faults := [fault for fault in summary["top_faults"] if fault["model"]]:
-        rows = [[f"{f['model']}: {f['before']} -> {f['after']}", f"{f['findings']:,}"] for f in faults]
+        rows = [
+            [f"{f['model']}: {f['before']} -> {f['after']}", f"{f['findings']:,}"] for f in faults
+        ]
         parts.append(table([["commonest faults", "findings"], *rows]))
     parts.append(_next_steps(summary))
     return "\n\n".join(part for part in parts if part)

@@ -50,5 +50,9 @@ class Coverage:
                 yield model, spec, criterion
 
 
+def unit_of(criterion: Criterion) -> str:
+    return getattr(criterion, "unit", "fraction")
+
+
 def is_fraction(criterion: Criterion) -> bool:
-    return getattr(criterion, "unit", "fraction") == "fraction"
+    return unit_of(criterion) == "fraction"

@@ -81,7 +81,7 @@ def _refill(flight: _Flight | None, search: Search) -> _Flight | None:
     case = search.take(search.batch_size - len(flight or ()))
     if not case:
         return flight
-    aims = [one.start(case) if hasattr(one, "start") else {} for one in search.objectives]
+    aims = [one.start(case) if hasattr(one, "start") else Rows() for one in search.objectives]
     fresh = _Flight(case, search.constraint.start(case.seeds), aims)
     return flight + fresh if flight else fresh
 

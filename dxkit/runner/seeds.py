@@ -35,7 +35,9 @@ class Seeds:
         # A file's name may hold bytes that are no text, which could be neither stored nor shown.
         return "" if names is None else str(names[index]).encode(errors="replace").decode()
 
-    def require_finite(self, outputs: Outputs, indices: Sequence[int], changed: bool = False) -> None:
+    def require_finite(
+        self, outputs: Outputs, indices: Sequence[int], changed: bool = False
+    ) -> None:
         if (found := first_non_finite(outputs)) is None:
             return
         model, index = found[0], indices[found[1]]

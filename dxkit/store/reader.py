@@ -40,7 +40,9 @@ class Reader:
         self, start: int = 0, size: int = PAGE_SIZE
     ) -> Iterator[list[tuple[int, StoredFinding]]]:
         """Findings with their ids, which count from 0, a page at a time."""
-        sql = f"SELECT id, digest, {FINDING_COLUMNS} FROM findings WHERE id >= ? ORDER BY id LIMIT ?"
+        sql = (
+            f"SELECT id, digest, {FINDING_COLUMNS} FROM findings WHERE id >= ? ORDER BY id LIMIT ?"
+        )
         while rows := self._query(sql, start, size):
             try:
                 page = [(row[0], finding_from_row(row[2:])) for row in rows]
@@ -56,7 +58,9 @@ class Reader:
         """Each distinct constraint, faults and answers, with how many findings have them."""
         columns = '"constraint", faults, answers'
         with opened(self.path) as connection:
-            rows = connection.execute(f"SELECT {columns}, count(*) FROM findings GROUP BY {columns}")
+            rows = connection.execute(
+                f"SELECT {columns}, count(*) FROM findings GROUP BY {columns}"
+            )
             return [(row[0], json.loads(row[1]), json.loads(row[2]), row[3]) for row in rows]
 
     def standing_counts(self) -> dict[Standing, int]:

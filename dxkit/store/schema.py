@@ -57,7 +57,9 @@ def digest(stored: bytes) -> bytes:
 
 def finding_to_row(finding: StoredFinding) -> list[Any]:
     values = vars(finding)
-    return [json.dumps(values[key]) if key in _JSON_FIELDS else values[key] for key in FINDING_FIELDS]
+    return [
+        json.dumps(values[key]) if key in _JSON_FIELDS else values[key] for key in FINDING_FIELDS
+    ]
 
 
 def finding_from_row(row: tuple[Any, ...]) -> StoredFinding:

@@ -1,0 +1,12 @@
+"""`dxkit demo`."""
+
+from collections.abc import Iterator
+
+import dxkit
+
+
+@dxkit.hookimpl
+def dxkit_commands() -> Iterator[dxkit.Component]:
+    yield dxkit.Component(
+        "demo", "dxkit_demo.command:demo", "Find digits on which three LeNets disagree."
+    )

@@ -1,0 +1,20 @@
+"""The command line: thin, over the Python API. Nothing here imports torch until a command runs."""
+
+import click
+
+from dxkit.cli.coverage import coverage
+from dxkit.cli.export import export
+from dxkit.cli.group import Dxkit
+from dxkit.cli.listing import list_components
+from dxkit.cli.replay import replay
+from dxkit.cli.run import run
+
+
+@click.group(
+    cls=Dxkit,
+    commands=[run, replay, export, coverage, list_components],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="dxkit", prog_name="dxkit")
+def main() -> None:
+    """Find the inputs on which neural networks go wrong, without labels."""

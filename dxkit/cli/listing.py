@@ -1,0 +1,96 @@
+import inspect
+import textwrap
+from typing import Any
+
+import click
+
+from dxkit.cli import shared
+from dxkit.errors import InputError, suggest
+from dxkit.registry import KINDS, Entry, Registry
+from dxkit.specs.options import options_of
+
+
+@click.command("list")
+@click.argument("what", required=False, metavar="[KIND|NAME]")
+@shared.json_option
+def list_components(what: str | None, as_json: bool) -> None:
+    """Show the installed components, or the options of one."""
+    registry = Registry()
+    kinds = [kind for kind, plural in KINDS.items() if what in (None, kind, plural)]
+    if kinds:
+        entries = [entry for entry in registry.entries if entry.kind in kinds]
+        listed = {
+            KINDS[kind]: [_record(one) for one in entries if one.kind == kind] for kind in kinds
+        }
+        text = _overview(listed)
+    else:
+        entries = [e for e in registry.entries if what in (e.component.name, _bare(e))]
+        if not entries:
+            names = {*KINDS.values(), *(_bare(entry) for entry in registry.entries)}
+            cure = suggest(str(what), names)
+            raise InputError(f"There is no kind or component named {what}. {cure}")
+        listed = {}
+        for entry in entries:
+            listed.setdefault(KINDS[entry.kind], []).append(_record(entry) | _details(entry))
+        text = "\n\n".join(_page(record) for records in listed.values() for record in records)
+    if as_json:
+        shared.print_json(listed)
+    else:
+        click.echo(text)
+
+
+def _bare(entry: Entry) -> str:
+    return entry.component.name.strip(":.")
+
+
+def _record(entry: Entry) -> dict[str, Any]:
+    name, summary = entry.component.name, entry.component.summary
+    return {"name": name, "kind": entry.kind, "summary": summary, "plugin": entry.plugin}
+
+
+def _details(entry: Entry) -> dict[str, Any]:
+    factory = entry.load()
+    if isinstance(factory, click.Command):
+        return {"description": f"See `dxkit {entry.component.name} --help`.", "options": []}
+    # A loader's first parameter is the source, which is no option.
+    options = options_of(factory, skip=int(entry.kind == "loader"))
+    return {
+        "description": inspect.getdoc(factory) or entry.component.summary,
+        "options": [
+            {
+                "name": name,
+                "takes": option.expected,
+                "required": option.required,
+                "default": None if option.required else _plain(option.default),
+            }
+            for name, option in options.items()
+        ],
+    }
+
+
+def _plain(value: object) -> object:
+    return value if isinstance(value, int | float | str | None) else str(value)
+
+
+def _overview(listed: dict[str, list[dict[str, Any]]]) -> str:
+    width = max((len(record["name"]) for one in listed.values() for record in one), default=0)
+    lines = []
+    for plural, records in listed.items():
+        lines.append(plural)
+        lines += [f"  {record['name']:<{width}}  {record['summary']}" for record in records]
+    return "\n".join([*lines, "", "`dxkit list NAME` shows a component's options."])
+
+
+def _page(record: dict[str, Any]) -> str:
+    lines = [f"{record['name']}: {record['kind']} from {record['plugin']}", ""]
+    lines.append(textwrap.indent(record["description"], "  "))
+    if record["options"]:
+        lines += ["", "  Options:"]
+    width = max((len(option["name"]) for option in record["options"]), default=0)
+    for option in record["options"]:
+        default = option["default"]
+        default = str(default).lower() if isinstance(default, bool) else default
+        note = "" if default is None else f"; default {default}"
+        note = "; required" if option["required"] else note
+        lines.append(f"    {option['name']:<{width}}  {option['takes']}{note}")
+    return "\n".join(lines)

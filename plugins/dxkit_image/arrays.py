@@ -1,0 +1,99 @@
+"""Images that came as one array."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import dxkit
+from dxkit_image.limits import check_picture_size
+from dxkit_image.picture import Form, Picture
+from dxkit_image.reshaping import Reshaping
+
+log = logging.getLogger("dxkit.image")
+
+SCAN_VALUES = 2**22
+# In 8-bit levels: float16 rounds a level by up to 0.06.
+ROUNDING = 0.1
+
+
+class ArrayImages(Sequence[Picture]):
+    def __init__(
+        self, array: np.ndarray, name: str, layout: str | None, reshape: Reshaping
+    ) -> None:
+        self._array, self._reshape = array, reshape
+        layout = _layout(array.shape, name, layout)
+        if array.dtype.kind not in "iuf":
+            raise dxkit.InputError(
+                f"{name} holds {array.dtype.name} values. Save images as uint8, or as floats."
+            )
+        self._form = Form(array.dtype.name, layout, _white(array, name))
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __getitem__(self, index: Any) -> Any:
+        pixels = np.asarray(self._array[index])
+        if pixels.dtype != np.uint8:
+            pixels = np.rint(_levels(pixels, self._form.white)).clip(0, 255).astype(np.uint8)
+        if self._form.layout != "chw":
+            pixels = np.atleast_3d(pixels).transpose(2, 0, 1)
+        return self._reshape(Picture(pixels, self._form))
+
+
+def _layout(shape: tuple[int, ...], name: str, stated: str | None) -> str:
+    fitting = ["hw"] if len(shape) == 3 else []
+    if len(shape) == 4:
+        fitting = [one for one, axis in (("hwc", 3), ("chw", 1)) if shape[axis] in (1, 3)]
+        fitting = [one for one in fitting if stated in (None, one)]
+    if not fitting or 0 in shape[1:]:
+        raise dxkit.InputError(
+            f"{name} has the shape {list(shape)}, which is not a stack of images. Give it "
+            "[images, height, width], with 1 or 3 channels second or last if any."
+        )
+    if len(fitting) > 1:
+        raise dxkit.InputError(
+            f"{name} has the shape {list(shape)}, so its channels could be second or last. "
+            "Say which: --domain image:layout=chw or image:layout=hwc."
+        )
+    check_picture_size(name, *(shape[2:] if fitting[0] == "chw" else shape[1:3]))
+    return fitting[0]
+
+
+def _white(array: np.ndarray, name: str) -> int:
+    """The value that stands for level 255, judged from the whole array."""
+    if array.dtype == np.uint8 or not len(array):
+        return 255
+    rows = max(SCAN_VALUES // array[0].size, 1)
+    pieces = [array[start : start + rows] for start in range(0, len(array), rows)]
+    for number, piece in enumerate(pieces):
+        if not (finite := np.isfinite(piece).reshape(len(piece), -1).all(1)).all():
+            raise dxkit.InputError(
+                f"Image {number * rows + finite.argmin()} of {name} holds NaN or infinity. "
+                "Mend it, or leave it out."
+            )
+    low, high = float(min(map(np.min, pieces))), float(max(map(np.max, pieces)))
+    whites = {"f": (1, 255), "u": (255, 65535) if array.dtype.itemsize == 2 else (255,)}
+    for white in whites.get(array.dtype.kind, (255,)):
+        if low * 255 / white >= -ROUNDING and high * 255 / white <= 255 + ROUNDING:
+            break
+    else:
+        raise dxkit.InputError(
+            f"{name} holds values from {low:.4g} to {high:.4g}; images go from 0 to 1, or 0 to "
+            "255. Give them as they were before normalising, and normalise inside the model."
+        )
+    if array.dtype == np.int8:
+        raise dxkit.InputError(f"{name} is int8, which cannot hold level 255. Save it as uint8.")
+    levels = (_levels(piece, white) for piece in pieces)
+    if any(np.abs(piece - np.rint(piece)).max() > ROUNDING for piece in levels):
+        log.warning(
+            "%s is read as 0 to %s and rounded to 8-bit levels; limits count from the rounded "
+            "images.",
+            *(name, white),
+        )
+    return white
+
+
+def _levels(values: np.ndarray, white: int) -> np.ndarray:
+    return values.astype(np.float64) * (255 / white)

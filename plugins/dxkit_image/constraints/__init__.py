@@ -1,0 +1,1 @@
+"""Realistic limits on changing an image. Budgets are in 8-bit levels and pixels."""

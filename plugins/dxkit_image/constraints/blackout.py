@@ -1,0 +1,91 @@
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_image.constraints.levels import LEVEL, check_images, per_image, whole_levels
+from dxkit_image.constraints.squares import best_corners, random_corners, square_masks
+
+MOMENTUM = 0.7
+MAX_COUNT = 1000
+
+
+class Blackout:
+    """At most count squares, with sides of size pixels, are darkened. Nothing gets brighter.
+
+    The squares are made black, and placed anew at each step. With a fixed step, as in the paper,
+    they stay where they first fell, and each darkens by that step while that helps.
+
+    place: `gradient` puts the squares where they help most; `random` draws them, as in the paper.
+    """
+
+    def __init__(
+        self, size: int = 2, count: int = 6, place: Literal["gradient", "random"] = "gradient"
+    ) -> None:
+        if size < 1:
+            raise ValueError("size counts pixels, and must be 1 or more")
+        if not 1 <= count <= MAX_COUNT:
+            raise ValueError(f"count must be from 1 to {MAX_COUNT:,}")
+        self.size, self.count, self.place = size, count, place
+
+    def prepare(self, setup: dxkit.Setup) -> None:
+        check_images("blackout", setup, self.size)
+
+    def start(self, seeds: Tensor) -> dxkit.Rows:
+        return {
+            "seeds": seeds,
+            "inputs": seeds,
+            "corners": torch.zeros(len(seeds), self.count, 2, dtype=torch.long),
+            "heading": torch.zeros_like(seeds),
+        }
+
+    def step(self, state: dxkit.Rows, ascent: dxkit.Ascent) -> dxkit.Rows:
+        seeds = state["seeds"]
+        heading = MOMENTUM * state["heading"] + ascent.gradient
+        corners, covered = self._choose(seeds, heading, ascent.generator)
+        if ascent.size is None:
+            inputs = seeds * ~covered[:, None]
+        else:
+            corners = torch.where((ascent.taken == 0)[:, None, None], corners, state["corners"])
+            inputs = state["inputs"]
+            for corner in corners.unbind(1):
+                inside = square_masks(corner, self.size, seeds)[:, None]
+                helps = per_image((ascent.gradient * inside).flatten(1).sum(1) < 0)
+                inputs = (inputs - ascent.size * LEVEL * (inside & helps)).clamp_min(0)
+        return {"seeds": seeds, "inputs": inputs, "corners": corners, "heading": heading}
+
+    def inputs(self, state: dxkit.Rows) -> Tensor:
+        return state["inputs"]
+
+    def recipes(self, state: dxkit.Rows) -> list[dxkit.Recipe]:
+        return [{"corners": corners} for corners in state["corners"].tolist()]
+
+    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
+        """The recipe only says where to look: every change must lie inside its squares."""
+        change = (whole_levels(inputs) - whole_levels(seeds)).numpy()
+        verdicts = []
+        for delta, recipe in zip(change, recipes, strict=True):
+            corners = recipe.get("corners", [])
+            stray = np.any(delta != 0, axis=0)
+            for top, left in corners:
+                stray[top : top + self.size, left : left + self.size] = False
+            verdicts.append(len(corners) <= self.count and delta.max() <= 0 and not stray.any())
+        return torch.tensor(verdicts, dtype=torch.bool)
+
+    def _choose(
+        self, seeds: Tensor, heading: Tensor, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
+        """Corners `[inputs, count, 2]`, each the best for what is left, and all that they cover."""
+        gain = (-heading * seeds).sum(1)
+        covered = torch.zeros_like(gain, dtype=torch.bool)
+        corners = []
+        for _ in range(self.count):
+            if self.place == "random":
+                corners.append(random_corners(seeds, self.size, generator))
+            else:
+                corners.append(best_corners(gain.masked_fill(covered, 0), self.size))
+            covered |= square_masks(corners[-1], self.size, seeds)
+        return torch.stack(corners, 1), covered

@@ -1,0 +1,35 @@
+"""What the image constraints share. Tensors are `[inputs, channels, height, width]`."""
+
+from torch import Tensor
+
+import dxkit
+
+LEVEL = 1 / 255
+
+
+def whole_levels(images: Tensor) -> Tensor:
+    """From 0 to 255, so that a limit is checked exactly."""
+    return (images * 255).round()
+
+
+def per_image(values: Tensor) -> Tensor:
+    return values[:, None, None, None]
+
+
+def check_levels(option: str, value: int) -> None:
+    if not 1 <= value <= 255:
+        raise ValueError(f"{option} counts 8-bit levels, from 1 to 255")
+
+
+def check_images(name: str, setup: dxkit.Setup, side: int = 1) -> None:
+    shape = list(setup.sample.seeds.shape[1:])
+    if len(shape) != 3:
+        raise dxkit.InputError(
+            f"The constraint {name} is for images, and the seeds have the shape {shape}. "
+            "Name one that suits their domain."
+        )
+    if side > min(shape[1:]):
+        raise dxkit.InputError(
+            f"{name}:size={side} does not fit in images of {shape[1]}×{shape[2]} pixels. "
+            "Choose a smaller size."
+        )

@@ -1,0 +1,57 @@
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_image.constraints.levels import (
+    LEVEL,
+    check_images,
+    check_levels,
+    per_image,
+    whole_levels,
+)
+
+# Among shifts equally far from all that were tried, how much the uphill ones are preferred.
+UPHILL_BONUS = 0.5
+
+
+class Light:
+    """One value, of at most max 8-bit levels either way, is added to every pixel."""
+
+    def __init__(self, max: int = 51) -> None:
+        check_levels("max", max)
+        self.max = max
+        self._shifts = torch.arange(-max, max + 1).float()
+
+    def prepare(self, setup: dxkit.Setup) -> None:
+        check_images("light", setup)
+
+    def start(self, seeds: Tensor) -> dxkit.Rows:
+        gaps = self._shifts.abs().expand(len(seeds), -1)
+        return {"seeds": seeds, "shift": torch.zeros(len(seeds)), "gaps": gaps}
+
+    def step(self, state: dxkit.Rows, ascent: dxkit.Ascent) -> dxkit.Rows:
+        shift, gaps = state["shift"], state["gaps"]
+        slope = ascent.gradient.flatten(1).mean(1)
+        if ascent.size is None:
+            # With one degree of freedom, sweeping from coarse to fine beats climbing, which would
+            # stop at the first local peak. `gaps` is each shift's distance to one that was tried.
+            uphill = (self._shifts - shift[:, None]) * slope[:, None] > 0
+            shift = self._shifts[(gaps + UPHILL_BONUS * uphill).argmax(1)]
+            gaps = torch.minimum(gaps, (self._shifts - shift[:, None]).abs())
+        else:
+            shift = (shift + ascent.size * slope).clamp(-self.max, self.max)
+        return {"seeds": state["seeds"], "shift": shift, "gaps": gaps}
+
+    def inputs(self, state: dxkit.Rows) -> Tensor:
+        return (state["seeds"] + per_image(state["shift"].round()) * LEVEL).clamp(0, 1)
+
+    def recipes(self, state: dxkit.Rows) -> list[dxkit.Recipe]:
+        return [{"shift": shift} for shift in state["shift"].round().long().tolist()]
+
+    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
+        before, after = whole_levels(seeds).flatten(1), whole_levels(inputs).flatten(1)
+        # Clipping only ever lessens a change, so the largest one is the shift.
+        shift = (after - before).gather(1, (after - before).abs().argmax(1, keepdim=True))
+        return ((before + shift).clamp(0, 255) == after).all(1) & (shift[:, 0].abs() <= self.max)

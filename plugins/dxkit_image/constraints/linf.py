@@ -1,0 +1,48 @@
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_image.constraints.levels import (
+    LEVEL,
+    check_images,
+    check_levels,
+    per_image,
+    whole_levels,
+)
+
+MOMENTUM = 0.5
+LAST_STRIDE = 0.25
+
+
+class Linf:
+    """No value of any pixel changes by more than eps 8-bit levels."""
+
+    def __init__(self, eps: int = 16) -> None:
+        check_levels("eps", eps)
+        self.eps = eps
+
+    def prepare(self, setup: dxkit.Setup) -> None:
+        check_images("linf", setup)
+
+    def start(self, seeds: Tensor) -> dxkit.Rows:
+        return {"seeds": seeds, "inputs": seeds, "heading": torch.zeros_like(seeds)}
+
+    def step(self, state: dxkit.Rows, ascent: dxkit.Ascent) -> dxkit.Rows:
+        seeds, reach = state["seeds"], self.eps * LEVEL
+        heading = MOMENTUM * state["heading"] + ascent.gradient
+        if ascent.size is None:
+            # The first move takes the whole reach, which settles most seeds; later ones refine.
+            stride = reach * (1 - (1 - LAST_STRIDE) * ascent.taken / ascent.budget)
+            move = per_image(stride) * heading.sign()
+        else:
+            move = ascent.size * LEVEL * ascent.gradient
+        inputs = (state["inputs"] + move).clamp(seeds - reach, seeds + reach).clamp(0, 1)
+        return {"seeds": seeds, "inputs": inputs, "heading": heading}
+
+    def inputs(self, state: dxkit.Rows) -> Tensor:
+        return state["inputs"]
+
+    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
+        return (whole_levels(inputs) - whole_levels(seeds)).abs().flatten(1).amax(1) <= self.eps

@@ -1,0 +1,97 @@
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_image.constraints.levels import LEVEL, check_images, per_image, whole_levels
+from dxkit_image.constraints.squares import best_corners, random_corners, square_masks
+
+# The budget is split among this many places, each with at least a few steps.
+PLACES = 5
+LEAST_STEPS_A_PLACE = 4
+# What is left of a pixel's promise after a square over it has failed.
+TRIED_DISCOUNT = 0.5
+
+
+class Occlusion:
+    """Pixels change freely inside one square with sides of size pixels, and nowhere else.
+
+    place: `gradient` tries the most promising squares in turn; `random` draws them; `corner` is
+      the top left, as in the paper.
+    """
+
+    def __init__(
+        self, size: int = 6, place: Literal["gradient", "random", "corner"] = "gradient"
+    ) -> None:
+        if size < 1:
+            raise ValueError("size counts pixels, and must be 1 or more")
+        self.size, self.place = size, place
+
+    def prepare(self, setup: dxkit.Setup) -> None:
+        check_images("occlusion", setup, self.size)
+
+    def start(self, seeds: Tensor) -> dxkit.Rows:
+        return {
+            "seeds": seeds,
+            "inputs": seeds,
+            "corner": torch.zeros(len(seeds), 2, dtype=torch.long),
+            "first_gradient": torch.zeros_like(seeds),
+            "untried": torch.ones_like(seeds[:, 0]),
+        }
+
+    def step(self, state: dxkit.Rows, ascent: dxkit.Ascent) -> dxkit.Rows:
+        seeds = state["seeds"]
+        stays = ascent.size is not None or self.place == "corner"
+        period = ascent.budget if stays else max(ascent.budget // PLACES, LEAST_STEPS_A_PLACE)
+        age = ascent.taken % period
+        first = torch.where(per_image(ascent.taken == 0), ascent.gradient, state["first_gradient"])
+
+        # A new square starts again from the seed, and from the gradient there.
+        anew = age == 0
+        corner = state["corner"].clone()
+        corner[anew] = self._choose(seeds[anew], first[anew], state["untried"][anew], ascent)
+        inside = square_masks(corner, self.size, seeds)
+        untried = state["untried"] * torch.where(inside & anew[:, None, None], TRIED_DISCOUNT, 1)
+        inputs = torch.where(per_image(anew), seeds, state["inputs"])
+        gradient = torch.where(per_image(anew), first, ascent.gradient)
+
+        if ascent.size is None:
+            move = gradient.sign() / per_image(age + 1)
+        else:
+            move = ascent.size * LEVEL * gradient
+        inputs = (inputs + move * inside[:, None]).clamp(0, 1)
+        return state | {
+            "inputs": inputs,
+            "corner": corner,
+            "first_gradient": first,
+            "untried": untried,
+        }
+
+    def inputs(self, state: dxkit.Rows) -> Tensor:
+        return state["inputs"]
+
+    def recipes(self, state: dxkit.Rows) -> list[dxkit.Recipe]:
+        return [{"corner": corner} for corner in state["corner"].tolist()]
+
+    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
+        changed = (whole_levels(inputs) != whole_levels(seeds)).any(1)
+        fits = torch.ones(len(seeds), dtype=torch.bool)
+        for lines in (changed.any(2), changed.any(1)):
+            position = torch.arange(lines.shape[1])
+            first = torch.where(lines, position, lines.shape[1]).amin(1)
+            last = torch.where(lines, position, -1).amax(1)
+            fits &= last - (0 if self.place == "corner" else first) < self.size
+        return fits
+
+    def _choose(
+        self, seeds: Tensor, gradient: Tensor, untried: Tensor, ascent: dxkit.Ascent
+    ) -> Tensor:
+        if self.place == "corner":
+            return torch.zeros(len(seeds), 2, dtype=torch.long)
+        if self.place == "random":
+            return random_corners(seeds, self.size, ascent.generator)
+        # To first order, what each pixel gives when it is pushed as far as it can go.
+        gain = gradient * ((gradient > 0).float() - seeds)
+        return best_corners(gain.sum(1) * untried, self.size)

@@ -1,0 +1,99 @@
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_image.array_files import is_array_file, read_array
+from dxkit_image.arrays import ArrayImages
+from dxkit_image.folders import SUFFIXES, FileImages
+from dxkit_image.picture import Picture
+from dxkit_image.reshaping import Reshaping, parse_size
+
+
+class Images:
+    """8-bit images, grey or colour, from a folder, .npy, .npz or IDX.
+
+    Models receive float32 [images, channels, height, width], from 0 to 1. The defaults are
+    --constraint linf:eps=16 --oracle label.
+
+    size: scale and centre-crop every image to this side, or to HEIGHTxWIDTH.
+    channels: convert to grey (1) or colour (3).
+    key: which array of an .npz file to read.
+    layout: where an array's channels are, if its shape leaves that open.
+    """
+
+    defaults: ClassVar[Mapping[str, Any]] = {"constraints": ["linf:eps=16"], "oracle": "label"}
+
+    def __init__(
+        self,
+        size: int | str | None = None,
+        channels: Literal[1, 3] | None = None,
+        key: str | None = None,
+        layout: Literal["chw", "hwc"] | None = None,
+    ) -> None:
+        self._reshape = Reshaping(None if size is None else parse_size(size), channels)
+        self._key, self._layout = key, layout
+
+    @staticmethod
+    def recognises(source: Any) -> bool:
+        if isinstance(source, Path):
+            return _is_files(source) or is_array_file(source)
+        return isinstance(source, np.ndarray | Tensor)
+
+    def load(self, source: Any) -> Sequence[Picture]:
+        if isinstance(source, Tensor):
+            source = source.detach().cpu()
+            source = (source.float() if source.dtype == torch.bfloat16 else source).numpy()
+        if isinstance(source, np.ndarray):
+            return ArrayImages(source, "The given array", self._layout, self._reshape)
+        if not isinstance(source, Path):
+            raise dxkit.InputError(
+                f"A {type(source).__name__} cannot be read as images. Give a path, or one array."
+            )
+        source.stat()  # A missing file is told as that, not as one of the wrong format.
+        if _is_files(source):
+            return FileImages(source, self._reshape)
+        return ArrayImages(read_array(source, self._key), str(source), self._layout, self._reshape)
+
+    def alternatives(self, seeds: Sequence[Picture]) -> Iterator[Sequence[Picture]]:
+        """Grey pictures are saved with one channel or three, by the whim of the program."""
+        if isinstance(seeds, FileImages) and seeds.looks_grey and self._reshape.channels is None:
+            yield seeds.with_channels(3 if seeds.channels == 1 else 1)
+
+    def to_tensor(self, records: Sequence[Picture]) -> Tensor:
+        stacked = np.ascontiguousarray(np.stack([record.pixels for record in records]))
+        return torch.from_numpy(stacked).float() / 255
+
+    def snap(self, inputs: Tensor) -> Tensor:
+        return (inputs * 255).round_().clamp_(0, 255).div_(255)
+
+    def encode(self, inputs: Tensor, seeds: Sequence[Picture]) -> list[bytes]:
+        pixels = (inputs * 255).round().clamp(0, 255).byte().numpy()
+        return [Picture(row, seed.form).to_bytes() for row, seed in zip(pixels, seeds, strict=True)]
+
+    def decode(self, stored: bytes) -> Picture:
+        return Picture.from_bytes(stored)
+
+    def describe(self, seed: Picture, record: Picture, recipe: dxkit.Recipe) -> str:
+        change = np.abs(record.pixels.astype(int) - seed.pixels).max(0)
+        count = np.count_nonzero(change)
+        return f"{count} of {change.size} pixels changed, by up to {change.max()} levels"
+
+    def to_array(self, record: Picture) -> np.ndarray:
+        return np.asarray(record)
+
+    def save(self, record: Picture, stem: Path) -> Path:
+        path = stem.with_name(f"{stem.name}.png")
+        record.to_pil().save(path)
+        return path
+
+    def render(self, record: Picture) -> np.ndarray:
+        return np.asarray(record.to_pil().convert("RGB"))
+
+
+def _is_files(source: Path) -> bool:
+    return source.is_dir() or source.suffix.lower() in SUFFIXES

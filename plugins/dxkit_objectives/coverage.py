@@ -1,0 +1,52 @@
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import dxkit
+
+
+class CoverageTargets:
+    """The sum, over models and criteria, of a target that each criterion picks for each seed.
+
+    weight: the paper's lambda2.
+    redraw: pick anew at every step, as in the paper, rather than once for each seed.
+    optional: do nothing, rather than refuse, if no criterion can steer.
+    """
+
+    def __init__(self, weight: float = 1.0, redraw: bool = False, optional: bool = False) -> None:
+        self.weight, self.redraw, self.optional = weight, redraw, optional
+
+    def prepare(self, setup: dxkit.Setup) -> None:
+        self._generator = setup.generator
+        guides: list[tuple[str, str, Any]] = [
+            (model, spec, criterion)
+            for model, criteria in setup.criteria.items()
+            for spec, criterion in criteria.items()
+            if hasattr(criterion, "pick") and hasattr(criterion, "target")
+        ]
+        if not guides and not self.optional:
+            raise dxkit.InputError(
+                "The objective coverage needs a criterion that can steer, with pick and target "
+                "methods. Add --criterion nc, or drop the objective."
+            )
+        self._guides = [one for one in guides if self.weight and one[0] in setup.differentiable]
+        self.criteria = {spec for _, spec, _ in self._guides}
+
+    def start(self, case: dxkit.Case) -> dxkit.Rows:
+        return {
+            f"{number}.{key}": value
+            for number, (*_, criterion) in enumerate(self._guides)
+            for key, value in criterion.pick(len(case), self._generator).items()
+        }
+
+    def score(self, evaluation: dxkit.Evaluation, case: dxkit.Case, state: dxkit.Rows) -> Tensor:
+        if self.redraw:
+            state.update(self.start(case))
+        total = torch.zeros(len(case))
+        for number, (model, spec, criterion) in enumerate(self._guides):
+            if model in evaluation.outputs:
+                prefix = f"{number}."
+                own = {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
+                total = total + criterion.target(evaluation.activations[model][spec], own)
+        return self.weight * total

@@ -1,0 +1,61 @@
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+import dxkit
+
+# A route is given up after this many steps in a row that each close less than this share of
+# what is left of the way.
+PATIENCE = 2
+PROGRESS = 0.1
+
+
+class Margin:
+    """The oracle's distance, along the nearest route to a fault.
+
+    For the label oracle a route is a model and a class: that model's margin toward the class is
+    pushed up, while another model is held to the seed's. A route that stops getting nearer is
+    given up for the next.
+    """
+
+    _distance: Callable[[dxkit.Outputs, dxkit.Case], Tensor]
+
+    def __init__(self, weight: float = 1.0) -> None:
+        self.weight = weight
+
+    def prepare(self, setup: dxkit.Setup) -> None:
+        if not hasattr(setup.oracle, "distance"):
+            raise dxkit.InputError(
+                f"The objective margin ascends the oracle's distance, and "
+                f"{type(setup.oracle).__name__} has none. Add a distance method, or name another "
+                "--objective."
+            )
+        self._distance = setup.oracle.distance
+
+    def start(self, case: dxkit.Case) -> dxkit.Rows:
+        routes = self._routes(case.outputs, case)
+        return {
+            "given_up": torch.zeros_like(routes, dtype=torch.bool),
+            "best": torch.full((len(case),), -torch.inf),
+            "idle": torch.zeros(len(case), dtype=torch.long),
+        }
+
+    def score(self, evaluation: dxkit.Evaluation, case: dxkit.Case, state: dxkit.Rows) -> Tensor:
+        routes = self._routes(evaluation.outputs, case)
+        values, given_up, best = routes.detach(), state["given_up"], state["best"]
+        nearest, route = values.masked_fill(given_up, -torch.inf).max(1)
+        nearer = best.isinf() | (nearest > best + PROGRESS * best.abs())
+        idle = (state["idle"] + 1) * ~nearer
+        stuck = idle >= PATIENCE
+
+        given_up = given_up.scatter(1, route[:, None], stuck[:, None])
+        # With every route given up, begin again.
+        given_up &= (~given_up & values.isfinite()).any(1, keepdim=True)
+        nearest, route = values.masked_fill(given_up, -torch.inf).max(1)
+        best = torch.where(stuck, -torch.inf, torch.maximum(best, nearest))
+        state.update(given_up=given_up, best=best, idle=idle * ~stuck)
+        return self.weight * routes.gather(1, route[:, None])[:, 0]
+
+    def _routes(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+        return self._distance(outputs, case).reshape(len(case), -1)
