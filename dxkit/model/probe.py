@@ -22,7 +22,8 @@ SMALLEST_PROBABILITY = 1e-30
 
 
 def channel_means(maps: Tensor) -> Tensor:
-    return maps.mean(2)
+    # The gradient of a sum is a view, where that of mean() is a new full-size map.
+    return maps.sum(2) / maps.shape[2]
 
 
 def default_layers(layer: Layer) -> bool:

@@ -24,7 +24,7 @@ class NeuronCoverage:
 
     def __init__(
         self,
-        threshold: float = 0.5,
+        threshold: float = 0.75,
         scaling: Literal["map", "means", "raw"] = "map",
         layers: str = "default",
         aim: Literal["nearest", "random"] = "nearest",
@@ -69,12 +69,13 @@ def _neurons(activations: dxkit.Activations) -> Tensor:
     return torch.cat(list(activations.values()), 1)
 
 
-def _raw(maps: Tensor) -> Tensor:
-    return maps.mean(2)
+def _means(maps: Tensor) -> Tensor:
+    # The gradient of a sum is a view, where that of mean() is a new full-size map.
+    return maps.sum(2) / maps.shape[2]
 
 
 def _scale_means(maps: Tensor) -> Tensor:
-    means = maps.mean(2)
+    means = _means(maps)
     return _between(means, means.amin(1), means.amax(1))
 
 
@@ -82,7 +83,7 @@ def _scale_map(maps: Tensor) -> Tensor:
     if maps.shape[2] == 1:
         return _scale_means(maps)
     # The ascent treats a map's range as fixed: its gradient would cost two more full-size maps.
-    return _between(maps.mean(2), maps.detach().amin((1, 2)), maps.detach().amax((1, 2)))
+    return _between(_means(maps), maps.detach().amin((1, 2)), maps.detach().amax((1, 2)))
 
 
 def _between(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
@@ -91,4 +92,4 @@ def _between(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
     return (values - low[:, None]) / torch.where(span > 0, span, torch.inf)
 
 
-SCALINGS = {"map": _scale_map, "means": _scale_means, "raw": _raw}
+SCALINGS = {"map": _scale_map, "means": _scale_means, "raw": _means}

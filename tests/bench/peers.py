@@ -1,0 +1,75 @@
+"""What dxkit is measured against. Each gives how many seeds it split the models on, as 8 bits."""
+
+import random
+
+import foolbox
+import torch
+from torch import nn
+
+
+def agreed(networks, digits):
+    with torch.no_grad():
+        classes = torch.stack([network(digits).argmax(1) for network in networks])
+    return (classes == classes[0]).all(0), classes[0]
+
+
+def count_splits(networks, candidates):
+    saved = (candidates * 255).round().clamp(0, 255) / 255
+    return int((~agreed(networks, saved)[0]).sum())
+
+
+def foolbox_pgd(networks, seeds, classes, eps, steps, batch_size):
+    """Candidates from PGD with Foolbox's defaults, against the first network alone."""
+    model = foolbox.PyTorchModel(networks[0], bounds=(0, 1), device="cpu")
+    attack = foolbox.attacks.LinfPGD(steps=steps)
+    batches = zip(seeds.split(batch_size), classes.split(batch_size), strict=True)
+    return torch.cat([attack(model, x, y, epsilons=eps / 255)[1] for x, y in batches])
+
+
+def paper_loop(networks, seeds, classes, eps, steps, probabilities):
+    """Candidates from the paper's objective, one seed at a time: λ1 = 1, λ2 = 0.1, s = 10 levels.
+
+    It is given every advantage that keeps the objective: inputs are clipped and rounded before
+    the models are asked, one pass serves both the check and the gradient, and it keeps no
+    coverage table, drawing any neuron as the authors' code does once all are covered.
+    """
+    draw = random.Random(0)
+    candidates = []
+    for seed, label in zip(seeds.split(1), classes.tolist(), strict=True):
+        target, x = draw.randrange(len(networks)), seed
+        neurons = [draw.random() for _ in networks]
+        for step in range(steps + 1):
+            stored = ((x * 255).round() / 255).requires_grad_()
+            passes = [_layers(network, stored) for network in networks]
+            if len({int(layers[-1].argmax()) for layers in passes}) > 1 or step == steps:
+                break
+            if probabilities:  # The paper's text also draws the neuron anew at each step.
+                neurons = [draw.random() for _ in networks]
+            score = 0
+            for number, (layers, neuron) in enumerate(zip(passes, neurons, strict=True)):
+                scores = layers[-1].softmax(1) if probabilities else layers[-1]
+                score += scores[0, label] * (-1 if number == target else 1)
+                score += 0.1 * _neuron(layers, neuron)
+            (gradient,) = torch.autograd.grad(score, stored)
+            x = x + 10 / 255 * gradient / gradient.square().mean().sqrt().clamp_min(1e-20)
+            x = x.clamp(seed - eps / 255, seed + eps / 255).clamp(0, 1)
+        candidates.append(stored.detach())
+    return torch.cat(candidates)
+
+
+def _layers(network, x):
+    outputs = []
+    for layer in network:
+        x = layer(x)
+        if isinstance(layer, nn.ReLU | nn.MaxPool2d):
+            outputs.append(x)
+    return [*outputs, x]
+
+
+def _neuron(layers, share):
+    position = int(share * sum(layer.shape[1] for layer in layers))
+    for layer in layers:
+        if position < layer.shape[1]:
+            return layer[0, position].mean()
+        position -= layer.shape[1]
+    raise AssertionError(share)
