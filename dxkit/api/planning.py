@@ -44,6 +44,10 @@ def make_plan(
     oracle, strategy = one("oracle"), one("strategy")
     constraints = several("constraint", "constraints")
     objectives, criteria = several("objective", "objectives"), several("criterion", "criteria")
+    if not getattr(strategy, "uses_objectives", False):
+        objectives = {}
+    elif not objectives:
+        raise InputError("The strategy has nothing to ascend. Name an --objective.")
     with place("models"):
         models = load_models(registry, settings.models, settings.device)
     with place("seeds"):

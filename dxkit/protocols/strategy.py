@@ -56,7 +56,11 @@ class Search(Protocol):
 
 
 class Strategy(Protocol):
-    """How do we search? It may add `prepare(setup)`."""
+    """How do we search?
+
+    It may add `prepare(setup)`, and `uses_objectives = True`. Without that, `search.objectives`
+    is empty, and the run does not need what objectives need, such as an oracle's distance.
+    """
 
     def run(self, search: Search) -> None:
         """Work until `search.take` gives nothing, or `search.running` is false."""

@@ -22,6 +22,8 @@ class GradientAscent:
     its root mean square. Without it, the constraint chooses its own moves, which finds more.
     """
 
+    uses_objectives = True
+
     def __init__(self, step: float | None = None) -> None:
         if step is not None and step <= 0:
             raise ValueError("step must be above 0")

@@ -19,9 +19,12 @@ def count_splits(networks, candidates):
 
 
 def foolbox_pgd(networks, seeds, classes, eps, steps, batch_size):
-    """Candidates from PGD with Foolbox's defaults, against the first network alone."""
+    """Candidates from PGD against the first network alone.
+
+    The step is the usual 2.5 eps / steps: Foolbox's default is too short for so few steps.
+    """
     model = foolbox.PyTorchModel(networks[0], bounds=(0, 1), device="cpu")
-    attack = foolbox.attacks.LinfPGD(steps=steps)
+    attack = foolbox.attacks.LinfPGD(steps=steps, rel_stepsize=2.5 / steps)
     batches = zip(seeds.split(batch_size), classes.split(batch_size), strict=True)
     return torch.cat([attack(model, x, y, epsilons=eps / 255)[1] for x, y in batches])
 

@@ -1,0 +1,174 @@
+import gzip
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from PIL import Image
+
+import dxkit
+from dxkit_image.domain import Images
+from tests.conftest import ZOO, stored
+
+
+def levels(source, **options):
+    domain = Images(**options)
+    records = domain.load(Path(source) if isinstance(source, str) else source)
+    return (domain.to_tensor(list(records)) * 255).round().numpy()
+
+
+def idx(array):
+    return struct.pack(">HBB3I", 0, 8, 3, *array.shape) + array.tobytes()
+
+
+def save_folder(images, save, suffix="png"):
+    Path("in").mkdir()
+    for index, image in enumerate(images):
+        save(Image.fromarray(image), f"in/{index:02}.{suffix}")
+    return "in"
+
+
+def save_turned(image, path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    image.transpose(Image.Transpose.ROTATE_90).save(path, exif=exif)
+
+
+def write(name, data):
+    Path(name).write_bytes(data)
+    return name
+
+
+def npy(array):
+    np.save("x.npy", array)
+    return "x.npy"
+
+
+WAYS = {
+    "png": lambda d: save_folder(d, Image.Image.save),
+    "upper case": lambda d: save_folder(d, Image.Image.save, "PNG"),
+    "rgb": lambda d: save_folder(d, lambda i, p: i.convert("RGB").save(p)),
+    "rgba": lambda d: save_folder(d, lambda i, p: i.convert("RGBA").save(p)),
+    "grey with alpha": lambda d: save_folder(d, lambda i, p: i.convert("LA").save(p)),
+    "palette": lambda d: save_folder(d, lambda i, p: i.convert("P").save(p)),
+    "16 bits": lambda d: save_folder(d.astype(np.uint16) * 257, Image.Image.save),
+    "turned by exif": lambda d: save_folder(d, save_turned),
+    "bmp": lambda d: save_folder(d, Image.Image.save, "bmp"),
+    "misnamed": lambda d: save_folder(d, lambda i, p: i.save(p, "PNG"), "jpg"),
+    "idx": lambda d: write("digits-idx3-ubyte", idx(d)),
+    "idx zipped": lambda d: write("digits.gz", gzip.compress(idx(d))),
+    "idx unzipped by a browser": lambda d: write("digits.gz", idx(d)),
+    "floats to 1": lambda d: npy(d[:, None] / 255),
+    "half floats": lambda d: npy((d / 255).astype(np.float16)),
+    "floats to 255": lambda d: npy(d[..., None].astype(np.float32)),
+    "big-endian, by column": lambda d: npy(np.asfortranarray(d.astype(">i4"))),
+    "npz with labels": lambda d: np.savez("x.npz", y=np.arange(4), x=d) or "x.npz",
+    "tensor": lambda d: torch.tensor(d)[:, None] / 255,
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_digits_give_the_same_findings_however_they_were_saved(digits, way):
+    def search(source, out):
+        return stored(dxkit.run(ZOO[::2], source, constraints="occlusion:size=8", out=out))
+
+    assert search(WAYS[way](digits[:4]), "a") == search(digits[:4], "b") != []
+
+
+def test_a_folder_is_read_in_order_without_its_clutter(digits):
+    for index, name in enumerate(["a/2.png", "b/1.png", "c.png", ".copies/0.png", "a/._2.png"]):
+        Path("in", name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(digits[index]).save(Path("in", name))
+    Path("in/Thumbs.db").write_text("clutter")
+    Path("in/a/loop").symlink_to("..")
+    assert Images().load(Path("in")).names == ["a/2.png", "b/1.png", "c.png"]
+    assert np.array_equal(levels("in")[:, 0], digits[:3])
+
+
+def test_grey_files_among_colour_ones_get_three_channels():
+    colour = np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)
+    read = levels(save_folder([colour, colour[..., 0]], Image.Image.save, "jpg"))
+    assert np.array_equal(read[0].transpose(1, 2, 0), Image.open("in/00.jpg"))
+    assert np.array_equal(read[1], [np.asarray(Image.open("in/01.jpg"))] * 3)
+
+
+def test_transparency_is_shown_on_white():
+    clear_and_red = np.array([[[0, 0, 0, 0], [255, 0, 0, 255]]], np.uint8)
+    read = levels(save_folder([clear_and_red], Image.Image.save))
+    assert read[0, :, 0].T.tolist() == [[255, 255, 255], [255, 0, 0]]
+
+
+def test_mixed_sizes_are_refused_until_a_size_is_given():
+    wide = np.repeat([[0, 0, 9, 9, 0, 0]], 2, 0).astype(np.uint8)
+    folder = save_folder([wide, np.full((4, 4), 7, np.uint8)], Image.Image.save)
+    with pytest.raises(dxkit.InputError, match=r"01.png is 4×4 pixels, and 00.png is 2×6.*size="):
+        levels(folder)
+    assert levels(folder, size=2).reshape(2, 4).tolist() == [[9] * 4, [7] * 4]
+
+
+def test_what_is_ambiguous_takes_an_option():
+    cube = np.arange(36, dtype=np.uint8).reshape(1, 3, 4, 3)
+    np.savez("x.npz", train=cube, test=cube + 1)
+    with pytest.raises(dxkit.InputError, match="key=NAME, from: train, test"):
+        levels("x.npz")
+    with pytest.raises(dxkit.InputError, match="layout=chw"):
+        levels("x.npz", key="test")
+    assert np.array_equal(levels("x.npz", key="test", layout="chw"), cube + 1)
+
+
+def test_values_between_levels_are_rounded_with_a_warning(caplog):
+    assert levels(np.full((1, 1, 1), 10.4 / 255)).item() == 10
+    assert "rounded" in caplog.text
+
+
+def huge_png(side):
+    header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0)
+    chunk = struct.pack(">I", 13) + header + struct.pack(">I", zlib.crc32(header))
+    return write("x.png", b"\x89PNG\r\n\x1a\n" + chunk + b"\0\0\0\0IDAT")
+
+
+def cut(name, keep=0.6):
+    data = Path(name).read_bytes()
+    return write(name, data[: int(len(data) * keep)])
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda d: save_folder(d, Image.Image.save) and cut("in/03.png") and "in", "03.png cannot"),
+        (lambda d: save_folder(d, Image.Image.save, "jpg") and cut("in/03.jpg", 0.9), "03.jpg"),
+        (lambda d: write("x.png", b""), "x.png cannot be read"),
+        (lambda d: cut(npy(d)), "x.npy cannot be read"),
+        (lambda d: write("x.npy", b""), "x.npy cannot be read"),
+        (lambda d: np.savez("x.npz", d) or cut("x.npz"), "x.npz cannot be read"),
+        (lambda d: cut(write("x.idx", idx(d))), "x.idx is not a whole IDX file"),
+        (lambda d: cut(write("x.gz", gzip.compress(idx(d)))), "x.gz is not a whole IDX file"),
+        (lambda d: write("x.idx", struct.pack(">HBB3I", 0, 8, 3, 10**9, 28, 28)), "limit of 4 GiB"),
+        (lambda d: huge_png(9000), "past the limit"),
+        (lambda d: huge_png(90000), "past the limit"),
+        (lambda d: npy(d.reshape(4, -1)), r"shape \[4, 784\]"),
+        (lambda d: npy((d / 255 - 0.13) / 0.31), "normalise inside the model"),
+        (lambda d: npy(d * np.array([1, 1, np.nan, 1])[:, None, None]), "Image 2 of x.npy"),
+        (lambda d: npy(d > 0), "bool"),
+    ],
+)
+def test_a_bad_file_is_named_as_it_is_loaded(digits, make, message):
+    with pytest.raises(dxkit.InputError, match=message):
+        Images().load(Path(make(digits[:4])))
+
+
+@given(
+    arrays(np.uint8, st.tuples(st.just(2), st.just(4), st.integers(1, 5), st.sampled_from([1, 3])))
+)
+def test_every_image_survives_the_store(images):
+    domain = Images()
+    records = list(domain.load(images))
+    inputs = domain.to_tensor(records)
+    back = [domain.decode(one) for one in domain.encode(inputs, records)]
+    assert np.array_equal([np.asarray(one) for one in back], images)
+    assert torch.equal(domain.snap(inputs + 0.001), inputs)

@@ -1,0 +1,82 @@
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dxkit
+from dxkit_oracles.label import Label
+from tests.conftest import ZOO
+
+SURE, WEAK = 0.95, 0.6
+
+
+def outputs(*calls):
+    """One row: each model gives one of three classes a probability, and splits the rest."""
+    rows = [[p if c == label else (1 - p) / 2 for c in range(3)] for label, p in calls]
+    return {name: torch.tensor([row]).log() for name, row in zip("abc", rows, strict=False)}
+
+
+def case(label, models=3):
+    return dxkit.Case(torch.tensor([0]), torch.zeros(1), outputs(*[(label, SURE)] * models))
+
+
+@pytest.mark.parametrize(
+    ("options", "calls", "faults"),
+    [
+        ({}, [(0, SURE), (0, WEAK), (0, SURE)], None),
+        ({}, [(1, SURE), (1, SURE), (1, SURE)], None),
+        ({}, [(0, SURE), (1, WEAK), (2, WEAK)], [("b", "0", "1"), ("c", "0", "2")]),
+        ({"confidence": 0.9}, [(0, SURE), (1, WEAK), (0, SURE)], None),
+        ({"confidence": 0.9}, [(0, WEAK), (1, SURE), (1, SURE)], None),
+        ({"confidence": 0.9}, [(0, SURE), (1, SURE), (2, WEAK)], [("b", "0", "1")]),
+        ({"from_": 0}, [(0, SURE), (2, SURE), (0, SURE)], [("b", "0", "2")]),
+        ({"from_": 0}, [(1, SURE), (2, SURE), (2, SURE)], None),
+        ({"from_": 1}, [(0, SURE), (1, SURE), (0, SURE)], None),
+        ({"to": 1}, [(0, SURE), (2, SURE), (0, SURE)], None),
+        ({"to": 0}, [(0, SURE), (2, SURE), (0, SURE)], None),
+        ({"from_": 0, "to": 1}, [(2, SURE), (1, SURE), (2, SURE)], None),
+        ({"from_": 0, "to": 1}, [(0, SURE), (1, SURE), (2, SURE)], [("b", "0", "1")]),
+    ],
+)
+def test_verdicts_on_a_seed_of_class_0(options, calls, faults):
+    oracle, given = Label(**options), (outputs(*calls), case(0))
+    assert oracle.judge(*given).item() == (faults is not None)
+    assert faults is None or oracle.faults(*given) == [faults]
+
+
+def test_distance_by_hand():
+    logits = {"a": torch.tensor([[5.0, 3, 0]]), "b": torch.tensor([[1.0, 0, 0.5]])}
+    # b holds by only 0.5, so a's routes pay 2 × (1 − 0.5); a holds by 2, so b's pay nothing.
+    expected = [-math.inf, -2 - 1, -5 - 1, -math.inf, -1, -0.5]
+    assert Label().distance(logits, case(0, 2))[0].tolist() == expected
+
+
+@given(st.integers(0, 10**6), st.sampled_from([0, 0.3, 0.9]), st.sampled_from([1, 8, 200]))
+def test_a_positive_distance_is_a_fault_and_gradients_are_finite(seed, confidence, scale):
+    logits = scale * torch.randn(3, 50, 3, generator=torch.Generator().manual_seed(seed))
+    given = dict(zip("abc", logits.requires_grad_(), strict=True)), case(0)[torch.zeros(50).long()]
+    nearest = Label(confidence).distance(*given).amax(1)
+    held = logits.argmax(2).eq(0).any(0)
+    assert Label(confidence).judge(*given)[(nearest > 0) & held & (confidence < 0.5)].all()
+    assert torch.autograd.grad(nearest.sum(), logits)[0].isfinite().all()
+
+
+def test_confident_findings_are_confident(digits):
+    settings = {"oracle": "label:confidence=0.9", "constraints": "linf:eps=48", "steps": 30}
+    run = dxkit.run(ZOO, digits[:20], out="r", **settings)
+    assert len(run) >= 15
+    for finding in run:
+        calls = [torch.tensor(output).softmax(0).max(0) for output in finding.outputs.values()]
+        assert len({int(label) for p, label in calls if p >= 0.9}) > 1
+
+
+def test_from_and_to_search_only_such_seeds(digits):
+    run = dxkit.run(
+        ZOO, digits[:100], oracle="label:from=9,to=4", constraints="linf:eps=48", out="r"
+    )
+    assert len(run) >= 8 and run.summary()["out_of_scope"] > 80
+    for finding in run:
+        assert "9" in finding.seed_answers.values()
+        assert {"9", "4"} <= set(finding.answers.values())
