@@ -90,3 +90,12 @@ def test_a_broken_plugin_is_a_warning_until_asked_for(install, cli, seeds, name,
 def test_a_target_that_cannot_be_imported_names_its_plugin(install, cli):
     install("pointing", announcing("gone", target="awake:Asleep"))
     assert "pointing" in cli.refuses("list", "gone")
+
+
+def test_a_domain_that_trips_over_the_seeds_does_not_stop_another(install, cli, seeds):
+    source = """
+    class Text:
+        recognises = staticmethod(lambda path: path.read_bytes().decode())
+    """
+    install("texts", source + announcing("text", "dxkit_domains", "texts:Text"))
+    assert "domain text" in cli("coverage", "-m", "zoo:lenet1", "--inputs", seeds).stderr

@@ -78,8 +78,12 @@ def test_a_bad_option_is_named(text, message):
     assert message in str(raised.value)
 
 
-def test_two_files_of_one_name_stay_apart():
+def test_two_versions_and_their_neighbours_stay_apart():
     for folder in ("old", "new"):
-        Path(folder).mkdir()
-        Path(folder, "net.py").write_text(f"version = {folder!r}")
-    assert [import_reference(f"{one}/net.py:version") for one in ("old", "new")] == ["old", "new"]
+        Path(folder, "parts").mkdir(parents=True)
+        Path(folder, "blocks.py").write_text(f"first = {folder!r}")
+        Path(folder, "parts/head.py").write_text(f"second = {folder!r}")
+        imports = "from blocks import first\nfrom parts.head import second\n"
+        Path(folder, "net.py").write_text(f"{imports}version = {folder!r}, first, second")
+    for folder in ("old", "new", "old"):
+        assert import_reference(f"{folder}/net.py:version") == (folder,) * 3

@@ -16,7 +16,7 @@ from dxkit.errors import InputError
 from dxkit.protocols.domain import Domain
 from dxkit.store.reader import Reader
 
-_OUR_FILES = re.compile(r"findings\.csv|(finding|seed)-\d+.*")
+_OUR_FILES = re.compile(r"findings\.csv|(finding-\d{6,}-)?seed-\d{6,}\.\w+")
 
 
 def export(
@@ -59,6 +59,11 @@ def export(
 def _check_free(destination: Path, is_folder: bool, overwrite: bool) -> None:
     if is_folder and destination.is_file():
         raise InputError(f"{destination} is a file. Name a folder, or a .npz or .csv file.")
+    if is_folder and not destination.is_dir() and destination.suffix[1:].isalpha():
+        raise InputError(
+            f"{destination}: findings are not exported as {destination.suffix}. Name a folder, "
+            "or a .npz or .csv file."
+        )
     if is_folder and destination.is_dir():
         taken = any(_OUR_FILES.fullmatch(file.name) for file in destination.iterdir())
     else:

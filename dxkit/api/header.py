@@ -16,9 +16,13 @@ from dxkit.specs.spec import Spec
 
 log = logging.getLogger("dxkit")
 
+# So many outputs for the first seeds show a change of code or options, which weights do not.
+SAMPLE_VALUES = 16
+
 
 def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
     plain = as_json(vars(settings))
+    outputs = plan.panel.observe(plan.seeds.sample()).outputs
     return {
         "dxkit": version("dxkit"),
         "directory": str(Path.cwd()),
@@ -30,6 +34,7 @@ def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
                 "source": source,
                 "fingerprint": fingerprint(probe.model),
                 "width": probe.traits.width,
+                "sample": outputs[name][:, :SAMPLE_VALUES].nan_to_num(0, 0, 0).tolist(),
             }
             for source, (name, probe) in zip(
                 plain["models"], plan.panel.probes.items(), strict=True

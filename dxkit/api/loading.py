@@ -1,18 +1,21 @@
 """Load seeds, and try the models on them."""
 
 import itertools
+import logging
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from dxkit.errors import InputError
+from dxkit.errors import InputError, one_line
 from dxkit.model.model import Model
 from dxkit.model.probe import Probe
 from dxkit.model.traits import RefusedInputError
 from dxkit.protocols.domain import Domain
 from dxkit.registry import Registry
 from dxkit.runner.seeds import Seeds
+
+log = logging.getLogger("dxkit")
 
 
 def as_source(given: Any) -> Any:
@@ -29,10 +32,10 @@ def infer_domain(registry: Registry, source: Any) -> str:
     for name in domains:
         try:
             factory = registry.find("domain", name).load()
-        except InputError:  # A broken domain matters only to those who ask for it.
-            continue
-        if hasattr(factory, "recognises") and factory.recognises(source):
-            matches.append(name)
+            if hasattr(factory, "recognises") and factory.recognises(source):
+                matches.append(name)
+        except Exception as error:  # A broken domain stops only those who ask for it.
+            log.warning("The domain %s could not look at the seeds: %s.", name, one_line(error))
     if len(matches) != 1:
         raise InputError(
             f"It is not plain what kind of input {_named(source)} holds: it may be empty, damaged "

@@ -88,6 +88,13 @@ def _from_python(spec: Spec) -> Model:
     options = dict(spec.options)
     weights = options.pop("weights", None)
     found = import_reference(spec.name)
+    if inspect.isroutine(found) and not options:
+        needed = [name for name, option in options_of(found).items() if option.required]
+        if needed:
+            raise InputError(
+                f"{spec.name} is called to make the model, and needs {needed[0]}. Add "
+                f"{needed[0]}=VALUE; or, if it is the model itself, wrap it in dxkit.Model there."
+            )
     if inspect.isclass(found) or inspect.isroutine(found):
         try:
             found = replace(spec, options=options).call(found)
@@ -112,7 +119,7 @@ def _from_python(spec: Spec) -> Model:
         if not isinstance(model.function, nn.Module):
             raise InputError(f"{spec.name} is not an nn.Module, so it takes no weights=.")
         # An imported module may be shared with another -m that names other weights.
-        module = copy.deepcopy(model.function)
+        module = _copy(model.function)
         load_weights(module, weights)
         model, name = replace(model, function=module), Path(weights).stem
     return replace(model, name=model.name or name)
@@ -131,4 +138,11 @@ def _moved(model: Model, device: torch.device | None) -> Model:
     """A copy goes to the device: the user's module stays where it is."""
     if device is None or not isinstance(model.function, nn.Module) or home_device(model) == device:
         return model
-    return replace(model, function=copy.deepcopy(model.function).to(device))
+    return replace(model, function=_copy(model.function).to(device))
+
+
+def _copy(module: nn.Module) -> nn.Module:
+    # Pruning and weight_norm keep computed weights, which deepcopy refuses.
+    values = (value for part in module.modules() for value in vars(part).values())
+    computed = (one for one in values if isinstance(one, torch.Tensor) and not one.is_leaf)
+    return copy.deepcopy(module, {id(one): one.detach().clone() for one in computed})

@@ -4,12 +4,16 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from dxkit.api.components import as_list, is_object_label
 from dxkit.api.header import announce_code, make_header, where_it_ran
 from dxkit.api.planning import make_plan
 from dxkit.api.settings import as_json, tidy
 from dxkit.errors import InputError
+from dxkit.protocols.ledger import Standing
 from dxkit.runner.campaign import Campaign
+from dxkit.runner.plan import Plan
 from dxkit.runner.seeds import batches
 from dxkit.store.reader import Reader
 from dxkit.store.schema import digest
@@ -37,13 +41,15 @@ def resume_campaign(reader: Reader, given: Mapping[str, Any]) -> Campaign:
         tidy(kept) | dict(given),
         lambda key: contextlib.nullcontext() if key in given else where_it_ran(reader.header),
     )
-    _check_models(reader, make_header(settings, plan)["models"])
+    standings = _check_seeds(reader, plan)
+    _check_models(reader, plan, make_header(settings, plan)["models"])
     campaign = Campaign(plan)
+    campaign.standings = standings
     _restore(reader, campaign)
     return campaign
 
 
-def _check_models(reader: Reader, models: list[dict[str, Any]]) -> None:
+def _check_models(reader: Reader, plan: Plan, models: list[dict[str, Any]]) -> None:
     before, now = ([one["name"] for one in all_] for all_ in (reader.header["models"], models))
     if before != now:
         raise InputError(
@@ -56,10 +62,17 @@ def _check_models(reader: Reader, models: list[dict[str, Any]]) -> None:
                 f"The model {new['name']} has other weights than when {reader.folder} was "
                 f"started. {_CURE}"
             )
+        then, since = np.array(old["sample"]), np.array(new["sample"])
+        allowed = plan.panel.probes[new["name"]].model.tolerance * np.abs(then).max()
+        if np.abs(then - since).max() > allowed:
+            raise InputError(
+                f"The model {new['name']} gives other outputs for the first seeds than when "
+                f"{reader.folder} was started. {_CURE}"
+            )
 
 
-def _restore(reader: Reader, campaign: Campaign) -> None:
-    plan, screened = campaign.plan, reader.screened()
+def _check_seeds(reader: Reader, plan: Plan) -> list[Standing]:
+    screened = reader.screened()
     if plan.seeds.count != reader.header["seeds"]:
         raise InputError(
             f"{reader.folder} was started with {reader.header['seeds']:,} seeds, not "
@@ -72,12 +85,15 @@ def _restore(reader: Reader, campaign: Campaign) -> None:
                 raise InputError(
                     f"Seed {index} is not what it was when {reader.folder} was started. {_CURE}"
                 )
-    campaign.standings = [standing for _, standing in screened]
+    return [standing for _, standing in screened]
+
+
+def _restore(reader: Reader, campaign: Campaign) -> None:
     campaign.progress = reader.progress()
     campaign.progress.ending = None
     if state := reader.criteria_state("run"):
         campaign.coverage.restore(state)
         campaign.seed_coverage.restore(reader.criteria_state("seeds"))
     else:
-        pages = reader.pages(size=plan.batch_size)
+        pages = reader.pages(size=campaign.plan.batch_size)
         campaign.rebuild_coverage([finding.input for _, finding in page] for page in pages)

@@ -16,7 +16,7 @@ from dxkit.api.settings import NAMES, tidy
 from dxkit.errors import InputError
 from dxkit.runner.campaign import Campaign
 from dxkit.runner.passes import run_passes
-from dxkit.store.folder import claimed, create_run, discard_run, holds_run
+from dxkit.store.folder import claimed, holds_run, new_run
 from dxkit.store.reader import Reader
 from dxkit.store.writer import Writer
 
@@ -80,14 +80,8 @@ def _start(given: dict[str, Any], folder: Path, overwrite: bool, progress: bool)
         # Again, under the lock: another run may have finished here while the models loaded.
         _refuse_to_overwrite(folder, overwrite)
         first_seed = plan.seeds.domain.encode(inputs, records)[0]
-        create_run(folder, make_header(settings, plan), first_seed)
-        try:
+        with new_run(folder, make_header(settings, plan), first_seed):
             _search(campaign, folder, progress)
-        except InputError as error:
-            if kept := Reader(folder).count():
-                raise InputError(f"{error} {folder} keeps the {kept:,} findings so far.") from error
-            discard_run(folder)  # It holds nothing, and would be in the way of the mended command.
-            raise
     return campaign
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,7 @@ def tidy(given: Mapping[str, Any]) -> dict[str, Any]:
         if key not in NAMES:
             raise InputError(f"There is no setting named {key}. {suggest(key, NAMES)}")
         if key in _NUMBERS:
-            _check_number(key, value)
+            settings[key] = _number(key, value)
         elif key in LISTS:
             settings[key] = as_list(value)
         elif key == "models":
@@ -105,8 +106,9 @@ def as_json(settings: Mapping[str, Any]) -> dict[str, Any]:
     return plain
 
 
-def _check_number(key: str, value: Any) -> None:
+def _number(key: str, value: Any) -> float:
     kind, least, greatest, words = _NUMBERS[key]
-    typed = isinstance(value, int | kind) and not isinstance(value, bool)
+    typed = isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
     if not (typed and least <= value <= greatest):
         raise InputError(f"--{key.replace('_', '-')} must be {words}, not {value!r}.")
+    return kind(value)

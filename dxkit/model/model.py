@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, get_args
 
@@ -92,12 +92,21 @@ def fingerprint(model: Model) -> str | None:
 @contextmanager
 def _evaluating(module: nn.Module | None) -> Iterator[None]:
     parts = module.modules() if module is not None else ()
-    training = [part for part in parts if getattr(part, "training", False)]
-    # Flags, not eval(): they are restored exactly, and exported programs refuse eval().
-    for part in training:
-        part.training = False
+    modes = [(part, getattr(part, "training", False)) for part in parts]
+    if not any(training for _, training in modes):
+        yield
+        return
     try:
+        _set_modes([(part, False) for part, _ in modes])
         yield
     finally:
-        for part in training:
-            part.training = True
+        _set_modes(modes)
+
+
+def _set_modes(modes: list[tuple[nn.Module, bool]]) -> None:
+    """Parents first, and through `train`, which a module may override."""
+    for part, training in modes:
+        if getattr(part, "training", training) != training:
+            with suppress(NotImplementedError):  # An exported program has its mode built in.
+                part.train(training)
+            part.training = training

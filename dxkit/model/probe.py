@@ -45,7 +45,8 @@ class Probe:
         self.model = model
         self.traits = examine(model, sample)
         found = survey(model, sample.to(self.traits.device))
-        self._calls, self.bytes_per_input = found.calls, found.bytes_per_input
+        self._calls, self.unread = found.calls, found.unread
+        self.bytes_per_input = found.bytes_per_input
         self.layers = [call.layer for call in found.calls if call.layer]
         self.layers.append(Layer("output", "output", self.traits.width))
         if self.traits.width > 1 and model.outputs != "values":
@@ -59,6 +60,10 @@ class Probe:
         batch = inputs.to(self.traits.device)
         batch = batch if self.traits.differentiable else batch.detach()
         batch = channels_last(batch) if self.traits.channels_last else batch
+        if batch.requires_grad:
+            # One model's NaN, as from a root at zero, must not spoil the others' gradients.
+            batch = batch.view_as(batch) if batch is inputs else batch
+            batch.register_hook(lambda gradient: gradient.nan_to_num(0, 0, 0))
         tracking = torch.set_grad_enabled(batch.requires_grad)
         try:
             with tracking, reader if reader.looks_inside else nullcontext():
@@ -99,28 +104,31 @@ class _Reader(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         result = func(*args, **(kwargs or {}))
-        if operation := operation_of(func):
+        if isinstance(result, Tensor) and (operation := operation_of(func)):
             call = next(self._calls, None)
             if call is None or call.operation != operation:
                 raise self._changed_path()
             if call.layer and call.layer.name in self._wanted:
-                self._read(call.layer.name, result, call.axis)
+                maps = result if result.ndim > 1 else result[:, None]
+                self._read(
+                    call.layer.name, maps.movedim((call.batch_axis, call.neuron_axis), (0, 1))
+                )
         return result
 
     def finish(self, output: Tensor) -> None:
         if self.looks_inside and next(self._calls, None):
             raise self._changed_path()
-        self._read("output", output, 1)
+        self._read("output", output)
         if "softmax" in self._wanted:
-            self._read("softmax", output.softmax(1), 1)
+            self._read("softmax", output.softmax(1))
 
-    def _read(self, name: str, result: Tensor, axis: int) -> None:
-        if result.is_quantized:
-            result = result.dequantize()
-        maps = result.movedim(axis, 1).flatten(2) if result.ndim > 2 else result
-        maps = maps.reshape(len(maps), -1, 1) if result.ndim <= 2 else maps
+    def _read(self, name: str, maps: Tensor) -> None:
+        maps = maps.dequantize() if maps.is_quantized else maps
+        maps = maps.flatten(2) if maps.ndim > 2 else maps[:, :, None]
         for reduce in self._wanted.get(name, ()):
-            neurons = reduce(maps.float())
+            # Kept out of the model's checkpointing, which would not repeat it on the way back.
+            with torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved):
+                neurons = reduce(maps.float())
             # A view would change if the model went on to work in place.
             self.values[name, reduce] = neurons if neurons._base is None else neurons.clone()
 

@@ -1,10 +1,10 @@
-"""Walk through a model once, to name its layers and find where their neurons lie."""
+"""Walk through a model, to name its layers and find where their neurons lie."""
 
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -16,50 +16,86 @@ from dxkit.model.model import Model
 from dxkit.model.operations import Operation, operation_of
 from dxkit.protocols.activations import Layer
 
+# The axis whose length follows the batch's from one of these sizes to the other is the batch's.
+FEW, MORE = 2, 3
+
 
 @dataclass(frozen=True)
 class Call:
-    """One watched operation of the forward pass. `layer` is `None` if it holds no neurons."""
+    """One watched operation of the forward pass. `layer` is `None` if it is not read."""
 
     operation: Operation
-    layer: Layer | None
-    axis: int
+    layer: Layer | None = None
+    batch_axis: int = 0
+    neuron_axis: int = 1
 
 
 @dataclass(frozen=True)
 class Survey:
+    """`unread` names the parts of the model whose neurons are out of reach."""
+
     calls: list[Call]
+    unread: list[str]
     bytes_per_input: int
 
 
+@dataclass
+class _Sighting:
+    operation: Operation
+    name: str
+    shape: tuple[int, ...]
+    neuron_axis: int
+    result: Callable[[], object]
+    counted_elsewhere: bool = False
+
+
 def survey(model: Model, sample: Tensor) -> Survey:
-    # Two batch sizes tell a batch's axis from one of a weight that has the same length by chance.
-    few, more = (_walk(model, sample[torch.arange(count) % len(sample)]) for count in (2, 3))
-    if len(few.calls) != len(more.calls):
-        return few
-    calls = [
-        call if twin.layer else replace(call, layer=None)
-        for call, twin in zip(few.calls, more.calls, strict=True)
-    ]
-    return Survey(calls, few.bytes_per_input)
+    few, more = (_walk(model, sample[torch.arange(size) % len(sample)]) for size in (FEW, MORE))
+    parts = model.module.modules() if model.module is not None else ()
+    unread = ["TorchScript"] if any(isinstance(p, torch.jit.ScriptModule) for p in parts) else []
+    calls = []
+    # If the two walks differ, the probe says so when it first reads the model.
+    for one, twin in zip(few.sightings, more.sightings, strict=False):
+        sides = list(zip(one.shape, twin.shape, strict=False))
+        grown = [axis for axis, (small, large) in enumerate(sides) if small != large]
+        if one.counted_elsewhere or not grown:
+            calls.append(Call(one.operation))
+        elif [sides[axis] for axis in grown] == [(FEW, MORE)]:
+            calls.append(_readable(one, grown[0]))
+        else:  # The batch is folded into another axis, in an order that we cannot know.
+            calls.append(Call(one.operation))
+            unread.append(one.name)
+    return Survey(calls, unread, max(more.bytes - few.bytes, sample[0].nbytes))
 
 
-def _walk(model: Model, inputs: Tensor) -> Survey:
-    walker = _Walker(model, len(inputs))
+def _readable(seen: _Sighting, batch_axis: int) -> Call:
+    shape = seen.shape if len(seen.shape) > 1 else (*seen.shape, 1)
+    axis = seen.neuron_axis % len(shape)
+    if axis == batch_axis:
+        axis = max(other for other in range(len(shape)) if other != batch_axis)
+    layer = Layer(seen.name, seen.operation.kind, shape[axis])
+    return Call(seen.operation, layer, batch_axis, axis)
+
+
+def _walk(model: Model, inputs: Tensor) -> "_Walker":
+    walker = _Walker(model)
     with torch.no_grad(), _following_modules(model, walker.path), walker:
         output = model(inputs)
-    walker.merge_into_next(output._base if output._base is not None else output, everything=True)
-    return Survey(walker.calls, walker.bytes // len(inputs))
+    # The last layer is counted as the output.
+    for seen in walker.sightings:
+        seen.counted_elsewhere |= seen.result() is (
+            output if output._base is None else output._base
+        )
+    return walker
 
 
 class _Walker(TorchFunctionMode):
-    def __init__(self, model: Model, rows: int) -> None:
+    def __init__(self, model: Model) -> None:
         super().__init__()
-        self.model, self.rows = model, rows
+        self.model = model
         self.path: list[tuple[str, bool]] = []
-        self.calls: list[Call] = []
+        self.sightings: list[_Sighting] = []
         self.bytes = 0
-        self._results: list[weakref.ref[Tensor] | None] = []
         self._names = Counter(["output", "softmax"])
         self._last_produced = (1, 0)
 
@@ -67,29 +103,20 @@ class _Walker(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         result = func(*args, **(kwargs or {}))
-        batched = isinstance(result, Tensor) and result.shape[:1] == (self.rows,)
-        if batched and result._base is None:
-            self.bytes += result.nbytes
-        if operation := operation_of(func):
+        if isinstance(result, Tensor) and result._base is None:
+            self.bytes += result.numel() * result.element_size()
+        if isinstance(result, Tensor) and (operation := operation_of(func)):
             if operation.kind == "activation" and args:
-                self.merge_into_next(args[0])
-            if batched:
-                axis = self._axis(operation, result)
-                channels = result.shape[axis] if result.ndim > 1 else 1
-                layer = Layer(self._name(operation), operation.kind, channels)
-                self.calls.append(Call(operation, layer, axis))
-            else:
-                self.calls.append(Call(operation, None, 1))
-            self._results.append(weakref.ref(result) if batched else None)
+                # A convolution or dense layer is counted as the activation that follows it.
+                for seen in self.sightings:
+                    if seen.operation.kind == "linear" and seen.result() is args[0]:
+                        seen.counted_elsewhere = True
+            shape, axis = tuple(result.shape), self._neuron_axis(operation, result)
+            name = self._name(operation)
+            self.sightings.append(_Sighting(operation, name, shape, axis, weakref.ref(result)))
         return result
 
-    def merge_into_next(self, value: object, everything: bool = False) -> None:
-        """Count a layer once: a convolution is its activation, and the last layer the output."""
-        for position, (call, result) in enumerate(zip(self.calls, self._results, strict=True)):
-            if result and result() is value and (everything or call.operation.kind == "linear"):
-                self.calls[position] = replace(call, layer=None)
-
-    def _axis(self, operation: Operation, result: Tensor) -> int:
+    def _neuron_axis(self, operation: Operation, result: Tensor) -> int:
         if result.ndim <= 2:
             return 1
         if (stated := self.model.neuron_axis) is not None:

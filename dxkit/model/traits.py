@@ -1,6 +1,8 @@
 """Try a model on a few seeds, to learn what can be relied on."""
 
 import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -28,7 +30,13 @@ def examine(model: Model, sample: Tensor) -> Traits:
     device = home_device(model)
     sample = sample.to(device)
     with torch.no_grad():
-        output = _first_call(model, sample)
+        with _guarding_buffers(model):
+            output = _first_call(model, sample)
+        if model.outputs == "probabilities" and (output < 0).any():
+            raise InputError(
+                f"The model {model.name} gives negative outputs, which are no probabilities. "
+                "For logits or log-probabilities, use outputs=logits."
+            )
         if not _close(model, output, model(sample)):
             raise InputError(
                 f"The model {model.name} gives other outputs each time for the same input, so no "
@@ -66,10 +74,37 @@ def _first_call(model: Model, sample: Tensor) -> Tensor:
         raise RefusedInputError(str(error)) from error
     except Exception as error:
         raise RefusedInputError(
-            f"The model {model.name} refuses seeds of the shape {list(sample.shape[1:])}, in a "
-            f"batch of {len(sample)}: {one_line(error)}. Give it seeds of the shape that it was "
-            "trained on, or convert them inside the model or by the domain's options."
+            f"The model {model.name} refuses seeds of the shape {list(sample.shape[1:])}, as "
+            f"{sample.dtype} in a batch of {len(sample)}: {one_line(error)}. Give it seeds like "
+            "those that it was trained on, or convert them inside the model or by the domain's "
+            "options (`dxkit list domains`)."
         ) from error
+
+
+@contextmanager
+def _guarding_buffers(model: Model) -> Iterator[None]:
+    """Refuse a model that learns from what it is shown, and undo what it has just learnt."""
+    buffers = dict(model.module.named_buffers()) if model.module is not None else {}
+    before = {
+        name: one.clone()
+        for name, one in buffers.items()
+        if one.layout == torch.strided and not one.is_quantized
+    }
+    try:
+        yield
+    finally:
+        changed = [
+            name
+            for name, old in before.items()
+            if not torch.equal(old.nan_to_num(), buffers[name].nan_to_num())
+        ]
+        for name in changed:
+            buffers[name].resize_as_(before[name]).copy_(before[name])
+    if changed:
+        raise InputError(
+            f"The model {model.name} changes its own {changed[0]} when it runs, so no finding "
+            "could be confirmed. Freeze it first; for quantisation, disable its observers."
+        )
 
 
 def _close(model: Model, output: Tensor, other: Tensor) -> bool:

@@ -27,12 +27,13 @@ def load_weights(module: nn.Module, path: str | PathLike[str]) -> None:
             f"{path} is damaged, or holds Python objects beside weights, which are never loaded "
             f"({type(error).__name__}). {cure}"
         ) from error
-    if not isinstance(state, Mapping):
-        raise InputError(f"{path} holds a {type(state).__name__}, not a state dict. {cure}")
+    if not isinstance(state, Mapping) or not all(isinstance(key, str) for key in state):
+        raise InputError(f"{path} holds a {type(state).__name__} that is no state dict. {cure}")
     try:
         module.load_state_dict(state)
     except RuntimeError as error:
         raise InputError(
             f"The weights {path} do not fit {type(module).__name__}: {one_line(error)}. "
-            "Name the model that they were trained for, with the same options."
+            "Name the model that they were trained for, with the same options; from a checkpoint "
+            "or a wrapped model, save the bare module's state dict."
         ) from error

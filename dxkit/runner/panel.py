@@ -1,5 +1,6 @@
 """The models of a run, asked together."""
 
+import logging
 from collections.abc import Collection, Mapping
 
 import torch
@@ -10,6 +11,8 @@ from dxkit.model.probe import Probe, Reading, channel_means, default_layers
 from dxkit.protocols.activations import Activations
 from dxkit.protocols.case import Evaluation, Rows, select_rows
 from dxkit.protocols.criterion import Criterion
+
+log = logging.getLogger("dxkit")
 
 # A batch's feature maps may take this much; larger batches than the cap gain nothing on a CPU.
 BATCH_BYTES = 2**30
@@ -25,6 +28,16 @@ class Panel:
             name: {spec: _reading(probe, spec, criteria[spec]) for spec in criteria}
             for name, probe in probes.items()
         }
+        for name, probe in probes.items():
+            if probe.unread and criteria:
+                parts = ", ".join(probe.unread[:3]) + " and more" * (len(probe.unread) > 3)
+                log.warning("The coverage of %s leaves out what cannot be read: %s.", name, parts)
+            if probe.traits.batch_dependent:
+                log.warning(
+                    "The outputs of %s depend on the rest of the batch, so its findings hold for "
+                    "one input at a time. Is a BatchNorm in training mode?",
+                    name,
+                )
 
     def batch_size(self) -> int:
         """The largest power of two that the models' feature maps leave room for."""

@@ -13,6 +13,7 @@ from dxkit.errors import InputError, one_line, suggest
 
 _DOTTED = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
 _REFERENCE = re.compile(rf"(.+\.py|{_DOTTED}):{_DOTTED}")
+_entered: set[Path] = set()
 
 
 def is_reference(text: str) -> bool:
@@ -38,7 +39,8 @@ def import_reference(reference: str) -> Any:
 
 
 def _import_module(name: str) -> ModuleType:
-    _search_last(Path.cwd())
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
     return importlib.import_module(name)
 
 
@@ -51,12 +53,29 @@ def _import_file(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    _search_last(file.parent)
+    _enter(file.parent)
     spec.loader.exec_module(module)
     return module
 
 
-def _search_last(folder: Path) -> None:
-    """Let the user's code import its neighbours, without shadowing an installed package."""
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
+def _enter(folder: Path) -> None:
+    """Let a file import its own neighbours, as a script does, and never another version's."""
+    shadowing = {
+        name.partition(".")[0]
+        for name, module in list(sys.modules.items())
+        if _home(name, module) in _entered - {folder}
+    }
+    ours = {top for top in shadowing if (folder / f"{top}.py").exists() or (folder / top).is_dir()}
+    for name in [name for name in sys.modules if name.partition(".")[0] in ours]:
+        del sys.modules[name]
+    _entered.add(folder)
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+
+
+def _home(name: str, module: object) -> Path | None:
+    """The folder on `sys.path` in which a module was found."""
+    file = getattr(module, "__dict__", {}).get("__file__")
+    if not isinstance(file, str) or name == "__main__":
+        return None
+    depth = name.count(".") + file.endswith("__init__.py")
+    return Path(*Path(file).parts[: -1 - depth])

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from dxkit.errors import InputError
 from dxkit.protocols.ledger import Progress
 from dxkit.store.database import explained
+from dxkit.store.reader import Reader
 from dxkit.store.schema import FILE_NAME, SCHEMA
 
 
@@ -41,9 +42,11 @@ def claimed(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def create_run(folder: Path, header: Mapping[str, Any], first_seed: bytes) -> None:
-    """Built aside and then moved, so that `run.sqlite` is either whole or absent."""
-    path, draft = folder / FILE_NAME, folder / f"{FILE_NAME}.new"
+@contextmanager
+def new_run(folder: Path, header: Mapping[str, Any], first_seed: bytes) -> Iterator[None]:
+    """Start a run. If bad input ends it with no finding, the folder goes back to what it held."""
+    path, draft, old = (folder / f"{FILE_NAME}{suffix}" for suffix in ("", ".new", ".old"))
+    # Built aside and then moved, so that `run.sqlite` is either whole or absent.
     _remove(draft)
     meta = {
         "header": json.dumps(header),
@@ -53,15 +56,31 @@ def create_run(folder: Path, header: Mapping[str, Any], first_seed: bytes) -> No
     with explained(path), closing(sqlite3.connect(draft)) as connection, connection:
         connection.executescript(f"BEGIN; {SCHEMA}")
         connection.executemany("INSERT INTO meta VALUES (?, ?)", meta.items())
-    _remove(path)
-    draft.replace(path)
+    _move(path, old)
+    _move(draft, path)
+    try:
+        yield
+    except InputError as error:
+        if kept := Reader(folder).count():
+            raise InputError(f"{error} {folder} keeps the {kept:,} findings so far.") from error
+        _move(old, path)
+        raise
+    finally:
+        _remove(old)
 
 
-def discard_run(folder: Path) -> None:
-    _remove(folder / FILE_NAME)
+def _files(database: Path) -> tuple[Path, Path]:
+    # A journal left by a killed run would be played back into the next file of its name.
+    return database, database.with_name(f"{database.name}-journal")
 
 
 def _remove(database: Path) -> None:
-    database.unlink(missing_ok=True)
-    # A journal left by a killed run would be played back into the next file of this name.
-    database.with_name(f"{database.name}-journal").unlink(missing_ok=True)
+    for file in _files(database):
+        file.unlink(missing_ok=True)
+
+
+def _move(source: Path, target: Path) -> None:
+    _remove(target)
+    for file, place in zip(_files(source), _files(target), strict=True):
+        if file.exists():
+            file.replace(place)

@@ -21,8 +21,13 @@ def is_array_file(path: Path) -> bool:
 
 
 def read_array(path: Path, key: str | None) -> np.ndarray:
-    if is_idx(path) or not is_array_file(path):
+    if is_idx(path):
         return read_idx(path)
+    if not is_array_file(path):
+        raise dxkit.InputError(
+            f"{path} is not an image, or a .npy, .npz or IDX file. Name one of those, or a folder "
+            "of images; unpack an archive first."
+        )
     with path.open("rb") as file:
         start = file.read(len(npy.MAGIC_PREFIX))
     try:

@@ -1,7 +1,9 @@
 """Images that came as one array."""
 
+import copy
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,9 +28,20 @@ class ArrayImages(Sequence[Picture]):
         layout = _layout(array.shape, name, layout)
         if array.dtype.kind not in "iuf":
             raise dxkit.InputError(
-                f"{name} holds {array.dtype.name} values. Save images as uint8, or as floats."
+                f"{name} holds {array.dtype.name} values. Save images as uint8 from 0 to 255, or "
+                "as floats from 0 to 1."
             )
         self._form = Form(array.dtype.name, layout, _white(array, name))
+
+    @property
+    def looks_grey(self) -> bool:
+        pictures = (self[index].pixels for index in range(len(self)))
+        return all((pixels == pixels[0]).all() for pixels in pictures)
+
+    def with_channels(self, channels: int) -> "ArrayImages":
+        other = copy.copy(self)
+        other._reshape = replace(self._reshape, channels=channels)
+        return other
 
     def __len__(self) -> int:
         return len(self._array)
@@ -74,6 +87,10 @@ def _white(array: np.ndarray, name: str) -> int:
                 "Mend it, or leave it out."
             )
     low, high = float(min(map(np.min, pieces))), float(max(map(np.max, pieces)))
+    if array.dtype.kind == "f" and 1 + ROUNDING / 255 < high <= 2:
+        raise dxkit.InputError(
+            f"{name} holds values up to {high:.4g}, just past white. Clip them to 1."
+        )
     whites = {"f": (1, 255), "u": (255, 65535) if array.dtype.itemsize == 2 else (255,)}
     for white in whites.get(array.dtype.kind, (255,)):
         if low * 255 / white >= -ROUNDING and high * 255 / white <= 255 + ROUNDING:

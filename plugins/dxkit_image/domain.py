@@ -1,3 +1,4 @@
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -12,6 +13,10 @@ from dxkit_image.arrays import ArrayImages
 from dxkit_image.folders import SUFFIXES, FileImages
 from dxkit_image.picture import Picture
 from dxkit_image.reshaping import Reshaping, parse_size
+
+log = logging.getLogger("dxkit.image")
+
+DARK_SAMPLE, DARK_LEVEL = 8, 16
 
 
 class Images:
@@ -45,24 +50,20 @@ class Images:
         return isinstance(source, np.ndarray | Tensor)
 
     def load(self, source: Any) -> Sequence[Picture]:
-        if isinstance(source, Tensor):
-            source = source.detach().cpu()
-            source = (source.float() if source.dtype == torch.bfloat16 else source).numpy()
-        if isinstance(source, np.ndarray):
-            return ArrayImages(source, "The given array", self._layout, self._reshape)
-        if not isinstance(source, Path):
-            raise dxkit.InputError(
-                f"A {type(source).__name__} cannot be read as images. Give a path, or one array."
+        seeds = self._read(source)
+        first = [seeds[index].pixels for index in range(min(len(seeds), DARK_SAMPLE))]
+        if first and (brightest := max(pixels.max() for pixels in first)) <= DARK_LEVEL:
+            log.warning(
+                "The first images are nearly black, at level %d of 255 or less. If they hold 0 "
+                "and 1, or 12 bits, scale them to their format's full range.",
+                brightest,
             )
-        source.stat()  # A missing file is told as that, not as one of the wrong format.
-        if _is_files(source):
-            return FileImages(source, self._reshape)
-        return ArrayImages(read_array(source, self._key), str(source), self._layout, self._reshape)
+        return seeds
 
-    def alternatives(self, seeds: Sequence[Picture]) -> Iterator[Sequence[Picture]]:
+    def alternatives(self, seeds: FileImages | ArrayImages) -> Iterator[Sequence[Picture]]:
         """Grey pictures are saved with one channel or three, by the whim of the program."""
-        if isinstance(seeds, FileImages) and seeds.looks_grey and self._reshape.channels is None:
-            yield seeds.with_channels(3 if seeds.channels == 1 else 1)
+        if self._reshape.channels is None and seeds.looks_grey:
+            yield seeds.with_channels(3 if len(seeds[0].pixels) == 1 else 1)
 
     def to_tensor(self, records: Sequence[Picture]) -> Tensor:
         stacked = np.ascontiguousarray(np.stack([record.pixels for record in records]))
@@ -93,6 +94,21 @@ class Images:
 
     def render(self, record: Picture) -> np.ndarray:
         return np.asarray(record.to_pil().convert("RGB"))
+
+    def _read(self, source: Any) -> FileImages | ArrayImages:
+        if isinstance(source, Tensor):
+            source = source.detach().cpu()
+            source = (source.float() if source.dtype == torch.bfloat16 else source).numpy()
+        if isinstance(source, np.ndarray):
+            return ArrayImages(source, "The given array", self._layout, self._reshape)
+        if not isinstance(source, Path):
+            raise dxkit.InputError(
+                f"A {type(source).__name__} cannot be read as images. Give a path, or one array."
+            )
+        source.stat()  # A missing file is told as that, not as one of the wrong format.
+        if _is_files(source):
+            return FileImages(source, self._reshape)
+        return ArrayImages(read_array(source, self._key), str(source), self._layout, self._reshape)
 
 
 def _is_files(source: Path) -> bool:

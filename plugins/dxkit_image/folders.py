@@ -50,6 +50,7 @@ class FileImages(Sequence[Picture]):
             )
         self._root = root.absolute()
         channels, self.looks_grey, first = 1, True, None
+        deepest = 0
         for name in self.names:
             pixels = _read(root / name)
             first = first or pixels.shape[1:]
@@ -59,10 +60,12 @@ class FileImages(Sequence[Picture]):
                     f"{self.names[0]} is {first[0]}×{first[1]}. Bring them to one size, as with "
                     "--domain image:size=224."
                 )
-            channels = max(channels, len(pixels))
+            channels, deepest = max(channels, len(pixels)), max(deepest, int(pixels.max()))
             self.looks_grey = self.looks_grey and bool((pixels == pixels[0]).all())
         self.channels = reshape.channels or channels
         self._reshape = reshape
+        # As with arrays: 16-bit files that never pass 255 hold 8-bit levels.
+        self._per_level = 257 if deepest > 255 else 1
 
     def with_channels(self, channels: int) -> "FileImages":
         other = copy.copy(self)
@@ -74,17 +77,19 @@ class FileImages(Sequence[Picture]):
 
     def __getitem__(self, index: Any) -> Any:
         form = Form("uint8", "hw" if self.channels == 1 else "hwc", 255)
-        picture = Picture(_read(self._root / self.names[index]), form)
-        return replace(self._reshape, channels=self.channels)(picture)
+        pixels = _read(self._root / self.names[index])
+        if pixels.dtype != np.uint8:
+            pixels = np.rint(pixels / self._per_level).clip(0, 255).astype(np.uint8)
+        return replace(self._reshape, channels=self.channels)(Picture(pixels, form))
 
 
 def _read(path: Path) -> np.ndarray:
-    """As a viewer would show it: upright, on white, with 8 bits."""
+    """As a viewer would show it: upright, and on white."""
     with _explained(path), Image.open(path, formats=FORMATS) as file:
         check_picture_size(path, file.height, file.width)
         image = ImageOps.exif_transpose(file)
         if image.mode.startswith("I"):
-            return np.rint(np.asarray(image)[None] / 257).clip(0, 255).astype(np.uint8)
+            return pixels_of(image)
         if image.mode == "F":
             raise dxkit.InputError(f"{path} holds floats. Save it with 8 or 16 bits, or as .npy.")
         mode = "L" if image.mode in GREY_MODES else "RGB"

@@ -39,7 +39,7 @@ def read_idx(path: Path) -> np.ndarray:
             # Asking for one byte more reaches the end, where gzip checks its checksum.
             data = file.read(size + 1)
             if len(data) != size:
-                raise ValueError(f"its header promises {size:,} bytes of data, which it lacks")
+                raise ValueError(f"its data is not the {size:,} bytes that its header promises")
     except (OSError, EOFError, ValueError, struct.error, zlib.error) as error:
         raise dxkit.InputError(
             f"{path} is not a whole IDX file: {error}. Copy or download it again."

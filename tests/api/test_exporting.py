@@ -48,14 +48,15 @@ def test_files_match_the_store(stored_run, digits):
 
 def test_an_export_replaces_only_an_earlier_one_and_only_when_told(cli, stored_run):
     Path("files").mkdir()
-    Path("files/notes.txt").write_text("mine")
+    Path("files/seed-1.jpg").write_text("mine")
     cli("export", stored_run.path, "files", "--with-seeds")
     assert "--overwrite" in cli.refuses("export", stored_run.path, "files")
     cli("export", stored_run.path, "files", "--overwrite")
     assert len(list(Path("files").iterdir())) == len(stored_run) + 2
-    assert Path("files/notes.txt").read_text() == "mine"
-    assert "is a file" in cli.refuses("export", stored_run.path, "files/notes.txt", "--overwrite")
-    assert "cannot be written" in cli.refuses("export", stored_run.path, "files/notes.txt/x.csv")
+    assert Path("files/seed-1.jpg").read_text() == "mine"
+    assert "not exported as .npy" in cli.refuses("export", stored_run.path, "x.npy")
+    assert "is a file" in cli.refuses("export", stored_run.path, "files/seed-1.jpg", "--overwrite")
+    assert "cannot be written" in cli.refuses("export", stored_run.path, "files/seed-1.jpg/x.csv")
 
 
 def test_names_stay_text_in_a_spreadsheet(digits):

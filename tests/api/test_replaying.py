@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.nn.utils import prune
 
 import dxkit
 from dxkit_image.constraints.linf import Linf
@@ -56,3 +57,15 @@ def test_objects_must_be_passed_again(lenets, digits):
     with pytest.raises(dxkit.InputError, match="as a model"):
         dxkit.replay(run, constraints=Linf(48))
     assert dxkit.replay(run, lenets, constraints=Linf(48)).reproduced == len(run) > 0
+
+
+def test_a_pruned_model_takes_weights(cli, lenets, seeds):
+    Path("net.py").write_text(
+        "from dxkit_zoo.lenet import lenet\nfrom torch.nn.utils import prune\n"
+        "net = lenet('lenet1')\nprune.identity(net.conv1, 'weight')"
+    )
+    prune.identity(lenets["lenet1"].conv1, "weight")
+    torch.save(lenets["lenet1"].state_dict(), "pruned.pt")
+    models = ["-m", "net.py:net,weights=pruned.pt", "-m", "zoo:lenet1"]
+    summary = cli.json("run", *models, "--seeds", seeds, "--steps", 2, "--out", "r")
+    assert summary["already_disagree"] == summary["findings"] == 0

@@ -103,3 +103,13 @@ def test_objects_must_be_passed_again(lenets, digits):
         dxkit.run(seeds=digits[:10], out="r", resume=True)
     run = dxkit.run(lenets, digits[:10], out="r", resume=True)
     assert run.summary()["ending"] == "finished"
+
+
+def test_resuming_notices_changed_code_around_the_same_weights(lenets, digits):
+    def search(scale):
+        models = {"a": lambda x: lenets["lenet1"](x * scale), "b": ZOO[2]}
+        return dxkit.run(models, digits[:10], time=1e-6, out="r", resume=True)
+
+    search(1)
+    with pytest.raises(dxkit.InputError, match="a gives other outputs for the first seeds"):
+        search(0.9)

@@ -22,6 +22,9 @@ class Pair(nn.Module):
     def forward(self, x):
         return x, x
 
+def predict(x):
+    return x
+
 number = 3
 """
 
@@ -67,6 +70,8 @@ def files(seeds, digits, lenets):
         ("-m gone.module:Net", "No module named 'gone'"),
         ("-m broken.py:Net", "SyntaxError"),
         ("-m lenet4.pt", "net.py:Net,weights=FILE"),
+        ("-m zoo:lenet1,outputs=probabilities", "use outputs=logits"),
+        ("-m nets.py:predict", "wrap it in dxkit.Model"),
         ("-m zoo:lenet9", "lenet1, lenet4, lenet5"),
         ("-m zoo:lenet1,outputs=odds", "outputs must be auto or"),
         ("-m zoo:lenet1,weights=gone.pt", "gone.pt do not exist"),

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 import dxkit
 from dxkit.model.probe import Probe, Reading, channel_means
@@ -129,3 +130,62 @@ def test_the_users_module_and_seeds_are_left_as_found(lenets, digits, fails):
         assert len(dxkit.run([net, "zoo:lenet5"], seeds, constraints="linf:eps=48", out="r"))
     assert condition() == before
     torch.testing.assert_close(net.state_dict(), weights, rtol=0, atol=0)
+
+
+def test_the_batch_need_not_come_first():
+    x, layer = images().flatten(2), nn.Linear(36, 7)
+    _, seen = read_all(lambda x: layer(x.transpose(0, 1)).relu().mean(0) * 2, x)
+    torch.testing.assert_close(seen["relu"], layer(x).relu().mean(1))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_layers_out_of_reach_are_warned_of(lenets, digits, caplog):
+    traced = torch.jit.trace(lenets["lenet1"], torch.zeros(2, 1, 28, 28))
+    models = {"traced": traced, "folded": lambda x: x.reshape(-1, 28).relu().view(len(x), -1) * 2}
+    dxkit.coverage(models, digits[:4])
+    assert "traced leaves out what cannot be read: TorchScript" in caplog.text
+    assert "folded leaves out what cannot be read: relu" in caplog.text
+
+
+def test_a_modules_own_train_method_is_used_and_undone():
+    class Switched(nn.Module):
+        scale = 2
+
+        def train(self, mode=True):
+            self.scale = 2 if mode else 1
+            return super().train(mode)
+
+        def forward(self, x):
+            return x * self.scale
+
+    net = Switched()
+    assert dxkit.Model(net)(torch.ones(1, 1)).item() == 1
+    assert (net.scale, net.training) == (2, True)
+
+
+def test_a_model_that_learns_as_it_runs_is_refused_and_restored():
+    class Observer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("peak", torch.zeros(()))
+
+        def forward(self, x):
+            return x / self.peak.copy_(x.max())
+
+    with pytest.raises(dxkit.InputError, match="changes its own peak"):
+        read_all(net := Observer(), images())
+    assert net.peak == 0
+
+
+def test_one_models_nan_gradient_spares_the_others():
+    x = torch.zeros(2, 3, requires_grad=True)
+    probes = [Probe(dxkit.Model(one), x.detach()) for one in (torch.sqrt, lambda x: 2 * x)]
+    total = sum(probe.run(x, {})[0].sum() for probe in probes)
+    assert torch.autograd.grad(total, x)[0].eq(2).all()
+
+
+def test_a_model_that_checkpoints_is_searched(lenets, digits):
+    def saving(x):
+        return checkpoint(lenets["lenet1"], x, use_reentrant=False)
+
+    assert len(dxkit.run([saving, "zoo:lenet5"], digits[:6], constraints="occlusion", out="r"))

@@ -57,6 +57,8 @@ WAYS = {
     "grey with alpha": lambda d: save_folder(d, lambda i, p: i.convert("LA").save(p)),
     "palette": lambda d: save_folder(d, lambda i, p: i.convert("P").save(p)),
     "16 bits": lambda d: save_folder(d.astype(np.uint16) * 257, Image.Image.save),
+    "8 bits in 16": lambda d: save_folder(d.astype(np.uint16), Image.Image.save),
+    "three equal channels": lambda d: npy(np.stack([d] * 3, 3)),
     "turned by exif": lambda d: save_folder(d, save_turned),
     "bmp": lambda d: save_folder(d, Image.Image.save, "bmp"),
     "misnamed": lambda d: save_folder(d, lambda i, p: i.save(p, "PNG"), "jpg"),
@@ -126,6 +128,13 @@ def test_values_between_levels_are_rounded_with_a_warning(caplog):
     assert "rounded" in caplog.text
 
 
+def test_images_of_zeros_and_ones_are_warned_of(digits, caplog):
+    levels(digits[:3])
+    assert not caplog.text
+    levels((digits[:3] > 0).astype(np.uint8))
+    assert "nearly black" in caplog.text
+
+
 def huge_png(side):
     header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0)
     chunk = struct.pack(">I", 13) + header + struct.pack(">I", zlib.crc32(header))
@@ -155,6 +164,8 @@ def cut(name, keep=0.6):
         (lambda d: npy((d / 255 - 0.13) / 0.31), "normalise inside the model"),
         (lambda d: npy(d * np.array([1, 1, np.nan, 1])[:, None, None]), "Image 2 of x.npy"),
         (lambda d: npy(d > 0), "bool"),
+        (lambda d: npy(d / 250), "just past white"),
+        (lambda d: write("x.zip", b"PK"), "unpack an archive first"),
     ],
 )
 def test_a_bad_file_is_named_as_it_is_loaded(digits, make, message):

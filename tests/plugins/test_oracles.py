@@ -53,13 +53,16 @@ def test_distance_by_hand():
     assert Label().distance(logits, case(0, 2))[0].tolist() == expected
 
 
-@given(st.integers(0, 10**6), st.sampled_from([0, 0.3, 0.9]), st.sampled_from([1, 8, 200]))
-def test_a_positive_distance_is_a_fault_and_gradients_are_finite(seed, confidence, scale):
+@given(st.integers(0, 10**6), st.sampled_from([0, 0.9]), st.sampled_from([1, 8, 200]))
+def test_distance_is_negative_until_a_model_gives_way_with_finite_gradients(
+    seed, confidence, scale
+):
     logits = scale * torch.randn(3, 50, 3, generator=torch.Generator().manual_seed(seed))
     given = dict(zip("abc", logits.requires_grad_(), strict=True)), case(0)[torch.zeros(50).long()]
     nearest = Label(confidence).distance(*given).amax(1)
-    held = logits.argmax(2).eq(0).any(0)
-    assert Label(confidence).judge(*given)[(nearest > 0) & held & (confidence < 0.5)].all()
+    sure, classes = logits.softmax(2).max(2)
+    gave_way = ((classes != 0) & (sure >= confidence)).any(0)
+    assert (nearest[~gave_way] < 0).all()
     assert torch.autograd.grad(nearest.sum(), logits)[0].isfinite().all()
 
 

@@ -64,3 +64,12 @@ def test_a_harmed_run_is_named(cli, copy, harm, message):
     assert message in cli.refuses("replay", copy.parent)
     assert message in cli.refuses("export", copy.parent, "x.npz")
     assert not Path("x.npz").exists()
+
+
+def test_an_overwrite_that_fails_with_nothing_found_gives_the_old_run_back(copy, digits):
+    before, seeds = copy.read_bytes(), digits[:12].copy()
+    seeds[11] = 0
+    models = ["zoo:lenet1", lambda x: (x / x.sum((1, 2, 3), keepdim=True)).flatten(1)[:, :10]]
+    with pytest.raises(dxkit.InputError, match="seed 11"):
+        dxkit.run(models, seeds, out=copy.parent, overwrite=True)
+    assert copy.read_bytes() == before
