@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from dxkit.api.exporting import export
+    from dxkit.api.measurement import Measurement
     from dxkit.api.measuring import coverage
     from dxkit.api.replaying import Replay, replay
     from dxkit.api.results import Finding, Run
@@ -42,6 +43,7 @@ __all__ = [
     "GradientAscent",
     "InputError",
     "Layer",
+    "Measurement",
     "Model",
     "Objective",
     "Oracle",
@@ -63,6 +65,7 @@ __all__ = [
 
 _HOMES = {
     "api.exporting": ["export"],
+    "api.measurement": ["Measurement"],
     "api.measuring": ["coverage"],
     "api.replaying": ["Replay", "replay"],
     "api.results": ["Finding", "Run"],

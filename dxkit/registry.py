@@ -70,6 +70,10 @@ class Registry:
                 named[entry.component.name].append(entry)
         return dict(named)
 
+    def conflicts(self) -> list[str]:
+        groups = (entries for kind in KINDS for entries in self.of_kind(kind).values())
+        return [_conflict(entries) for entries in groups if len(entries) > 1]
+
     def find(self, kind: str, name: str) -> Entry:
         named = self.of_kind(kind)
         if name not in named:
@@ -77,10 +81,7 @@ class Registry:
                 " ".join([f"There is no {kind} named {name}.", suggest(name, named), *self.broken])
             )
         if len(named[name]) > 1:
-            plugins = " and ".join(entry.plugin for entry in named[name])
-            raise InputError(
-                f"The {kind} {name} comes from both {plugins}. Rename it in one, or uninstall one."
-            )
+            raise InputError(_conflict(named[name]))
         return named[name][0]
 
     def factory(self, kind: str, spec: Spec) -> Any:
@@ -98,6 +99,14 @@ class Registry:
     def make(self, kind: str, text: str) -> Any:
         spec = Spec.parse(text)
         return spec.call(self.factory(kind, spec))
+
+
+def _conflict(entries: list[Entry]) -> str:
+    plugins = " and ".join(entry.plugin for entry in entries)
+    return (
+        f"The {entries[0].kind} {entries[0].component.name} comes from both {plugins}. "
+        "Rename it in one, or uninstall one."
+    )
 
 
 def _announced(entry_point: EntryPoint, plugin: str) -> list[Entry]:

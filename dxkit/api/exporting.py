@@ -1,143 +1,114 @@
 """`dxkit.export`."""
 
-import csv
 import json
 import re
-import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from dxkit.api.results import Finding, Run
+from dxkit.api.tables import as_array, csv_writer, write_npz
 from dxkit.errors import InputError
-from dxkit.protocols.domain import Domain
+from dxkit.store.files import scratch_in, written
 from dxkit.store.reader import Reader
 
-_OUR_FILES = re.compile(r"findings\.csv|(finding-\d{6,}-)?seed-\d{6,}\.\w+")
+_OUR_FILES = re.compile(r"(findings|kept)\.csv|((finding|kept)-\d{6,}-)?seed-\d{6,}\.\w+")
 
 
 def export(
     run: Run | str | PathLike[str],
     destination: str | PathLike[str],
     *,
+    kept: bool = False,
     with_seeds: bool = False,
     overwrite: bool = False,
 ) -> Path:
-    """Write a run's findings to `.npz`, `.csv`, or a folder of the domain's own files."""
+    """Write a run's findings, or its `kept` inputs, to `.npz`, `.csv`, or a folder of files."""
     run = run if isinstance(run, Run) else Run(run)
     destination = Path(destination).expanduser()
-    suffix = destination.suffix.lower()
-    is_folder = suffix not in (".npz", ".csv")
-    try:
-        _check_free(destination, is_folder, overwrite)
-        home = destination if is_folder else destination.parent
-        home.mkdir(parents=True, exist_ok=True)
-        # Written aside first, so that a failure leaves an earlier export whole.
-        with tempfile.TemporaryDirectory(dir=home, prefix=".dxkit-") as scratch:
-            draft = Path(scratch)
-            if is_folder:
-                _write_files(run, draft, with_seeds)
-                for old in destination.iterdir():
-                    if _OUR_FILES.fullmatch(old.name) and old.is_file():
-                        old.unlink()
-            elif suffix == ".npz":
-                _write_npz(run, draft / destination.name, with_seeds)
-            else:
-                _write_csv(run, draft / destination.name, ((one, {}) for one in run), [])
+    rows = run.kept if kept else run
+    if destination.suffix.lower() == ".npz":
+        with written(destination, overwrite) as draft:
+            _write_npz(run, rows, draft, with_seeds)
+    elif destination.suffix.lower() == ".csv":
+        with written(destination, overwrite) as draft:
+            _write_csv(run, rows, draft, {})
+    else:
+        with scratch_in(_checked_folder(destination, overwrite), destination) as draft:
+            # Written aside first, so that a failure leaves an earlier export whole.
+            _write_files(run, rows, draft, kept, with_seeds)
+            for old in _earlier_export(destination):
+                old.unlink()
             for file in list(draft.iterdir()):
-                file.replace(home / file.name)
-    except OSError as error:
-        raise InputError(
-            f"{destination} cannot be written: {error.strerror or error}. Choose another place."
-        ) from error
+                file.replace(destination / file.name)
     return destination
 
 
-def _check_free(destination: Path, is_folder: bool, overwrite: bool) -> None:
-    if is_folder and destination.is_file():
-        raise InputError(f"{destination} is a file. Name a folder, or a .npz or .csv file.")
-    if is_folder and not destination.is_dir() and destination.suffix[1:].isalpha():
-        raise InputError(
-            f"{destination}: findings are not exported as {destination.suffix}. Name a folder, "
-            "or a .npz or .csv file."
-        )
-    if is_folder and destination.is_dir():
-        taken = any(_OUR_FILES.fullmatch(file.name) for file in destination.iterdir())
-    else:
-        taken = destination.exists()
-    if taken and not overwrite:
-        raise InputError(
-            f"Exporting would replace what is in {destination}. Add --overwrite, or choose "
-            "another name."
-        )
+def _earlier_export(folder: Path) -> list[Path]:
+    return [file for file in folder.glob("*") if _OUR_FILES.fullmatch(file.name) and file.is_file()]
 
 
-def _write_npz(run: Run, path: Path, with_seeds: bool) -> None:
-    domain, count = run.domain, len(run)
-    like = _as_array(domain, domain.decode(Reader(run.path).first_seed()))
+def _checked_folder(folder: Path, overwrite: bool) -> Path:
+    cure = "Name a folder, or a .npz or .csv file."
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. {cure}")
+    if not folder.is_dir() and folder.suffix[1:].isalpha():
+        raise InputError(f"{folder}: findings are not exported as {folder.suffix}. {cure}")
+    if _earlier_export(folder) and not overwrite:
+        raise InputError(f"{folder} holds an export. Add --overwrite, or choose another folder.")
+    return folder
+
+
+def _write_npz(run: Run, rows: Sequence[Finding], path: Path, with_seeds: bool) -> None:
+    domain, count = run.domain, len(rows)
+    like = as_array(domain, domain.decode(Reader(run.path).first_seed()))
     arrays = {"inputs": np.empty((count, *like.shape), like.dtype)}
     if with_seeds:
         arrays["seeds"] = np.empty_like(arrays["inputs"])
     indices, constraints = [], []
     # A run that is still going may have grown since it was counted.
-    for row, finding in zip(range(count), run, strict=False):
-        arrays["inputs"][row] = _as_array(domain, finding.input)
+    for row, finding in zip(range(count), rows, strict=False):
+        arrays["inputs"][row] = as_array(domain, finding.input)
         if with_seeds:
-            arrays["seeds"][row] = _as_array(domain, finding.seed)
+            arrays["seeds"][row] = as_array(domain, finding.seed)
         indices.append(finding.seed_index)
         constraints.append(finding.constraint)
     arrays |= {"seed_index": np.array(indices, np.int64), "constraint": np.array(constraints, str)}
-    with path.open("wb") as file:
-        np.savez_compressed(file, **arrays)  # type: ignore[arg-type]
+    write_npz(path, arrays)
 
 
-def _as_array(domain: Domain, record: Any) -> np.ndarray:
-    if hasattr(domain, "to_array"):
-        return np.asarray(domain.to_array(record))
-    return domain.to_tensor([record])[0].numpy()
-
-
-def _write_files(run: Run, folder: Path, with_seeds: bool) -> None:
+def _write_files(
+    run: Run, rows: Sequence[Finding], folder: Path, kept: bool, with_seeds: bool
+) -> None:
     if (save := getattr(run.domain, "save", None)) is None:
         raise InputError(
             f"The domain {run.settings['domain']} has no files of its own. Export to .npz or .csv."
         )
+    word, table = ("kept", "kept.csv") if kept else ("finding", "findings.csv")
 
-    def saved(finding: Finding) -> dict[str, str]:
-        seed = f"seed-{finding.seed_index:06}"
-        files = {"file": save(finding.input, folder / f"finding-{finding.id:06}-{seed}").name}
-        if with_seeds:
-            files["seed_file"] = save(finding.seed, folder / seed).name
-        return files
+    def save_input(one: Finding) -> str:
+        return save(one.input, folder / f"{word}-{one.id:06}-seed-{one.seed_index:06}").name
 
-    columns = ["file", "seed_file"] if with_seeds else ["file"]
-    _write_csv(run, folder / "findings.csv", ((one, saved(one)) for one in run), columns)
+    def save_seed(one: Finding) -> str:
+        return save(one.seed, folder / f"seed-{one.seed_index:06}").name
+
+    files = {"file": save_input, "seed_file": save_seed} if with_seeds else {"file": save_input}
+    _write_csv(run, rows, folder / table, dict(files))
 
 
 def _write_csv(
-    run: Run, path: Path, rows: Iterable[tuple[Finding, dict[str, str]]], extra: list[str]
+    run: Run, rows: Sequence[Finding], path: Path, files: dict[str, Callable[[Finding], str]]
 ) -> None:
     models = [model["name"] for model in Reader(run.path).header["models"]]
     describe = getattr(run.domain, "describe", lambda *_: "")
-    # The byte-order mark is what makes spreadsheets read UTF-8.
-    with path.open("w", newline="", encoding="utf-8-sig") as file:
-        writer = csv.writer(file)
-        columns = ["id", *extra, "seed_index", "seed_name", "constraint", "steps", "change"]
+    with csv_writer(path) as write:
+        columns = ["id", *files, "seed_index", "seed_name", "constraint", "steps", "change"]
         answers = [f"{model} {when}" for model in models for when in ("before", "after")]
-        writer.writerow(map(_as_text, [*columns, *answers, "recipe"]))
-        for one, files in rows:
-            cells = [one.id, *files.values(), one.seed_index, one.seed_name, one.constraint]
-            cells += [one.steps, describe(one.seed, one.input, one.recipe)]
+        write([*columns, *answers, "recipe"])
+        for one in rows:
+            cells = [one.id, *(save(one) for save in files.values()), one.seed_index, one.seed_name]
+            cells += [one.constraint, one.steps, describe(one.seed, one.input, one.recipe)]
             cells += [said[model] for model in models for said in (one.seed_answers, one.answers)]
-            writer.writerow(map(_as_text, [*cells, json.dumps(one.recipe)]))
-
-
-def _as_text(cell: object) -> str:
-    """A spreadsheet would run text that starts like a formula; a number may keep its sign."""
-    text = str(cell)
-    is_number = re.fullmatch(r"[-+]?\d*\.?\d+(e[-+]?\d+)?", text)
-    risky = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{text}" if risky and not is_number else text
+            write([*cells, json.dumps(one.recipe)])

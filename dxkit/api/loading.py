@@ -2,7 +2,8 @@
 
 import itertools
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,30 @@ def load_seeds(
     domain: Domain, source: Any, limit: int | None, models: Mapping[str, Model]
 ) -> tuple[Seeds, dict[str, Probe]]:
     """The first reading of the seeds that every model accepts, and the models tried on it."""
+    refusals = []
+    for seeds in _readings(domain, source, limit):
+        sample = seeds.sample()
+        try:
+            return seeds, {name: Probe(model, sample) for name, model in models.items()}
+        except RefusedInputError as refusal:
+            refusals.append(refusal)
+    raise InputError(f"{_named(source)}: {refusals[0]}") from refusals[0]
+
+
+def load_like(seeds: Seeds, source: Any, limit: int | None) -> Seeds:
+    """Training inputs, read so that they have the shape of the seeds."""
+    wanted, shapes = list(seeds.sample().shape[1:]), []
+    for inputs in _readings(seeds.domain, source, limit):
+        shapes.append(list(inputs.sample().shape[1:]))
+        if shapes[-1] == wanted:
+            return replace(inputs, noun="training input")
+    raise InputError(
+        f"{_named(source)} holds inputs of the shape {shapes[0]}, where the others have {wanted}. "
+        "Give --train inputs of the same kind."
+    )
+
+
+def _readings(domain: Domain, source: Any, limit: int | None) -> Iterator[Seeds]:
     try:
         records = domain.load(source)
     except OSError as error:
@@ -58,15 +83,8 @@ def load_seeds(
     if not len(records):
         raise InputError(f"{_named(source)} holds no inputs. Give at least one.")
     others = domain.alternatives(records) if hasattr(domain, "alternatives") else ()
-    refusals = []
     for reading in itertools.chain([records], others):
-        seeds = Seeds(domain, reading, min(len(reading), limit or len(reading)))
-        sample = seeds.sample()
-        try:
-            return seeds, {name: Probe(model, sample) for name, model in models.items()}
-        except RefusedInputError as refusal:
-            refusals.append(refusal)
-    raise InputError(f"{_named(source)}: {refusals[0]}") from refusals[0]
+        yield Seeds(domain, reading, min(len(reading), limit or len(reading)))
 
 
 def _named(source: Any) -> str:

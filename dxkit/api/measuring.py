@@ -1,18 +1,27 @@
 """`dxkit.coverage`."""
 
+import copy
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
+import torch
 
 from dxkit.api.components import make, make_all
 from dxkit.api.loading import infer_domain, load_seeds
+from dxkit.api.measurement import Measurement, measurement_of
 from dxkit.api.models import load_models
+from dxkit.api.progress import progress_bar
 from dxkit.api.settings import defaults, tidy
-from dxkit.protocols.ledger import CoverageValues
+from dxkit.api.subsets import SubsetChooser, check_subset_file, write_subset
+from dxkit.api.training import fitted_coverage, require_training, save_fit
+from dxkit.errors import InputError
 from dxkit.registry import Registry
-from dxkit.runner.coverage import Coverage
 from dxkit.runner.panel import Panel
 from dxkit.runner.seeds import batches
+from dxkit.store.files import require_free
+from dxkit.store.fits import SUFFIX
 
 
 def coverage(
@@ -20,31 +29,70 @@ def coverage(
     inputs: Any,
     criteria: Any = None,
     *,
+    train: Any = None,
+    train_limit: int | None = None,
+    save_fit_to: str | PathLike[str] | None = None,
+    noise: bool = True,
+    subset: bool | str | PathLike[str] = False,
     domain: Any = None,
     limit: int | None = None,
     batch_size: int | None = None,
     device: str | None = None,
+    overwrite: bool = False,
     progress: bool = False,
-) -> CoverageValues:
-    """How much of each model `inputs` exercise: model → criterion's spec → value."""
+) -> Measurement:
+    """Measure how much of each model `inputs` exercise, by every criterion in one pass.
+
+    `train` is training inputs, or a file written by `save_fit_to`. `noise` also measures as many
+    noise inputs, if the domain can make them. `subset` chooses a few inputs that keep the
+    coverage; as a path ending in .npz or .csv, it also writes them there.
+    """
     given = {"models": models, "seeds": inputs, "criteria": criteria, "domain": domain}
-    given |= {"limit": limit, "batch_size": batch_size, "device": device}
-    return measure(given, progress).values()
+    given |= {"train": train, "train_limit": train_limit, "limit": limit}
+    given = tidy(given | {"batch_size": batch_size, "device": device})
+    fit_file = None if save_fit_to is None else _fit_file(Path(save_fit_to), overwrite)
+    subset_file = None if isinstance(subset, bool) else check_subset_file(Path(subset), overwrite)
 
-
-def measure(given: dict[str, Any], progress: bool) -> Coverage:
-    registry, given = Registry(), tidy(given)
+    registry = Registry()
     domain = make(registry, "domain", given.get("domain") or infer_domain(registry, given["seeds"]))
     settings = defaults(registry, domain) | given
     criteria = make_all(registry, "criterion", settings["criteria"])
+    require_training(criteria, settings.get("train"))
     models = load_models(registry, settings.get("models", []), settings.get("device"))
-    inputs, probes = load_seeds(domain, settings["seeds"], settings.get("limit"), models)
-    panel, measured = Panel(probes, criteria), Coverage(probes, criteria)
-    hidden = None if progress else True
-    with tqdm(total=inputs.count, unit=" inputs", disable=hidden, leave=False) as bar:
-        for indices in batches(inputs.count, settings.get("batch_size") or panel.batch_size()):
-            evaluation = panel.observe(inputs.read(indices)[1], panel.criteria)
-            inputs.require_finite(evaluation.outputs, indices)
-            measured.update(evaluation)
+    seeds, probes = load_seeds(domain, settings["seeds"], settings.get("limit"), models)
+    panel = Panel(probes, criteria)
+    real = fitted_coverage(panel, criteria, seeds, settings, progress)
+    if fit_file:
+        save_fit(real, panel, fit_file, overwrite)
+
+    on_noise = copy.deepcopy(real) if noise and hasattr(domain, "noise") else None
+    chooser = SubsetChooser(real) if subset else None
+    generator = torch.Generator().manual_seed(0)
+    with progress_bar(progress, " inputs", seeds.count) as bar:
+        for indices in batches(seeds.count, settings.get("batch_size") or panel.batch_size()):
+            batch = seeds.read(indices)[1]
+            evaluation = panel.observe(batch, panel.criteria)
+            seeds.require_finite(evaluation.outputs, indices)
+            real.update(evaluation)
+            if on_noise:
+                on_noise.update(panel.observe(domain.noise(batch, generator), panel.criteria))
+            if chooser:
+                chooser.offer(evaluation, indices)
             bar.update(len(indices))
-    return measured
+
+    measurement = measurement_of(seeds.count, panel, real, on_noise)
+    if chooser:
+        chosen, values = chooser.choose()
+        measurement = replace(measurement, subset=chosen, subset_coverage=values)
+        if subset_file:
+            write_subset(subset_file, seeds, chosen, overwrite)
+    return measurement
+
+
+def _fit_file(path: Path, overwrite: bool) -> Path:
+    if path.suffix != SUFFIX:
+        raise InputError(
+            f"{path}: a saved fit is known by its ending. Name it {path.stem}{SUFFIX}."
+        )
+    require_free(path, overwrite)
+    return path

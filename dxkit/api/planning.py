@@ -9,6 +9,7 @@ from dxkit.api.components import make, make_all
 from dxkit.api.loading import infer_domain, load_seeds
 from dxkit.api.models import load_models
 from dxkit.api.settings import Settings, complete, defaults, preset_settings
+from dxkit.api.training import fitted_coverage, require_training
 from dxkit.errors import InputError
 from dxkit.registry import Registry
 from dxkit.runner.panel import Panel
@@ -19,7 +20,7 @@ Place = Callable[[str], AbstractContextManager[Any]]
 
 
 def make_plan(
-    given: Mapping[str, Any], place: Place = lambda _: nullcontext()
+    given: Mapping[str, Any], progress: bool, place: Place = lambda _: nullcontext()
 ) -> tuple[Settings, Plan]:
     """Cheap things first, so that a misspelt name does not wait for a model to load."""
     registry = Registry()
@@ -31,7 +32,8 @@ def make_plan(
         chosen["domain"] = chosen.get("domain") or infer_domain(registry, chosen["seeds"])
     with place("domain"):
         domain = make(registry, "domain", chosen["domain"])
-    settings = complete({"models": []} | defaults(registry, domain) | chosen)
+    alone = len(chosen.setdefault("models", [])) == 1 and chosen.get("keep_coverage", False)
+    settings = complete(defaults(registry, domain, alone) | chosen)
 
     def one(kind: str) -> Any:
         with place(kind):
@@ -48,12 +50,17 @@ def make_plan(
         objectives = {}
     elif not objectives:
         raise InputError("The strategy has nothing to ascend. Name an --objective.")
+    require_training(criteria, settings.train)
+    if settings.keep_coverage and not criteria:
+        raise InputError("--keep-coverage needs something to cover. Name a --criterion.")
     with place("models"):
         models = load_models(registry, settings.models, settings.device)
     with place("seeds"):
         seeds, probes = load_seeds(domain, settings.seeds, settings.limit, models)
     panel = Panel(probes, criteria)
     batch_size = settings.batch_size or panel.batch_size()
+    with place("train"):
+        fitted = fitted_coverage(panel, criteria, seeds, vars(settings), progress)
     plan = Plan(
         panel=panel,
         seeds=seeds,
@@ -61,6 +68,8 @@ def make_plan(
         oracle=oracle,
         objectives=list(objectives.values()),
         criteria=criteria,
+        fitted=fitted,
+        keep_coverage=settings.keep_coverage,
         strategy=strategy,
         steps=settings.steps,
         time=settings.time,

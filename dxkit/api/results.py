@@ -1,6 +1,6 @@
 """A stored run and its findings. Nothing here loads a model, or code that the run names."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -43,14 +43,34 @@ class Finding:
     outputs: Mapping[str, np.ndarray]
 
 
-class Run:
+class _Table(Sequence[Finding]):
+    def __init__(
+        self, reader: Reader, table: str, decode: Callable[[int, StoredFinding], Finding]
+    ) -> None:
+        self._reader, self._table, self._decode = reader, table, decode
+
+    def __len__(self) -> int:
+        return self._reader.count(self._table)
+
+    def __iter__(self) -> Iterator[Finding]:
+        for page in self._reader.pages(table=self._table):
+            yield from (self._decode(*entry) for entry in page)
+
+    def __getitem__(self, position: Any) -> Any:
+        if isinstance(position, slice):
+            return [self[number] for number in range(len(self))[position]]
+        pages = self._reader.pages(range(len(self))[position], size=1, table=self._table)
+        return self._decode(*next(pages)[0])
+
+
+class Run(_Table):
     """A run folder, as a sequence of `Finding`s that is read as it is used.
 
     Pass `domain` if the run was made with one that is not installed as a plugin.
     """
 
     def __init__(self, path: str | PathLike[str], *, domain: Domain | str | None = None) -> None:
-        self._reader = Reader(Path(path).expanduser())
+        super().__init__(Reader(Path(path).expanduser()), "findings", self._finding)
         self._given_domain = domain
         self.path = self._reader.folder
 
@@ -81,15 +101,10 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
-    def __len__(self) -> int:
-        return self._reader.count()
-
-    def __iter__(self) -> Iterator[Finding]:
-        for page in self._reader.pages():
-            yield from (self._finding(*entry) for entry in page)
-
-    def __getitem__(self, position: int) -> Finding:
-        return self._finding(*next(self._reader.pages(range(len(self))[position], size=1))[0])
+    @property
+    def kept(self) -> Sequence[Finding]:
+        """Inputs stored under `keep_coverage`. They have the fields of findings, and no faults."""
+        return _Table(self._reader, "kept", self._finding)
 
     def _finding(self, number: int, stored: StoredFinding) -> Finding:
         domain = self.domain

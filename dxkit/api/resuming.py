@@ -9,14 +9,14 @@ import numpy as np
 from dxkit.api.components import as_list, is_object_label
 from dxkit.api.header import announce_code, make_header, where_it_ran
 from dxkit.api.planning import make_plan
-from dxkit.api.settings import as_json, tidy
+from dxkit.api.settings import SOURCES, as_json, tidy
 from dxkit.errors import InputError
 from dxkit.protocols.ledger import Standing
 from dxkit.runner.campaign import Campaign
 from dxkit.runner.plan import Plan
 from dxkit.runner.seeds import batches
 from dxkit.store.reader import Reader
-from dxkit.store.schema import digest
+from dxkit.store.schema import TABLES, digest
 
 # These may differ on resuming. Models and seeds may have moved, and are compared by content.
 _FREE = {"time", "until_coverage", "batch_size", "device", "models", "seeds"}
@@ -24,7 +24,7 @@ _COMPONENTS = ("preset", "domain", "constraints", "oracle", "objectives", "crite
 _CURE = "Resume with what it was started with, or start a new run in another --out."
 
 
-def resume_campaign(reader: Reader, given: Mapping[str, Any]) -> Campaign:
+def resume_campaign(reader: Reader, given: Mapping[str, Any], progress: bool) -> Campaign:
     stored = reader.header["settings"]
     for key, value in as_json(given).items():
         if key not in _FREE and value != stored[key]:
@@ -33,12 +33,14 @@ def resume_campaign(reader: Reader, given: Mapping[str, Any]) -> Campaign:
             )
     # A time limit is for one sitting.
     kept = {key: value for key, value in stored.items() if key not in given and key != "time"}
-    if is_object_label(kept.get("seeds", "")):
-        raise InputError(f"{reader.folder} was made with seeds from Python. Pass them again.")
+    for key in SOURCES:
+        if is_object_label(kept.get(key) or ""):
+            raise InputError(f"{reader.folder} was made with {key} from Python. Pass them again.")
     specs = [spec for key in _COMPONENTS for spec in as_list(kept.get(key) or [])]
     announce_code(kept.get("models", ()), specs)
     settings, plan = make_plan(
         tidy(kept) | dict(given),
+        progress,
         lambda key: contextlib.nullcontext() if key in given else where_it_ran(reader.header),
     )
     standings = _check_seeds(reader, plan)
@@ -95,5 +97,6 @@ def _restore(reader: Reader, campaign: Campaign) -> None:
         campaign.coverage.restore(state)
         campaign.seed_coverage.restore(reader.criteria_state("seeds"))
     else:
-        pages = reader.pages(size=campaign.plan.batch_size)
-        campaign.rebuild_coverage([finding.input for _, finding in page] for page in pages)
+        size = campaign.plan.batch_size
+        pages = (page for table in TABLES for page in reader.pages(size=size, table=table))
+        campaign.rebuild_coverage([stored.input for _, stored in page] for page in pages)

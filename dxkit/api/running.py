@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from tqdm import tqdm
 
 from dxkit.api.header import make_header
 from dxkit.api.planning import make_plan
+from dxkit.api.progress import progress_bar
 from dxkit.api.results import Run
 from dxkit.api.resuming import resume_campaign
 from dxkit.api.settings import NAMES, tidy
@@ -34,6 +34,9 @@ def run(
     strategy: Any = None,
     preset: str | None = None,
     limit: int | None = None,
+    train: Any = None,
+    train_limit: int | None = None,
+    keep_coverage: bool | None = None,
     steps: int | None = None,
     time: float | None = None,
     until_coverage: float | None = None,
@@ -62,7 +65,7 @@ def run(
     with torch.inference_mode(False), torch.enable_grad():
         if resume and holds_run(folder):
             with claimed(folder):
-                campaign = resume_campaign(Reader(folder), given)
+                campaign = resume_campaign(Reader(folder), given, progress)
                 _search(campaign, folder, progress)
         elif resume and not given.keys() & {"models", "seeds"}:
             raise InputError(f"{folder} holds no run to resume. Check --out.")
@@ -73,7 +76,7 @@ def run(
 
 def _start(given: dict[str, Any], folder: Path, overwrite: bool, progress: bool) -> Campaign:
     _refuse_to_overwrite(folder, overwrite)
-    settings, plan = make_plan(given)
+    settings, plan = make_plan(given, progress)
     campaign = Campaign(plan)
     records, inputs = plan.seeds.read([0])
     with claimed(folder):
@@ -96,7 +99,7 @@ def _refuse_to_overwrite(folder: Path, overwrite: bool) -> None:
 def _search(campaign: Campaign, folder: Path, progress: bool) -> None:
     plan = campaign.plan
     passes = len(plan.constraints)
-    bar = tqdm(unit=" seeds", disable=None if progress else True, leave=False, mininterval=0)
+    bar = progress_bar(progress, " seeds", mininterval=0)
 
     def show(writer: Writer) -> None:
         rounds = max(campaign.progress.round_number, 0) + 1

@@ -14,9 +14,11 @@ from dxkit.errors import InputError, suggest
 from dxkit.registry import Registry
 
 LISTS = ("constraints", "objectives", "criteria")
+SOURCES = ("seeds", "train")
 # Each number's type, least and greatest value, and how to say so.
 _NUMBERS: dict[str, tuple[type, float, float, str]] = {
     "limit": (int, 1, math.inf, "a whole number, 1 or more"),
+    "train_limit": (int, 1, math.inf, "a whole number, 1 or more"),
     "steps": (int, 1, 10**9, "a whole number from 1 to 1,000,000,000"),
     "batch_size": (int, 1, 10**9, "a whole number from 1 to 1,000,000,000"),
     "seed": (int, 0, 2**63 - 1, "a whole number, 0 or more"),
@@ -41,6 +43,9 @@ class Settings:
     seed: int
     preset: str | None = None
     limit: int | None = None
+    train: Any = None
+    train_limit: int | None = None
+    keep_coverage: bool = False
     time: float | None = None
     until_coverage: float | None = None
     batch_size: int | None = None
@@ -62,7 +67,7 @@ def tidy(given: Mapping[str, Any]) -> dict[str, Any]:
             settings[key] = as_list(value)
         elif key == "models":
             settings[key] = model_list(value)
-        elif key == "seeds":
+        elif key in SOURCES:
             settings[key] = as_source(value)
     return settings
 
@@ -76,9 +81,10 @@ def preset_settings(registry: Registry, spec: str | None) -> dict[str, Any]:
     return tidy(settings)
 
 
-def defaults(registry: Registry, domain: object) -> dict[str, Any]:
-    """The core names no component: a plugin's preset `default` and the domain do."""
-    return preset_settings(registry, "default") | tidy(getattr(domain, "defaults", {}))
+def defaults(registry: Registry, domain: object, alone: bool = False) -> dict[str, Any]:
+    """The core names no component: the domain and the plugins' presets of these names do."""
+    settings = preset_settings(registry, "default") | tidy(getattr(domain, "defaults", {}))
+    return settings | preset_settings(registry, "alone" if alone else None)
 
 
 def complete(settings: Mapping[str, Any]) -> Settings:
@@ -99,7 +105,7 @@ def as_json(settings: Mapping[str, Any]) -> dict[str, Any]:
             plain[key] = labels(value)
         elif key == "models":
             plain[key] = [source_of(one) for one in value]
-        elif key == "seeds":
+        elif key in SOURCES and value is not None:
             plain[key] = str(value) if isinstance(value, Path) else label(value)
         elif key in ("domain", "oracle", "strategy"):
             plain[key] = label(value)

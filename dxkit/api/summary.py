@@ -32,6 +32,7 @@ def summarise(reader: Reader) -> dict[str, Any]:
         "out_of_scope": standings[Standing.OUT_OF_SCOPE],
         "findings": sum(by_constraint.values()),
         "findings_by_constraint": by_constraint,
+        "kept": reader.count("kept"),
         "distinct_faults": len(faults),
         "top_faults": [
             dict(zip(("model", "before", "after", "findings"), (*fault, count), strict=True))

@@ -52,6 +52,8 @@ def _headline(summary: Mapping[str, Any]) -> str:
         f"{counted(summary['seeds'], 'seed')} in {summary['seconds']:.1f} s, showing "
         f"{counted(summary['distinct_faults'], 'distinct fault')}."
     ]
+    if count := summary["kept"]:
+        lines.append(f"Kept for the coverage that they add: {counted(count, 'input')}.")
     if count := summary["already_disagree"]:
         lines.append(f"Set apart: {counted(count, 'seed')} on which the models already disagree.")
     if count := summary["out_of_scope"]:
@@ -67,7 +69,8 @@ def _models(summary: Mapping[str, Any], units: Mapping[str, str]) -> str:
     units = units if summary["coverage"] else {}
     if not counts and not units:
         return ""
-    rows = [["model", *counts, *(f"{spec}: seeds -> with findings" for spec in units)]]
+    added = "all stored" if summary["kept"] else "with findings"
+    rows = [["model", *counts, *(f"{spec}: seeds -> {added}" for spec in units)]]
     for model in summary["at_fault"]:
         rows.append([model, *(f"{column[model]:,}" for column in counts.values())])
         for spec, unit in units.items():
@@ -85,6 +88,9 @@ def _next_steps(summary: Mapping[str, Any]) -> str:
         destination = shlex.quote(f"{summary['run']}/findings")
         commands.append((f"dxkit export {run} {destination}", "write the findings as files"))
         commands.append((f"dxkit replay {run}", "check them again"))
+    if summary["kept"]:
+        destination = shlex.quote(f"{summary['run']}/kept")
+        commands.append((f"dxkit export {run} {destination} --kept", "write the kept inputs"))
     if commands:
         width = max(len(command) for command, _ in commands)
         return "\n".join(["Next:", *(f"  {one:<{width}}  # {why}" for one, why in commands)])

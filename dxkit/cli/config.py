@@ -15,7 +15,7 @@ _FLAG_NAMES = {
     "objective": "objectives",
     "criterion": "criteria",
 }
-_NUMBERS = ("limit", "steps", "time", "until_coverage", "seed", "batch_size")
+_NUMBERS = ("limit", "train_limit", "steps", "time", "until_coverage", "seed", "batch_size")
 
 
 def read_config(path: Path, known: Collection[str]) -> dict[str, Any]:
@@ -28,7 +28,10 @@ def read_config(path: Path, known: Collection[str]) -> dict[str, Any]:
             raise InputError(f"{path} sets {key} twice. Keep one.")
         repeatable = key in _FLAG_NAMES.values()
         values = value if repeatable and isinstance(value, list) else [value]
+        kind: Any
         kind, words = (int | float, "a number") if key in _NUMBERS else (str, "text in quotes")
+        if key == "keep_coverage":
+            kind, words = bool, "true or false"
         if not all(isinstance(one, kind) for one in values):
             raise InputError(
                 f"{path}: {written} must be {words}{', or a list of such' * repeatable}, "

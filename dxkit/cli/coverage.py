@@ -1,33 +1,74 @@
+from dataclasses import asdict
 from typing import Any
 
 import click
 
 from dxkit.cli import shared
+from dxkit.cli.group import ExitStatus
+from dxkit.errors import InputError
 
 
 @click.command()
 @shared.models_option
-@click.option("--inputs", "seeds", type=shared.PATH, required=True, help="A folder or a file.")
+@click.option("--inputs", type=shared.PATH, required=True, help="A folder or a file.")
 @shared.criteria_option
+@shared.train_option
+@shared.train_limit_option
+@click.option(
+    "--save-fit",
+    "save_fit_to",
+    type=shared.PATH,
+    metavar="FILE.safetensors",
+    help="Save what the criteria learnt from --train, to give to --train next time.",
+)
+@click.option(
+    "--by",
+    type=click.Choice(["model", "layer", "filter"]),
+    default="model",
+    show_default=True,
+    help="How far to break the figures down.",
+)
+@click.option("--unreached", is_flag=True, help="List the neurons that were never reached.")
+@click.option("--noise/--no-noise", default=True, help="Also measure as many noise inputs.")
+@click.option(
+    "--subset",
+    type=shared.PATH,
+    metavar="FILE",
+    help="Write a few inputs that keep the coverage, to .npz or .csv.",
+)
+@click.option(
+    "--fail-under",
+    type=float,
+    metavar="P",
+    help="Exit with 1 if a criterion that is a fraction is under P (0 to 1) in any model.",
+)
 @shared.limit_option
 @shared.domain_option
 @shared.batch_size_option
 @shared.device_option
+@click.option("--overwrite", is_flag=True, help="Replace the files of --save-fit and --subset.")
 @shared.json_option
-def coverage(as_json: bool, **flags: Any) -> None:
+def coverage(
+    by: str, unreached: bool, fail_under: float | None, as_json: bool, **flags: Any
+) -> None:
     """Measure how much of each model some inputs exercise."""
-    from dxkit.api.measuring import measure
-    from dxkit.api.summary_text import coverage_text, table
-    from dxkit.runner.coverage import unit_of
+    if fail_under is not None and not 0 <= fail_under <= 1:
+        raise InputError(f"--fail-under is a share from 0 to 1, such as 0.9, not {fail_under:g}.")
+
+    from dxkit.api import measuring
+    from dxkit.api.measurement_text import measurement_text
 
     with shared.quiet_stdout():
-        measured = measure(shared.given(flags), progress=True)
-    values = measured.values()
+        measured = measuring.coverage(
+            list(flags.pop("models")), **shared.given(flags), progress=True
+        )
+    short = [] if fail_under is None else measured.under(fail_under)
     if as_json:
-        shared.print_json({"coverage": values})
-        return
-    rows = [["model", *next(iter(values.values()))]]
-    for model, criteria in measured.criteria.items():
-        cells = (coverage_text(values[model][spec], unit_of(one)) for spec, one in criteria.items())
-        rows.append([model, *cells])
-    click.echo(table(rows))
+        shared.print_json(asdict(measured))
+    else:
+        click.echo(measurement_text(measured, by, unreached))
+    for model, spec in short:
+        value = measured.coverage[model][spec]
+        click.echo(f"{model} is at {value:.2%} of {spec}, under {fail_under:.2%}.", err=True)
+    if short:
+        raise click.exceptions.Exit(ExitStatus.EXPECTATION_FAILED)

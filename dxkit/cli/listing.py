@@ -23,6 +23,8 @@ def list_components(what: str | None, as_json: bool) -> None:
             KINDS[kind]: [_record(one) for one in entries if one.kind == kind] for kind in kinds
         }
         text = _overview(listed)
+        for conflict in registry.conflicts():
+            click.echo(f"Warning: {conflict}", err=True)
     else:
         entries = [e for e in registry.entries if what in (e.component.name, _bare(e))]
         if not entries:

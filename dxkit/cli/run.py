@@ -30,6 +30,14 @@ from dxkit.cli.config import read_config
     help="What to ascend. Several are summed; naming any replaces the default.",
 )
 @shared.criteria_option
+@shared.train_option
+@shared.train_limit_option
+@click.option(
+    "--keep-coverage",
+    is_flag=True,
+    default=None,
+    help="Also store inputs that add coverage without being faults. Works with one model too.",
+)
 @click.option("--strategy", metavar="SPEC", help="How to search.")
 @click.option("--preset", metavar="SPEC", help="Ready-made settings, which flags override.")
 @click.option("--steps", type=int, metavar="N", help="The most steps to spend on one seed.")

@@ -29,6 +29,12 @@ criteria_option = click.option(
     metavar="SPEC",
     help="Coverage to measure. Repeatable.",
 )
+train_option = click.option(
+    "--train", type=PATH, help="Training inputs, or a saved fit, for criteria that need them."
+)
+train_limit_option = click.option(
+    "--train-limit", type=int, metavar="N", help="Use only the first N training inputs."
+)
 limit_option = click.option("--limit", type=int, metavar="N", help="Use only the first N inputs.")
 batch_size_option = click.option(
     "--batch-size", type=int, metavar="N", help="Inputs at once; by default, as memory allows."

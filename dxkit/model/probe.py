@@ -129,6 +129,13 @@ class _Reader(TorchFunctionMode):
             # Kept out of the model's checkpointing, which would not repeat it on the way back.
             with torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved):
                 neurons = reduce(maps.float())
+            if not (
+                isinstance(neurons, Tensor) and neurons.ndim == 2 and len(neurons) == len(maps)
+            ):
+                raise InputError(
+                    f"A criterion's reduce, {getattr(reduce, '__qualname__', reduce)}, must turn "
+                    f"the shape {list(maps.shape)} into [{len(maps)}, neurons]. Mend it."
+                )
             # A view would change if the model went on to work in place.
             self.values[name, reduce] = neurons if neurons._base is None else neurons.clone()
 

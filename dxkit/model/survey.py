@@ -1,5 +1,6 @@
 """Walk through a model, to name its layers and find where their neurons lie."""
 
+import math
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -73,7 +74,8 @@ def _readable(seen: _Sighting, batch_axis: int) -> Call:
     axis = seen.neuron_axis % len(shape)
     if axis == batch_axis:
         axis = max(other for other in range(len(shape)) if other != batch_axis)
-    layer = Layer(seen.name, seen.operation.kind, shape[axis])
+    positions = math.prod(shape) // (shape[axis] * FEW)
+    layer = Layer(seen.name, seen.operation.kind, shape[axis], positions)
     return Call(seen.operation, layer, batch_axis, axis)
 
 

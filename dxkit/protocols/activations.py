@@ -20,6 +20,7 @@ class Layer:
     name: str
     kind: LayerKind
     channels: int
+    positions: int = 1
 
 
 class Activations(Mapping[str, Tensor]):

@@ -11,15 +11,24 @@ class Criterion(Protocol):
     - `layers(layer) -> bool`: which layers it reads; by default, activations and the output.
     - `reduce(maps)`: `[inputs, channels, positions]` → `[inputs, neurons]`; by default, each
       channel's mean. Criteria that share one function share its result.
-    - `pick(count, generator) -> Rows` with `target(activations, state) -> [inputs]`: something
-      uncovered for each new seed to aim at, and a differentiable score that rises toward it.
     - `unit`: `"fraction"` (the default), `"count"` or `"score"`.
-    - `state_dict()` and `load_state_dict(state)`, a dict of tensors: without them, resuming
-      runs the stored inputs through the models again.
+    - `fit(activations, labels)`: training inputs, a batch at a time, before any `update`.
+      `labels` is `[inputs]`: the class that the model gives each.
+    - `fit_key`: text that is equal for criteria that can load each other's fitted state.
+    - `gain(activations) -> [inputs]`: what each row alone would add, without adding it. Without
+      it, each row is tried on a copy, which is slow.
+    - `pick(count, generator) -> Rows` with `target(activations, state) -> [inputs]`: what each
+      new seed is to aim at, and a differentiable score that rises toward it.
+    - `by_neuron()`: layer → `[neurons]`, how far each is covered, from 0 to 1.
+    - `counts()`: a dict of whole numbers worth showing, such as how many neurons are dead.
+    - `state_dict()` and `load_state_dict(state)`, a dict of tensors: without them a fit cannot
+      be saved, and resuming runs the stored inputs through the models again.
+    - `merge(other)`: take in what a copy has seen.
+    - `order_dependent = True`, if the order of the inputs changes its value.
     """
 
     def update(self, activations: Activations) -> None:
-        """Take in a batch of seeds or confirmed findings, detached."""
+        """Take in a batch of seeds, confirmed findings or kept inputs, detached."""
 
     def compute(self) -> float:
         """The coverage so far."""

@@ -12,6 +12,7 @@ class Domain(Protocol):
     - `defaults`: a dict of `dxkit.run`'s arguments, such as `constraints` and `oracle`.
     - `recognises(source) -> bool`, a static method, so that users need not name the domain.
     - `alternatives(seeds)`: other readings of the same seeds, tried if a model refuses the first.
+    - `noise(like, generator)`: a batch of meaningless inputs, to set coverage beside.
     - `describe(seed, record, recipe) -> str`: the change, in words.
     - `to_array(record)`: the row that `export` puts in an .npz file.
     - `save(record, stem) -> Path`: write the record as a file of the domain's own format.

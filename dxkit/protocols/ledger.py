@@ -69,6 +69,9 @@ class Ledger(Protocol):
     def closed(self, pass_number: int, index: int, finding: StoredFinding | None) -> None:
         """A seed is done for this pass. The mark and the finding must be kept together."""
 
+    def kept(self, stored: StoredFinding) -> None:
+        """An input that is no fault added coverage. Its seed stays open."""
+
     def closed_seeds(self, pass_number: int) -> Set[int]:
         """The seeds that are done for a pass."""
 

@@ -20,6 +20,8 @@ class Search(Protocol):
     constraint: Constraint
     oracle: Oracle
     objectives: Sequence[Objective]
+    criteria: Sequence[str]
+    keep_coverage: bool
     generator: torch.Generator
     batch_size: int
     steps: int
@@ -50,6 +52,12 @@ class Search(Protocol):
 
     def submit(self, inputs: Tensor, case: Case, recipes: Sequence[Recipe] | None = None) -> Tensor:
         """`[inputs]`, true for candidates that were confirmed and stored, closing their seeds."""
+
+    def gain(self, evaluation: Evaluation) -> Tensor:
+        """`[inputs]`: what each row alone would add, by the criteria that were read."""
+
+    def keep(self, inputs: Tensor, case: Case, recipes: Sequence[Recipe] | None = None) -> Tensor:
+        """`[inputs]`, true for those stored: within the constraint, no fault, adding coverage."""
 
     def finish(self, case: Case) -> None:
         """Close seeds that gave no finding."""

@@ -1,5 +1,6 @@
 """What lasts from one pass over the seeds to the next: coverage, screening and the clock."""
 
+import copy
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -10,7 +11,8 @@ import torch
 from dxkit.errors import InputError
 from dxkit.protocols.case import Case, Evaluation, Outputs
 from dxkit.protocols.ledger import Ending, Ledger, Progress, Standing
-from dxkit.runner.coverage import Coverage, is_fraction
+from dxkit.runner.confirm import judge
+from dxkit.runner.coverage import is_fraction
 from dxkit.runner.plan import Plan
 from dxkit.runner.preparing import prepare
 from dxkit.runner.seeds import batches, read_back
@@ -22,8 +24,8 @@ class Campaign:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.generator = torch.Generator().manual_seed(plan.seed)
-        self.seed_coverage = Coverage(plan.panel.probes, plan.criteria)
-        self.coverage = Coverage(plan.panel.probes, plan.criteria)
+        self.seed_coverage = copy.deepcopy(plan.fitted)
+        self.coverage = copy.deepcopy(plan.fitted)
         self.standings: list[Standing] = []
         self.progress = Progress()
         self._started = time.perf_counter()
@@ -68,7 +70,7 @@ class Campaign:
         standings = torch.full((len(case),), Standing.SEARCHABLE)
         if hasattr(plan.oracle, "applies"):
             standings[~plan.oracle.applies(case)] = Standing.OUT_OF_SCOPE
-        standings[plan.oracle.judge(case.outputs, case)] = Standing.ALREADY_AT_FAULT
+        standings[judge(plan.oracle, case.outputs, case)] = Standing.ALREADY_AT_FAULT
         new = [Standing(standing) for standing in standings.tolist()]
         ledger.screened(indices, plan.seeds.domain.encode(inputs, records), new)
         self.standings += new
@@ -78,8 +80,13 @@ class Campaign:
         self.coverage.update(evaluation)
         self._note_coverage()
 
+    def absorb(self, evaluation: Evaluation) -> list[int]:
+        rows = self.coverage.absorb(evaluation)
+        self._note_coverage()
+        return rows
+
     def rebuild_coverage(self, findings: Iterable[Sequence[bytes]]) -> None:
-        """Run the screened seeds, and batches of stored findings, through the models again."""
+        """Run the screened seeds, and batches of stored inputs, through the models again."""
         panel, seeds = self.plan.panel, self.plan.seeds
         for indices in batches(len(self.standings), self.plan.batch_size):
             evaluation = panel.observe(seeds.read(indices)[1], panel.criteria)

@@ -8,6 +8,7 @@ from torch import Tensor
 from dxkit.protocols.case import Case, Outputs, select_rows
 from dxkit.protocols.constraint import Constraint, Recipe
 from dxkit.protocols.oracle import Fault, Oracle
+from dxkit.protocols.shapes import checked
 
 
 def confirm(
@@ -24,8 +25,8 @@ def confirm(
     versions = [outputs, *_disturbed(outputs, case, tolerances)]
     stacked = {name: torch.cat([version[name] for version in versions]) for name in outputs}
     repeated = case[torch.arange(count).repeat(len(versions))]
-    fires = oracle.judge(stacked, repeated).view(len(versions), count).all(0)
-    holds = fires & constraint.contains(case.seeds, inputs, recipes)
+    fires = judge(oracle, stacked, repeated).view(len(versions), count).all(0)
+    holds = fires & contains(constraint, case, inputs, recipes)
     rows = holds.nonzero()[:, 0].tolist()
     if not rows:
         return {}
@@ -36,6 +37,17 @@ def confirm(
         for place, row in enumerate(rows)
         if all(other == faults[place] for other in faults[place :: len(rows)])
     }
+
+
+def judge(oracle: Oracle, outputs: Outputs, case: Case) -> Tensor:
+    return checked(oracle.judge(outputs, case), [len(case)], oracle, "judge", boolean=True)
+
+
+def contains(
+    constraint: Constraint, case: Case, inputs: Tensor, recipes: Sequence[Recipe]
+) -> Tensor:
+    verdicts = constraint.contains(case.seeds, inputs, recipes)
+    return checked(verdicts, [len(case)], constraint, "contains", boolean=True)
 
 
 def faults_of(oracle: Oracle, outputs: Outputs, case: Case) -> list[list[Fault]]:

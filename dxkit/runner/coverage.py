@@ -2,52 +2,101 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
+import torch
 from torch import Tensor
 
+from dxkit.errors import InputError
+from dxkit.protocols.activations import Activations
 from dxkit.protocols.case import Evaluation
 from dxkit.protocols.criterion import Criterion
 from dxkit.protocols.ledger import CoverageValues
+from dxkit.protocols.shapes import checked, name_of
+from dxkit.runner.panel import select_evaluation
 
 CoverageState = dict[tuple[str, str], dict[str, Tensor]]
+# How many rows have their gain brought up to date at once, when choosing greedily.
+REFRESHED = 32
 
 
 class Coverage:
     def __init__(self, models: Iterable[str], criteria: Mapping[str, Criterion]) -> None:
         self.criteria = {model: copy.deepcopy(dict(criteria)) for model in models}
 
+    def each(self) -> Iterator[tuple[str, str, Any]]:
+        for model, criteria in self.criteria.items():
+            for spec, criterion in criteria.items():
+                yield model, spec, criterion
+
     def update(self, evaluation: Evaluation) -> None:
-        for model, spec, criterion in self._each():
+        for model, spec, criterion in self.each():
             criterion.update(evaluation.activations[model][spec])
 
     def values(self) -> CoverageValues:
         return {
-            model: {spec: float(criterion.compute()) for spec, criterion in criteria.items()}
+            model: {spec: value_of(criterion) for spec, criterion in criteria.items()}
             for model, criteria in self.criteria.items()
         }
 
     def reaches(self, share: float) -> bool:
         """Whether every criterion that is a fraction stands at `share`, in every model."""
-        # A criterion that averages in float32 must not fall short by its rounding.
-        return all(one.compute() >= share - 1e-7 for *_, one in self._each() if is_fraction(one))
+        return all(reaches(value_of(one), share) for *_, one in self.each() if is_fraction(one))
+
+    def gain(self, evaluation: Evaluation) -> Tensor:
+        """`[inputs]`: what each row alone would add, by the criteria that were read."""
+        total = torch.zeros(len(evaluation.inputs), dtype=torch.float64)
+        with torch.no_grad():
+            for model, spec, criterion in self.each():
+                if spec in evaluation.activations.get(model, ()):
+                    total += _gain(criterion, evaluation.activations[model][spec])
+        return total
+
+    def absorb(self, evaluation: Evaluation) -> list[int]:
+        """Take in the row that adds most, again and again, until none adds anything."""
+        gains, taken = self.gain(evaluation), []
+        # A gain seldom grows as others are taken, so only the leaders need another look.
+        fresh = torch.ones(len(gains), dtype=torch.bool)
+        while len(gains) and gains[best := int(gains.argmax())] > 0:
+            if fresh[best]:
+                self.update(select_evaluation(evaluation, torch.tensor([best])))
+                taken.append(best)
+                gains[best], fresh[:] = 0, False
+            else:
+                stale = gains.masked_fill(fresh, 0).topk(min(REFRESHED, len(gains)))
+                rows = stale.indices[stale.values > 0]
+                gains[rows], fresh[rows] = self.gain(select_evaluation(evaluation, rows)), True
+        return taken
 
     def state(self) -> CoverageState | None:
         """`None` unless every criterion can be saved."""
-        state = {}
-        for model, spec, criterion in self._each():
-            if not (hasattr(criterion, "state_dict") and hasattr(criterion, "load_state_dict")):
-                return None
-            state[model, spec] = criterion.state_dict()
-        return state
+        if not all(can_be_saved(criterion) for *_, criterion in self.each()):
+            return None
+        return {(model, spec): criterion.state_dict() for model, spec, criterion in self.each()}
 
     def restore(self, state: CoverageState) -> None:
-        for model, spec, criterion in self._each():
-            criterion.load_state_dict(state[model, spec])  # type: ignore[attr-defined]
+        for model, spec, criterion in self.each():
+            criterion.load_state_dict(state[model, spec])
 
-    def _each(self) -> Iterator[tuple[str, str, Criterion]]:
-        for model, criteria in self.criteria.items():
-            for spec, criterion in criteria.items():
-                yield model, spec, criterion
+
+def value_of(criterion: Criterion) -> float:
+    value = criterion.compute()
+    try:
+        return float(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        got = f"the shape {list(value.shape)}" if hasattr(value, "shape") else repr(value)[:60]
+        raise InputError(
+            f"compute of {name_of(criterion)} returned {got}. It must return one number."
+        ) from error
+
+
+def reaches(value: float, share: float) -> bool:
+    # A criterion that averages in float32 must not fall short by its rounding.
+    return value >= share - 1e-7
+
+
+def can_be_saved(criterion: Criterion) -> bool:
+    return hasattr(criterion, "state_dict") and hasattr(criterion, "load_state_dict")
 
 
 def unit_of(criterion: Criterion) -> str:
@@ -56,3 +105,15 @@ def unit_of(criterion: Criterion) -> str:
 
 def is_fraction(criterion: Criterion) -> bool:
     return unit_of(criterion) == "fraction"
+
+
+def _gain(criterion: Criterion, activations: Activations) -> Tensor:
+    count = len(activations.outputs)
+    if hasattr(criterion, "gain"):
+        return checked(criterion.gain(activations), [count], criterion, "gain")
+    before, gains = value_of(criterion), []
+    for row in torch.arange(count).split(1):
+        trial = copy.deepcopy(criterion)
+        trial.update(activations.rows(row))
+        gains.append(max(value_of(trial) - before, 0))
+    return torch.tensor(gains)

@@ -1,6 +1,7 @@
 """The gradient-ascent loop: Algorithm 1 of DeepXplore, for a batch of seeds at once."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -10,7 +11,9 @@ from dxkit.errors import InputError
 from dxkit.protocols.case import Case, Evaluation, Rows, join_rows, select_rows
 from dxkit.protocols.constraint import Ascent
 from dxkit.protocols.setup import Setup
+from dxkit.protocols.shapes import checked
 from dxkit.protocols.strategy import Search
+from dxkit.runner.confirm import judge
 
 log = logging.getLogger("dxkit")
 
@@ -42,11 +45,16 @@ class GradientAscent:
     def run(self, search: Search) -> None:
         constraint = search.constraint
         criteria = {spec for one in search.objectives for spec in getattr(one, "criteria", ())}
+        criteria |= set(search.criteria if search.keep_coverage else ())
         flight = None
         while search.running and (flight := _refill(flight, search)):
-            inputs = constraint.inputs(flight.moves)
+            inputs = checked(
+                constraint.inputs(flight.moves), flight.case.seeds.shape, constraint, "inputs"
+            )
             seen = search.evaluate(inputs, flight.case, criteria=criteria, gradient=True)
             found = _submit_faults(seen, flight, search)
+            if search.keep_coverage:
+                _offer(search.keep, ~found & (search.gain(seen) > 0), seen, flight, search)
             out_of_steps = search.spent(flight.case) >= search.steps
             search.finish(flight.case[out_of_steps & ~found])
             going = ~(found | out_of_steps)
@@ -90,20 +98,28 @@ def _refill(flight: _Flight | None, search: Search) -> _Flight | None:
 
 def _submit_faults(seen: Evaluation, flight: _Flight, search: Search) -> Tensor:
     outputs = {name: output.detach() for name, output in seen.outputs.items()}
-    fired = search.oracle.judge(outputs, flight.case)
-    found = torch.zeros_like(fired)
-    if fired.any():
+    return _offer(search.submit, judge(search.oracle, outputs, flight.case), seen, flight, search)
+
+
+def _offer(
+    door: Callable[..., Tensor], rows: Tensor, seen: Evaluation, flight: _Flight, search: Search
+) -> Tensor:
+    """Which of `rows` were taken, by `search.submit` or `search.keep`."""
+    taken = torch.zeros_like(rows)
+    if rows.any():
         recipes = None
         if hasattr(search.constraint, "recipes"):
-            recipes = search.constraint.recipes(select_rows(flight.moves, fired))
-        found[fired] = search.submit(seen.inputs[fired], flight.case[fired], recipes)
-    return found
+            recipes = search.constraint.recipes(select_rows(flight.moves, rows))
+        taken[rows] = door(seen.inputs[rows], flight.case[rows], recipes)
+    return taken
 
 
 def _gradient(seen: Evaluation, flight: _Flight, search: Search) -> Tensor:
     """Of the summed objectives, each row divided by its root mean square."""
-    pairs = zip(search.objectives, flight.aims, strict=True)
-    score = torch.stack([one.score(seen, flight.case, aim).sum() for one, aim in pairs]).sum()
+    score = torch.zeros(())
+    for objective, aim in zip(search.objectives, flight.aims, strict=True):
+        scores = objective.score(seen, flight.case, aim)
+        score = score + checked(scores, [len(flight)], objective, "score").sum()
     if not score.requires_grad:
         return torch.zeros_like(seen.inputs)
     (gradient,) = torch.autograd.grad(score, seen.inputs, materialize_grads=True)

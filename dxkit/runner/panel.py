@@ -72,7 +72,7 @@ class Panel:
         return self.probes[name].run(inputs, {key: self._readings[name][key] for key in criteria})
 
 
-_Result = tuple[Tensor, dict[str, Activations]]
+_Result = tuple[Tensor, Mapping[str, Activations]]
 
 
 def select_evaluation(evaluation: Evaluation, which: Tensor) -> Evaluation:
@@ -110,6 +110,14 @@ def _reading(probe: Probe, spec: str, criterion: Criterion) -> Reading:
 def _evaluation(inputs: Tensor, results: Mapping[str, _Result]) -> Evaluation:
     outputs = {name: result[0] for name, result in results.items()}
     return Evaluation(inputs, outputs, {name: result[1] for name, result in results.items()})
+
+
+def join_evaluations(parts: list[Evaluation]) -> Evaluation:
+    results = {
+        name: _joined([(part.outputs[name], part.activations[name]) for part in parts])
+        for name in parts[0].outputs
+    }
+    return _evaluation(torch.cat([part.inputs for part in parts]), results)
 
 
 def _joined(rows: list[_Result]) -> _Result:

@@ -8,6 +8,7 @@ from dxkit.protocols.criterion import Criterion
 from dxkit.protocols.objective import Objective
 from dxkit.protocols.oracle import Oracle
 from dxkit.protocols.strategy import Strategy
+from dxkit.runner.coverage import Coverage
 from dxkit.runner.panel import Panel
 from dxkit.runner.seeds import Seeds
 
@@ -20,6 +21,8 @@ class Plan:
     oracle: Oracle
     objectives: Sequence[Objective]
     criteria: Mapping[str, Criterion]
+    fitted: Coverage
+    keep_coverage: bool
     strategy: Strategy
     steps: int
     time: float | None

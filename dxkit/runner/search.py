@@ -1,19 +1,19 @@
 """The `Search` that a strategy is handed: see the protocol for what each method promises."""
 
-import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from dxkit.protocols.case import Case, Evaluation, Outputs
+from dxkit.protocols.case import Case, Evaluation
 from dxkit.protocols.constraint import Recipe
 from dxkit.protocols.ledger import Ledger, Standing, StoredFinding
+from dxkit.protocols.oracle import Fault
 from dxkit.runner.campaign import Campaign
-from dxkit.runner.confirm import answers_of, confirm
+from dxkit.runner.candidates import Candidates, as_stored, to_store
+from dxkit.runner.confirm import confirm, contains, judge
 from dxkit.runner.panel import select_evaluation
-from dxkit.runner.seeds import read_back
 
 
 class SearchPass:
@@ -22,6 +22,8 @@ class SearchPass:
         self.constraint = plan.constraints[constraint]
         self.oracle, self.objectives = plan.oracle, plan.objectives
         self.batch_size, self.steps = plan.batch_size, plan.steps
+        self.criteria: Sequence[str] = list(plan.criteria)
+        self.keep_coverage = plan.keep_coverage
         self.generator = campaign.generator
         self._campaign, self._plan, self._ledger = campaign, plan, ledger
         self._constraint_spec = constraint
@@ -78,57 +80,72 @@ class SearchPass:
         accepted = torch.zeros(len(case), dtype=torch.bool)
         if not case:
             return accepted
-        panel, domain = self._plan.panel, self._plan.seeds.domain
-        indices = case.index.tolist()
-        if closed := set(indices) - self._open.keys():
-            raise RuntimeError(f"the strategy submitted for seed {min(closed)}, which is not open")
-        records = [self._open[index] for index in indices]
-        seeds = domain.to_tensor(records)
-        case = Case(case.index, seeds, case.outputs)
-        stored = domain.encode(domain.snap(inputs.detach()), records)
-        recipes = json.loads(json.dumps(list(recipes or [{}] * len(case))))
-        seen = panel.observe(read_back(domain, stored), panel.criteria)
-        self._campaign.require_finite(seen.outputs, indices, changed=True)
-        tolerances = {name: probe.model.tolerance for name, probe in panel.probes.items()}
+        batch = self._read_back(inputs, case, recipes)
+        seen = batch.evaluation
+        tolerances = {name: one.model.tolerance for name, one in self._plan.panel.probes.items()}
         confirmed = confirm(
-            self.oracle, self.constraint, seen.inputs, seen.outputs, case, recipes, tolerances
+            self.oracle,
+            self.constraint,
+            seen.inputs,
+            seen.outputs,
+            batch.case,
+            batch.recipes,
+            tolerances,
         )
-
-        stored_seeds = domain.encode(seeds, records)
-        before, after = answers_of(self.oracle, case.outputs), answers_of(self.oracle, seen.outputs)
-        seed_outputs, outputs = _packed(case.outputs), _packed(seen.outputs)
-        steps = self.spent(case).tolist()
-        for row, faults in confirmed.items():
-            index = indices[row]
+        for row, finding in self._stored(batch, confirmed):
+            index = finding.seed_index
             # Several rows may come from one seed, and a later round may repeat a finding.
-            if index not in self._open or self._ledger.holds(index, stored[row]):
-                continue
-            finding = StoredFinding(
-                pass_number=self._number,
-                seed_index=index,
-                seed_name=self._plan.seeds.name(index),
-                constraint=self._constraint_spec,
-                steps=steps[row],
-                seed=stored_seeds[row],
-                input=stored[row],
-                recipe=recipes[row],
-                faults=faults,
-                seed_answers=before[row],
-                answers=after[row],
-                seed_outputs=seed_outputs[row],
-                outputs=outputs[row],
-            )
-            self._close(index, finding)
-            accepted[row] = True
+            if index in self._open and not self._ledger.holds(index, finding.input):
+                self._close(index, finding)
+                accepted[row] = True
         if accepted.any():
             self._campaign.cover(select_evaluation(seen, accepted))
         self._ledger.checkpoint()
         return accepted
 
+    def gain(self, evaluation: Evaluation) -> Tensor:
+        return self._campaign.coverage.gain(evaluation)
+
+    def keep(self, inputs: Tensor, case: Case, recipes: Sequence[Recipe] | None = None) -> Tensor:
+        kept = torch.zeros(len(case), dtype=torch.bool)
+        if not case:
+            return kept
+        batch = self._read_back(inputs, case, recipes)
+        seen = batch.evaluation
+        fit = contains(self.constraint, batch.case, seen.inputs, batch.recipes)
+        rows = (fit & ~judge(self.oracle, seen.outputs, batch.case)).nonzero()[:, 0]
+        if len(rows):
+            adding = rows[self._campaign.absorb(select_evaluation(seen, rows))].tolist()
+            for row, stored in self._stored(batch, {row: [] for row in adding}):
+                self._ledger.kept(stored)
+                kept[row] = True
+        self._ledger.checkpoint()
+        return kept
+
     def finish(self, case: Case) -> None:
         for index in case.index.tolist():
             if index in self._open:
                 self._close(index, None)
+
+    def _read_back(
+        self, inputs: Tensor, case: Case, recipes: Sequence[Recipe] | None
+    ) -> Candidates:
+        indices = case.index.tolist()
+        if closed := set(indices) - self._open.keys():
+            raise RuntimeError(
+                f"the strategy offered an input of seed {min(closed)}, which is not open"
+            )
+        batch = as_stored(
+            self._plan, inputs, case, [self._open[index] for index in indices], recipes
+        )
+        self._campaign.require_finite(batch.evaluation.outputs, indices, changed=True)
+        return batch
+
+    def _stored(
+        self, batch: Candidates, faults: Mapping[int, list[Fault]]
+    ) -> Iterator[tuple[int, StoredFinding]]:
+        steps = self.spent(batch.case).tolist()
+        return to_store(self._plan, batch, faults, steps, self._number, self._constraint_spec)
 
     def _close(self, index: int, finding: StoredFinding | None) -> None:
         self._ledger.closed(self._number, index, finding)
@@ -154,7 +171,3 @@ class SearchPass:
     def _is_due(self, index: int) -> bool:
         searchable = self._campaign.standings[index] is Standing.SEARCHABLE
         return searchable and index not in self._closed_before
-
-
-def _packed(outputs: Outputs) -> list[bytes]:
-    return [row.tobytes() for row in torch.cat(list(outputs.values()), 1).numpy().astype("<f4")]

@@ -9,6 +9,7 @@ from torch import Tensor
 from dxkit.errors import InputError
 from dxkit.protocols.case import Outputs
 from dxkit.protocols.domain import Domain
+from dxkit.protocols.shapes import checked
 from dxkit.runner.panel import first_non_finite
 
 SAMPLE_SIZE = 8
@@ -21,10 +22,13 @@ class Seeds:
     domain: Domain
     records: Sequence[Any]
     count: int
+    noun: str = "seed"
 
     def read(self, indices: Sequence[int]) -> tuple[list[Any], Tensor]:
         records = [self.records[index] for index in indices]
-        return records, self.domain.to_tensor(records)
+        inputs = self.domain.to_tensor(records)
+        shape = [len(records), *[None] * (getattr(inputs, "ndim", 2) - 1)]
+        return records, checked(inputs, shape, self.domain, "to_tensor")
 
     def sample(self) -> Tensor:
         return self.read(range(min(self.count, SAMPLE_SIZE)))[1]
@@ -41,11 +45,11 @@ class Seeds:
         if (found := first_non_finite(outputs)) is None:
             return
         model, index = found[0], indices[found[1]]
-        seed = f"seed {index} ({name})" if (name := self.name(index)) else f"seed {index}"
+        seed = f"{self.noun} {index}" + (f" ({name})" if (name := self.name(index)) else "")
         raise InputError(
             f"The model {model} gives NaN or infinity for {'a change to ' * changed}{seed}. Look "
             "for a division, logarithm or root in the model, and at its weights; or leave that "
-            "seed out."
+            "one out."
         )
 
 

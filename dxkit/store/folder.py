@@ -14,7 +14,7 @@ from dxkit.errors import InputError
 from dxkit.protocols.ledger import Progress
 from dxkit.store.database import explained
 from dxkit.store.reader import Reader
-from dxkit.store.schema import FILE_NAME, SCHEMA
+from dxkit.store.schema import FILE_NAME, SCHEMA, TABLES
 
 
 def holds_run(folder: Path) -> bool:
@@ -44,7 +44,7 @@ def claimed(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def new_run(folder: Path, header: Mapping[str, Any], first_seed: bytes) -> Iterator[None]:
-    """Start a run. If bad input ends it with no finding, the folder goes back to what it held."""
+    """Start a run. If bad input ends it with nothing stored, the folder is put back as it was."""
     path, draft, old = (folder / f"{FILE_NAME}{suffix}" for suffix in ("", ".new", ".old"))
     # Built aside and then moved, so that `run.sqlite` is either whole or absent.
     _remove(draft)
@@ -61,8 +61,8 @@ def new_run(folder: Path, header: Mapping[str, Any], first_seed: bytes) -> Itera
     try:
         yield
     except InputError as error:
-        if kept := Reader(folder).count():
-            raise InputError(f"{error} {folder} keeps the {kept:,} findings so far.") from error
+        if stored := sum(map(Reader(folder).count, TABLES)):
+            raise InputError(f"{error} {folder} keeps the {stored:,} inputs so far.") from error
         _move(old, path)
         raise
     finally:

@@ -33,16 +33,14 @@ class Reader:
     def first_seed(self) -> bytes:
         return self._meta("first_seed")
 
-    def count(self) -> int:
-        return self._query("SELECT count(*) FROM findings")[0][0]
+    def count(self, table: str = "findings") -> int:
+        return self._query(f"SELECT count(*) FROM {table}")[0][0]
 
     def pages(
-        self, start: int = 0, size: int = PAGE_SIZE
+        self, start: int = 0, size: int = PAGE_SIZE, table: str = "findings"
     ) -> Iterator[list[tuple[int, StoredFinding]]]:
         """Findings with their ids, which count from 0, a page at a time."""
-        sql = (
-            f"SELECT id, digest, {FINDING_COLUMNS} FROM findings WHERE id >= ? ORDER BY id LIMIT ?"
-        )
+        sql = f"SELECT id, digest, {FINDING_COLUMNS} FROM {table} WHERE id >= ? ORDER BY id LIMIT ?"
         while rows := self._query(sql, start, size):
             try:
                 page = [(row[0], finding_from_row(row[2:])) for row in rows]

@@ -12,17 +12,9 @@ FILE_NAME = "run.sqlite"
 APPLICATION_ID = int.from_bytes(b"dxkt")
 FORMAT_VERSION = 1
 
-SCHEMA = f"""
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-CREATE TABLE meta (key TEXT PRIMARY KEY, value NOT NULL);
-CREATE TABLE seeds (
-    seed_index INTEGER PRIMARY KEY, digest BLOB NOT NULL, standing INTEGER NOT NULL
-);
-CREATE TABLE closed (
-    pass_number INTEGER, seed_index INTEGER, PRIMARY KEY (pass_number, seed_index)
-) WITHOUT ROWID;
-CREATE TABLE findings (
+# Findings, and inputs that were kept for their coverage, are stored alike.
+TABLES = ("findings", "kept")
+_INPUT_COLUMNS = """
     id INTEGER PRIMARY KEY,
     pass_number INTEGER NOT NULL,
     seed_index INTEGER NOT NULL,
@@ -39,7 +31,19 @@ CREATE TABLE findings (
     input BLOB NOT NULL,
     digest BLOB NOT NULL,
     UNIQUE (seed_index, digest)
+"""
+SCHEMA = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+CREATE TABLE meta (key TEXT PRIMARY KEY, value NOT NULL);
+CREATE TABLE seeds (
+    seed_index INTEGER PRIMARY KEY, digest BLOB NOT NULL, standing INTEGER NOT NULL
 );
+CREATE TABLE closed (
+    pass_number INTEGER, seed_index INTEGER, PRIMARY KEY (pass_number, seed_index)
+) WITHOUT ROWID;
+CREATE TABLE findings ({_INPUT_COLUMNS});
+CREATE TABLE kept ({_INPUT_COLUMNS});
 CREATE TABLE criteria (
     scope TEXT, model TEXT, criterion TEXT, state BLOB NOT NULL,
     PRIMARY KEY (scope, model, criterion)

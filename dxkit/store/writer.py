@@ -15,9 +15,9 @@ from dxkit.store.schema import FILE_NAME, FINDING_COLUMNS, FINDING_FIELDS, diges
 
 # Each commit waits for the disk, so a fast search would spend its time there without a pause.
 COMMIT_SECONDS = 0.25
-_INSERT_FINDING = (
-    f"INSERT OR IGNORE INTO findings (id, digest, {FINDING_COLUMNS}) VALUES "
-    f"((SELECT coalesce(max(id) + 1, 0) FROM findings), ?{', ?' * len(FINDING_FIELDS)})"
+_INSERT = (
+    f"INSERT OR IGNORE INTO {{0}} (id, digest, {FINDING_COLUMNS}) VALUES "
+    f"((SELECT coalesce(max(id) + 1, 0) FROM {{0}}), ?{', ?' * len(FINDING_FIELDS)})"
 )
 
 CriteriaStates = Mapping[str, Mapping[tuple[str, str], Mapping[str, Tensor]]]
@@ -36,6 +36,7 @@ class Writer:
         self._connection = connect(self._path)
         self._screened: list[tuple[int, bytes, int]] = []
         self._closed: list[tuple[int, int, StoredFinding | None]] = []
+        self._kept: list[StoredFinding] = []
         self._committed_at = time.monotonic()
         with explained(self._path):
             self._known = set(self._connection.execute("SELECT seed_index, digest FROM findings"))
@@ -53,6 +54,9 @@ class Writer:
         if finding:
             self._known.add((index, digest(finding.input)))
 
+    def kept(self, stored: StoredFinding) -> None:
+        self._kept.append(stored)
+
     def closed_seeds(self, pass_number: int) -> set[int]:
         with explained(self._path):
             sql = "SELECT seed_index FROM closed WHERE pass_number = ?"
@@ -68,7 +72,7 @@ class Writer:
 
     def commit(self, states: CriteriaStates | None = None) -> None:
         """One transaction, and safe to repeat: Ctrl-C may land between it and the tidying up."""
-        findings = [[digest(one.input), *finding_to_row(one)] for *_, one in self._closed if one]
+        findings = [_row(one) for *_, one in self._closed if one]
         criteria = [
             (scope, *key, save({name: value.contiguous().clone() for name, value in state.items()}))
             for scope, by_key in (states or {}).items()
@@ -79,7 +83,8 @@ class Writer:
             database.executemany("INSERT OR IGNORE INTO seeds VALUES (?, ?, ?)", self._screened)
             marks = [mark[:2] for mark in self._closed]
             database.executemany("INSERT OR IGNORE INTO closed VALUES (?, ?)", marks)
-            database.executemany(_INSERT_FINDING, findings)
+            database.executemany(_INSERT.format("findings"), findings)
+            database.executemany(_INSERT.format("kept"), map(_row, self._kept))
             database.execute("UPDATE meta SET value = ? WHERE key = 'progress'", (progress,))
             # A saved state is valid only for exactly what was stored with it.
             database.execute("DELETE FROM criteria")
@@ -87,7 +92,7 @@ class Writer:
         self.findings += len(findings)
         self.closed_count += len(marks)
         self.set_apart += sum(row[2] != Standing.SEARCHABLE for row in self._screened)
-        self._screened, self._closed = [], []
+        self._screened, self._closed, self._kept = [], [], []
         self._committed_at = time.monotonic()
         self._on_commit(self)
 
@@ -96,3 +101,7 @@ class Writer:
 
     def _count(self, sql: str) -> int:
         return self._connection.execute(sql).fetchone()[0]
+
+
+def _row(stored: StoredFinding) -> list[object]:
+    return [digest(stored.input), *finding_to_row(stored)]

@@ -4,9 +4,22 @@ from collections.abc import Iterator
 
 import dxkit
 
+_CRITERIA = (
+    ("nc", "neuron:NeuronCoverage", "Share of neurons ever above a threshold."),
+    ("kmnc", "multisection:Multisection", "Share of the sections of each neuron's training range."),
+    ("nbc", "boundary:Boundary", "Share of neurons' training bounds that were passed."),
+    ("snac", "boundary:StrongActivation", "Share of neurons ever above their training maximum."),
+    ("topk", "topk:TopK", "Share of neurons ever among their layer's k largest."),
+    ("topk-patterns", "topk:TopKPatterns", "Count of distinct sets of every layer's k largest."),
+    ("lsa", "surprise:Likelihood", "Buckets of surprise, by density under the training traces."),
+    ("dsa", "surprise:Distance", "Buckets of surprise, by distance to the training traces."),
+    ("mdsa", "surprise:Mahalanobis", "Buckets of surprise, by Mahalanobis distance."),
+    ("nlc", "covariance:LayerCovariance", "Score: mean absolute covariance within each layer."),
+    ("nearest", "nearest:Nearest", "Count of traces far from all that came before."),
+)
+
 
 @dxkit.hookimpl
 def dxkit_criteria() -> Iterator[dxkit.Component]:
-    yield dxkit.Component(
-        "nc", "dxkit_criteria.neuron:NeuronCoverage", "Share of neurons ever above a threshold."
-    )
+    for name, target, summary in _CRITERIA:
+        yield dxkit.Component(name, f"dxkit_criteria.{target}", summary)

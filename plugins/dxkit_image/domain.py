@@ -79,6 +79,9 @@ class Images:
     def decode(self, stored: bytes) -> Picture:
         return Picture.from_bytes(stored)
 
+    def noise(self, like: Tensor, generator: torch.Generator) -> Tensor:
+        return torch.randint(256, like.shape, generator=generator, dtype=torch.uint8) / 255
+
     def describe(self, seed: Picture, record: Picture, recipe: dxkit.Recipe) -> str:
         change = np.abs(record.pixels.astype(int) - seed.pixels).max(0)
         count = np.count_nonzero(change)

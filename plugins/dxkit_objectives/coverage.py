@@ -48,5 +48,11 @@ class CoverageTargets:
             if model in evaluation.outputs:
                 prefix = f"{number}."
                 own = {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
-                total = total + criterion.target(evaluation.activations[model][spec], own)
+                target = criterion.target(evaluation.activations[model][spec], own)
+                if getattr(target, "shape", None) != total.shape:
+                    raise dxkit.InputError(
+                        f"target of the criterion {spec} must return a tensor of the shape "
+                        f"[{len(case)}], one score for each input. dxkit.testing checks that."
+                    )
+                total = total + target
         return self.weight * total

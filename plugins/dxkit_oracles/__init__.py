@@ -10,3 +10,4 @@ def dxkit_oracles() -> Iterator[dxkit.Component]:
     yield dxkit.Component(
         "label", "dxkit_oracles.label:Label", "Two classifiers name different classes."
     )
+    yield dxkit.Component("none", "dxkit_oracles.none:NoFault", "Nothing is a fault.")

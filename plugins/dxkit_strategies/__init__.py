@@ -14,9 +14,12 @@ def dxkit_strategies() -> Iterator[dxkit.Component]:
 
 @dxkit.hookimpl
 def dxkit_presets() -> Iterator[dxkit.Component]:
-    yield dxkit.Component(
-        "default", "dxkit_strategies.presets:default", "What a run uses unless told otherwise."
-    )
-    yield dxkit.Component(
-        "deepxplore", "dxkit_strategies.presets:deepxplore", "The algorithm of the 2017 paper."
-    )
+    for name, target, summary in (
+        ("default", "presets:default", "What a run uses unless told otherwise."),
+        ("alone", "presets:alone", "What one model with --keep-coverage uses instead."),
+        ("deepxplore", "presets:deepxplore", "The algorithm of the 2017 paper."),
+        ("one-maxplore", "maxplore:one", "Push one element past its training maximum."),
+        ("topk-maxplore", "maxplore:topk", "Push a layer's k largest elements."),
+        ("multi-topk-maxplore", "maxplore:multi_topk", "DeepXplore, with that as its second term."),
+    ):
+        yield dxkit.Component(name, f"dxkit_strategies.{target}", summary)

@@ -16,6 +16,14 @@ def default() -> dict[str, Any]:
     }
 
 
+def alone() -> dict[str, Any]:
+    """--oracle none --objective coverage --keep-coverage
+
+    A single model has none to disagree with, so all the steps go to coverage.
+    """
+    return {"oracle": "none", "objectives": ["coverage"], "keep_coverage": True}
+
+
 def deepxplore(
     lambda1: float = 1.0,
     lambda2: float = 0.1,

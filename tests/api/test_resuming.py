@@ -64,8 +64,8 @@ def test_killed_and_interrupted_runs_resume_with_no_seed_lost_or_repeated(cli):
 
     seeds = np.load(DIGITS)["digits"][:COUNT]
     everything = np.concatenate([seeds, [np.asarray(finding.input) for finding in run]])
-    assert summary["seed_coverage"] == dxkit.coverage(ZOO, seeds, ["nc", AWAKE])
-    assert summary["coverage"] == dxkit.coverage(ZOO, everything, ["nc", AWAKE])
+    assert summary["seed_coverage"] == dxkit.coverage(ZOO, seeds, ["nc", AWAKE]).coverage
+    assert summary["coverage"] == dxkit.coverage(ZOO, everything, ["nc", AWAKE]).coverage
 
 
 def test_a_time_limit_leaves_a_run_that_resumes(cli, seeds):

@@ -59,7 +59,7 @@ class Bench:
             real = independent.count_real(folder, networks, self.digits)
             good = real == len(run) >= target
             faults = run.summary()["distinct_faults"]
-            print(f"{constraint:<26}{len(run):>9}{real:>7}{target:>8}{faults:>8}  {_verdict(good)}")
+            print(f"{constraint:<26}{len(run):>9}{real:>7}{target:>8}{faults:>8}  {verdict(good)}")
             met &= good
         print(f"Trying every shift within 51 levels splits {self._light_ceiling()} seeds.")
         return met
@@ -119,13 +119,13 @@ def _report_speed(results):
         spread = f"{rate:.1f} ({min(rates[name]):.1f}-{max(rates[name]):.1f})"
         line = f"{name:<30}{found:>9.0f}{took:>9.2f}{spread:>24}{ratio:>9.2f}x"
         if target := SPEED_TARGETS.get(name):
-            line += f"  target {target}x: {_verdict(ratio > target)}"
+            line += f"  target {target}x: {verdict(ratio > target)}"
             met &= ratio > target
         print(line)
     return met
 
 
-def _verdict(good):
+def verdict(good):
     return "met" if good else "MISSED"
 
 

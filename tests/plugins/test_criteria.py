@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 import dxkit
 from dxkit_criteria.neuron import NeuronCoverage
@@ -50,7 +48,7 @@ def test_the_papers_rule_agrees_with_numpy(mnist, digits, name, scaling):
     peaks = np.concatenate(neurons, 1).max(0)
     specs = {f"nc:threshold={t},scaling={scaling},layers=paper": t for t in (0.1, 0.25, 0.75)}
     measured = dxkit.coverage(f"zoo:{name},weights={mnist / name}.h5", digits[:10], list(specs))
-    assert measured[name] == {spec: (peaks > t).mean() for spec, t in specs.items()}
+    assert measured.coverage[name] == {spec: (peaks > t).mean() for spec, t in specs.items()}
 
 
 @pytest.mark.parametrize(
@@ -60,30 +58,7 @@ def test_the_papers_rule_agrees_with_numpy(mnist, digits, name, scaling):
 def test_how_many_neurons_the_lenets_have(digits, layers, counts):
     class Counting(NeuronCoverage):
         def compute(self):
-            return len(self.peaks)
+            return len(self.covered)
 
     measured = dxkit.coverage(ZOO, digits[:2], Counting(layers=layers))
-    assert [values["<Counting>"] for values in measured.values()] == counts
-
-
-@given(st.integers(0, 10**6), st.integers(1, 12))
-def test_coverage_does_not_depend_on_batches_or_on_being_saved(seed, size):
-    values = torch.rand(12, 30, generator=torch.Generator().manual_seed(seed))
-    criterion = NeuronCoverage(0.9)
-    for batch in values.split(size):
-        criterion.update(activations(batch))
-        state, criterion = criterion.state_dict(), NeuronCoverage(0.9)
-        criterion.load_state_dict(state)
-    assert criterion.compute() == sum(max(column) > 0.9 for column in values.T.tolist()) / 30
-
-
-@pytest.mark.parametrize(("aim", "share"), [("random", 0.5), ("nearest", 0.5 ** (1 / 3))])
-def test_only_uncovered_neurons_are_aimed_at(aim, share):
-    criterion, generator = NeuronCoverage(0.5, aim=aim), torch.Generator().manual_seed(0)
-    criterion.update(activations([[0.9, 0.1, 0.5]]))
-    picks = criterion.pick(2000, generator)["neuron"]
-    assert set(picks.tolist()) == {1, 2}
-    assert (picks == 2).float().mean() == pytest.approx(share, abs=0.04)
-    assert criterion.target(activations([[7, 8, 9]]), {"neuron": torch.tensor([1])}).item() == 8
-    criterion.update(activations([[1, 1, 1]]))
-    assert criterion.target(activations([[7, 8, 9]]), criterion.pick(1, generator)).item() == 0
+    assert [values["<Counting>"] for values in measured.coverage.values()] == counts

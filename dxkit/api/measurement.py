@@ -1,0 +1,84 @@
+"""What `dxkit.coverage` returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dxkit.errors import InputError
+from dxkit.protocols.ledger import CoverageValues
+from dxkit.protocols.shapes import checked
+from dxkit.runner.coverage import Coverage, reaches, unit_of
+from dxkit.runner.panel import Panel
+
+
+@dataclass(frozen=True)
+class LayerCoverage:
+    """`filters` has a value for each channel; `unreached` numbers the neurons that nothing hit."""
+
+    coverage: float
+    noise: float | None
+    neurons: int
+    filters: list[float]
+    unreached: list[int]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """The mappings go model → criterion's spec → value.
+
+    `noise` is what as many noise inputs reach. `layers` goes on to each layer, for criteria that
+    count neurons. `counts` is what a criterion says beside, such as how many neurons are dead.
+    `subset` indexes a few inputs, which reach `subset_coverage`.
+    """
+
+    inputs: int
+    coverage: CoverageValues
+    noise: CoverageValues | None
+    units: dict[str, str]
+    layers: dict[str, dict[str, dict[str, LayerCoverage]]]
+    counts: dict[str, dict[str, dict[str, int]]]
+    subset: list[int] | None = None
+    subset_coverage: CoverageValues | None = None
+
+    def under(self, share: float) -> list[tuple[str, str]]:
+        """Each model and criterion that is a fraction, and stands under `share`."""
+        if "fraction" not in self.units.values():
+            raise InputError("--fail-under needs a criterion that is a fraction. Name one.")
+        return [
+            (model, spec)
+            for model, values in self.coverage.items()
+            for spec, value in values.items()
+            if self.units[spec] == "fraction" and not reaches(value, share)
+        ]
+
+
+def measurement_of(count: int, panel: Panel, real: Coverage, noise: Coverage | None) -> Measurement:
+    layers: dict[str, dict[str, Any]] = {model: {} for model in real.criteria}
+    counts: dict[str, dict[str, Any]] = {model: {} for model in real.criteria}
+    for model, spec, criterion in real.each():
+        if hasattr(criterion, "counts"):
+            counts[model][spec] = criterion.counts()
+        if hasattr(criterion, "by_neuron"):
+            channels = {layer.name: layer.channels for layer in panel.probes[model].layers}
+            layers[model][spec] = _layers(
+                criterion, noise and noise.criteria[model][spec], channels
+            )
+    units = {spec: unit_of(criterion) for _, spec, criterion in real.each()}
+    return Measurement(
+        count, real.values(), noise.values() if noise else None, units, layers, counts
+    )
+
+
+def _layers(criterion: Any, on_noise: Any, channels: dict[str, int]) -> dict[str, LayerCoverage]:
+    noise = {} if on_noise is None else on_noise.by_neuron()
+    layers = {}
+    for name, shares in criterion.by_neuron().items():
+        shares = checked(shares, [None], criterion, "by_neuron").double()
+        groups = channels[name] if len(shares) % channels[name] == 0 else len(shares)
+        layers[name] = LayerCoverage(
+            coverage=float(shares.mean()),
+            noise=float(noise[name].double().mean()) if name in noise else None,
+            neurons=len(shares),
+            filters=shares.view(groups, -1).mean(1).tolist(),
+            unreached=(shares == 0).nonzero()[:, 0].tolist(),
+        )
+    return layers

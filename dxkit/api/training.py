@@ -1,0 +1,94 @@
+"""`--train`: fit the criteria on inputs, or load a fit that was saved."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dxkit.api.loading import load_like
+from dxkit.api.progress import progress_bar
+from dxkit.errors import InputError
+from dxkit.model.model import fingerprint
+from dxkit.protocols.criterion import Criterion
+from dxkit.runner.coverage import Coverage, can_be_saved
+from dxkit.runner.fitting import fit, fit_key
+from dxkit.runner.panel import Panel
+from dxkit.runner.seeds import Seeds
+from dxkit.store.fits import SUFFIX, Fit, read_fits, write_fits
+
+log = logging.getLogger("dxkit")
+
+
+def require_training(criteria: Mapping[str, Criterion], train: Any) -> None:
+    needing = [spec for spec, criterion in criteria.items() if hasattr(criterion, "fit")]
+    if needing and train is None:
+        raise InputError(
+            f"The criterion {needing[0]} is measured against training data. Add --train PATH."
+        )
+    if train is not None and not needing:
+        log.warning("No criterion needs training data, so --train is not read.")
+
+
+def fitted_coverage(
+    panel: Panel,
+    criteria: Mapping[str, Criterion],
+    seeds: Seeds,
+    settings: Mapping[str, Any],
+    progress: bool,
+) -> Coverage:
+    """Every model's criteria, ready for their first `update`."""
+    coverage, train = Coverage(panel.probes, criteria), settings.get("train")
+    if not any(hasattr(criterion, "fit") for criterion in criteria.values()):
+        return coverage
+    if isinstance(train, Path) and train.suffix == SUFFIX:
+        _load(coverage, panel, train)
+        return coverage
+    inputs = load_like(seeds, train, settings.get("train_limit"))
+    with progress_bar(progress, " training inputs", inputs.count) as bar:
+        fit(coverage, panel, inputs, settings.get("batch_size") or panel.batch_size(), bar.update)
+    return coverage
+
+
+def save_fit(coverage: Coverage, panel: Panel, path: Path, overwrite: bool) -> None:
+    marks = {name: fingerprint(probe.model) for name, probe in panel.probes.items()}
+    fits = {}
+    for model, spec, criterion in coverage.each():
+        if hasattr(criterion, "fit"):
+            _require_state(spec, criterion)
+            key = fit_key(spec, criterion)
+            fits[model, key] = Fit(model, marks[model], key, criterion.state_dict())
+    if not fits:
+        raise InputError("No criterion is fitted, so there is no fit to save. Drop --save-fit.")
+    write_fits(path, list(fits.values()), overwrite)
+
+
+def _load(coverage: Coverage, panel: Panel, path: Path) -> None:
+    fits = read_fits(path)
+    for model, criteria in coverage.criteria.items():
+        mark = fingerprint(panel.probes[model].model)
+        # By weights, so that a model may be renamed; by name first, since twins may share them.
+        same = [fit for fit in fits if fit.fingerprint == mark]
+        own = [fit for fit in same if fit.model == model] or (same if mark else [])
+        if not own:
+            raise InputError(
+                f"{path} was not fitted on the model {model} with these weights. "
+                "Give --train the training inputs."
+            )
+        states = {fit.key: fit.state for fit in own}
+        for spec, criterion in criteria.items():
+            if hasattr(criterion, "fit"):
+                _require_state(spec, criterion)
+                if (key := fit_key(spec, criterion)) not in states:
+                    raise InputError(
+                        f"{path} holds {' and '.join(states)}, but {spec} needs {key}. "
+                        "Give --train the training inputs."
+                    )
+                state = {name: value.clone() for name, value in states[key].items()}
+                criterion.load_state_dict(state)  # type: ignore[attr-defined]
+
+
+def _require_state(spec: str, criterion: Criterion) -> None:
+    if not can_be_saved(criterion):
+        raise InputError(
+            f"The criterion {spec} cannot use a saved fit. Add state_dict and load_state_dict."
+        )

@@ -1,0 +1,79 @@
+"""Candidates on their way to the store: judged only as they will be read back."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dxkit.protocols.case import Case, Evaluation, Outputs
+from dxkit.protocols.constraint import Recipe
+from dxkit.protocols.ledger import StoredFinding
+from dxkit.protocols.oracle import Fault
+from dxkit.runner.confirm import answers_of
+from dxkit.runner.plan import Plan
+from dxkit.runner.seeds import read_back
+
+
+@dataclass(frozen=True)
+class Candidates:
+    case: Case
+    seed_records: list[Any]
+    stored: list[bytes]
+    recipes: list[Recipe]
+    evaluation: Evaluation
+
+
+def as_stored(
+    plan: Plan, inputs: Tensor, case: Case, records: list[Any], recipes: Sequence[Recipe] | None
+) -> Candidates:
+    domain = plan.seeds.domain
+    stored = domain.encode(domain.snap(inputs.detach()), records)
+    return Candidates(
+        # From the records, in case a strategy has changed its copy of the seeds.
+        case=Case(case.index, domain.to_tensor(records), case.outputs),
+        seed_records=records,
+        stored=stored,
+        recipes=json.loads(json.dumps(list(recipes or [{}] * len(case)))),
+        evaluation=plan.panel.observe(read_back(domain, stored), plan.panel.criteria),
+    )
+
+
+def to_store(
+    plan: Plan,
+    batch: Candidates,
+    faults: Mapping[int, list[Fault]],
+    steps: Sequence[int],
+    pass_number: int,
+    constraint: str,
+) -> Iterator[tuple[int, StoredFinding]]:
+    """The rows that `faults` names, with all that is stored of each."""
+    if not faults:
+        return
+    case, outputs, indices = batch.case, batch.evaluation.outputs, batch.case.index.tolist()
+    seeds = plan.seeds.domain.encode(case.seeds, batch.seed_records)
+    before, after = answers_of(plan.oracle, case.outputs), answers_of(plan.oracle, outputs)
+    packed_before, packed_after = _packed(case.outputs), _packed(outputs)
+    for row, shown in faults.items():
+        stored = StoredFinding(
+            pass_number=pass_number,
+            seed_index=indices[row],
+            seed_name=plan.seeds.name(indices[row]),
+            constraint=constraint,
+            steps=steps[row],
+            seed=seeds[row],
+            input=batch.stored[row],
+            recipe=batch.recipes[row],
+            faults=shown,
+            seed_answers=before[row],
+            answers=after[row],
+            seed_outputs=packed_before[row],
+            outputs=packed_after[row],
+        )
+        yield row, stored
+
+
+def _packed(outputs: Outputs) -> list[bytes]:
+    return [row.tobytes() for row in torch.cat(list(outputs.values()), 1).numpy().astype("<f4")]
