@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from dxkit.protocols.oracle import Fault, Oracle
     from dxkit.protocols.setup import Setup
     from dxkit.protocols.strategy import Search, Strategy
+    from dxkit.registry import components
     from dxkit.runner.gradient import GradientAscent
 
 __all__ = [
@@ -55,6 +56,7 @@ __all__ = [
     "Search",
     "Setup",
     "Strategy",
+    "components",
     "coverage",
     "export",
     "hookimpl",
@@ -83,6 +85,7 @@ _HOMES = {
     "protocols.oracle": ["Fault", "Oracle"],
     "protocols.setup": ["Setup"],
     "protocols.strategy": ["Search", "Strategy"],
+    "registry": ["components"],
     "runner.gradient": ["GradientAscent"],
 }
 

@@ -101,6 +101,13 @@ class Registry:
         return spec.call(self.factory(kind, spec))
 
 
+def components(kind: str) -> list[Component]:
+    """The installed components of one kind, such as `"criterion"`. None is imported."""
+    if kind not in KINDS:
+        raise InputError(f"There is no kind of component named {kind}. {suggest(kind, KINDS)}")
+    return [entry.component for entry in Registry().entries if entry.kind == kind]
+
+
 def _conflict(entries: list[Entry]) -> str:
     plugins = " and ".join(entry.plugin for entry in entries)
     return (

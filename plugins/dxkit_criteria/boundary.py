@@ -38,6 +38,13 @@ class Boundary(Goals):
         above, below = self._past(values - self.ranges.high), self._past(self.ranges.low - values)
         return torch.stack([below, above], 2)
 
+    def open_goals(self) -> Tensor:
+        goals = super().open_goals()
+        if goals.shape[1] == 2:
+            # A least value of exactly 0 is a ReLU's floor: always near, and never passed.
+            goals[:, 0] &= self.ranges.low != 0
+        return goals
+
     def counts(self) -> dict[str, int]:
         return self.ranges.counts()
 

@@ -6,11 +6,7 @@ import torch
 from torch import Tensor
 
 import dxkit
-from dxkit_criteria.layers import widths
-
-# Each seed looks only at one of this many groups of goals, so that seeds spread out, and one goal
-# that is near but out of reach does not draw them all.
-GROUPS = 16
+from dxkit_criteria.layers import traces, widths
 
 
 class Goals:
@@ -26,6 +22,10 @@ class Goals:
 
     def reached(self, activations: dxkit.Activations) -> Tensor:
         return self.closeness(activations) > 0
+
+    def open_goals(self) -> Tensor:
+        """`[neurons, goals]`: those still worth steering toward."""
+        return ~self.covered
 
     def update(self, activations: dxkit.Activations) -> None:
         self._widths = widths(activations)
@@ -43,17 +43,17 @@ class Goals:
         return dict(zip(self._widths, shares, strict=True))
 
     def pick(self, count: int, generator: torch.Generator) -> dxkit.Rows:
-        """For `aim=random`, a goal, or -1 if none is left; otherwise a group of goals."""
+        """For `aim=random`, a goal, or -1 if none is left; otherwise just a random number."""
         if self.aim != "random":
             return {"pick": torch.randint(2**31, (count,), generator=generator)}
-        goals = (~self.covered).flatten().nonzero()[:, 0]
+        goals = self.open_goals().flatten().nonzero()[:, 0]
         goals = goals if len(goals) else torch.tensor([-1])
         return {"pick": goals[torch.randint(len(goals), (count,), generator=generator)]}
 
     def target(self, activations: dxkit.Activations, state: dxkit.Rows) -> Tensor:
         closeness, goal = self.closeness(activations).flatten(1), state["pick"]
         if self.aim != "random":
-            goal = self._nearest(closeness.detach(), activations, goal % GROUPS)
+            goal = self._nearest(closeness.detach(), activations)
         return closeness.gather(1, goal.clamp_min(0)[:, None])[:, 0] * (goal >= 0)
 
     def state_dict(self) -> dict[str, Tensor]:
@@ -69,14 +69,12 @@ class Goals:
     def _add(self, reached: Tensor) -> None:
         self.covered = self.covered | reached if len(self.covered) else reached
 
-    def _nearest(self, closeness: Tensor, activations: dxkit.Activations, group: Tensor) -> Tensor:
-        """For each row, the open goal that it is closest to now, in its group if there is one."""
+    def _nearest(self, closeness: Tensor, activations: dxkit.Activations) -> Tensor:
+        """For each row, the open goal that it is closest to now: once that is reached, the next."""
         # A ReLU that is off gives no gradient, so it cannot be steered from here.
-        awake = torch.cat([layer != 0 for layer in activations.values()], 1)
+        awake = traces(activations) != 0
         candidates = awake.repeat_interleave(closeness.shape[1] // awake.shape[1], 1)
         if len(self.covered):
-            candidates &= ~self.covered.flatten()
-        own = candidates & (torch.arange(closeness.shape[1]) % GROUPS == group[:, None])
-        candidates = torch.where(own.any(1, keepdim=True), own, candidates)
+            candidates &= self.open_goals().flatten()
         best = closeness.masked_fill(~candidates, -torch.inf).argmax(1)
         return torch.where(candidates.any(1), best, -1)

@@ -2,7 +2,8 @@
 
 import copy
 import logging
-from collections.abc import Sequence
+import mmap
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -47,12 +48,21 @@ class ArrayImages(Sequence[Picture]):
         return len(self._array)
 
     def __getitem__(self, index: Any) -> Any:
-        pixels = np.asarray(self._array[index])
+        pixels = np.array(self._array[index])
+        if index % max(SCAN_VALUES // pixels.size, 1) == 0:
+            _release(self._array)
         if pixels.dtype != np.uint8:
             pixels = np.rint(_levels(pixels, self._form.white)).clip(0, 255).astype(np.uint8)
         if self._form.layout != "chw":
             pixels = np.atleast_3d(pixels).transpose(2, 0, 1)
         return self._reshape(Picture(pixels, self._form))
+
+
+def _release(array: np.ndarray) -> None:
+    """Let go of the pages of a mapped file that were read, so that memory stays flat."""
+    read_only = isinstance(array, np.memmap) and array.mode == "r"
+    if read_only and isinstance(array.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        array.base.madvise(mmap.MADV_DONTNEED)
 
 
 def _layout(shape: tuple[int, ...], name: str, stated: str | None) -> str:
@@ -79,14 +89,19 @@ def _white(array: np.ndarray, name: str) -> int:
     if array.dtype == np.uint8 or not len(array):
         return 255
     rows = max(SCAN_VALUES // array[0].size, 1)
-    pieces = [array[start : start + rows] for start in range(0, len(array), rows)]
-    for number, piece in enumerate(pieces):
+
+    def pieces() -> Iterator[np.ndarray]:
+        for start in range(0, len(array), rows):
+            yield array[start : start + rows]
+            _release(array)
+
+    for number, piece in enumerate(pieces()):
         if not (finite := np.isfinite(piece).reshape(len(piece), -1).all(1)).all():
             raise dxkit.InputError(
                 f"Image {number * rows + finite.argmin()} of {name} holds NaN or infinity. "
                 "Mend it, or leave it out."
             )
-    low, high = float(min(map(np.min, pieces))), float(max(map(np.max, pieces)))
+    low, high = float(min(map(np.min, pieces()))), float(max(map(np.max, pieces())))
     if array.dtype.kind == "f" and 1 + ROUNDING / 255 < high <= 2:
         raise dxkit.InputError(
             f"{name} holds values up to {high:.4g}, just past white. Clip them to 1."
@@ -102,7 +117,7 @@ def _white(array: np.ndarray, name: str) -> int:
         )
     if array.dtype == np.int8:
         raise dxkit.InputError(f"{name} is int8, which cannot hold level 255. Save it as uint8.")
-    levels = (_levels(piece, white) for piece in pieces)
+    levels = (_levels(piece, white) for piece in pieces())
     if any(np.abs(piece - np.rint(piece)).max() > ROUNDING for piece in levels):
         log.warning(
             "%s is read as 0 to %s and rounded to 8-bit levels; limits count from the rounded "

@@ -1,0 +1,37 @@
+from typing import Any
+
+import torch
+
+from dxkit.api.components import make
+from dxkit.api.loading import as_source
+from dxkit.registry import Registry
+from dxkit.runner.seeds import read_back
+from dxkit.testing.clauses import BATCHES, Clauses, close, twin
+from dxkit.testing.samples import COUNT
+
+STORING = "saving and restoring"
+
+
+def check_domain(domain: Any, seeds: Any) -> None:
+    """`seeds` is something that it can load. They are stored as they are, and changed."""
+    domain = make(Registry(), "domain", domain)
+    clauses, unused = Clauses(domain), twin(domain)
+    loaded = domain.load(as_source(seeds))
+    records = [loaded[index] for index in range(min(len(loaded), COUNT))]
+    inputs = domain.to_tensor(records)
+    clauses.tensor(inputs, [len(records), *[None] * (getattr(inputs, "ndim", 2) - 1)], "to_tensor")
+    clauses.require(inputs.is_floating_point(), "shapes", "to_tensor must give floats.")
+    alone = torch.cat([domain.to_tensor([record]) for record in records])
+    clauses.require(close(inputs, alone), BATCHES, "to_tensor mixes the rows of a batch.")
+
+    noise = torch.randn(inputs.shape, generator=torch.Generator().manual_seed(0))
+    for given in (inputs.clone(), inputs + noise * (0.1 + inputs.abs().mean())):
+        with clauses.untouched("snap", given):
+            snapped = clauses.tensor(domain.snap(given), inputs.shape, "snap")
+        with clauses.untouched("encode", snapped):
+            stored = domain.encode(snapped, records)
+        fits = len(stored) == len(records) and all(isinstance(one, bytes) for one in stored)
+        clauses.require(fits, "shapes", "encode must give bytes for each row.")
+        back = read_back(unused, stored)
+        clauses.require(close(back, snapped), STORING, "what snap gives does not survive decode.")
+    clauses.require(close(domain.snap(inputs), inputs), STORING, "snap moves the seeds themselves.")

@@ -1,0 +1,39 @@
+from typing import Any
+
+import torch
+
+from dxkit.protocols.case import select_rows
+from dxkit.testing.clauses import BATCHES, Clauses, close
+from dxkit.testing.samples import IDLE, prepared
+
+
+def check_oracle(oracle: Any, **settings: Any) -> None:
+    """It judges the seeds' own outputs, and outputs in which one model's rows are swapped."""
+    campaign, case = prepared(IDLE | settings | {"oracle": oracle})
+    oracle, count = campaign.plan.oracle, len(case)
+    clauses, (first, *_) = Clauses(oracle), case.outputs
+    for outputs in (case.outputs, {**case.outputs, first: case.outputs[first].flip(0)}):
+        with clauses.untouched("judge", outputs, case):
+            fires = clauses.tensor(oracle.judge(outputs, case), [count], "judge", boolean=True)
+        rows = torch.arange(count).split(1)
+        alone = torch.cat([oracle.judge(select_rows(outputs, row), case[row]) for row in rows])
+        clauses.require(close(fires, alone), BATCHES, "a row's verdict depends on the other rows.")
+        if hasattr(oracle, "faults") and fires.any():
+            faults = oracle.faults(select_rows(outputs, fires), case[fires])
+            fits = len(faults) == fires.sum() and all(
+                len(one) == 3 for row in faults for one in row
+            )
+            clauses.require(fits, "shapes", "faults must give a list of dxkit.Fault for each row.")
+    if hasattr(oracle, "answers"):
+        fits = len(oracle.answers(case.outputs[first])) == count
+        clauses.require(fits, "shapes", "answers must give one text for each row.")
+    if hasattr(oracle, "applies"):
+        case = case[clauses.tensor(oracle.applies(case), [count], "applies", boolean=True)]
+    if hasattr(oracle, "distance") and (case := case[~oracle.judge(case.outputs, case)]):
+        leaves = {name: output.clone().requires_grad_() for name, output in case.outputs.items()}
+        with clauses.untouched("distance", given := {k: v * 1 for k, v in leaves.items()}, case):
+            distance = oracle.distance(given, case)
+        shape = [len(case), None] if getattr(distance, "ndim", 1) == 2 else [len(case)]
+        nearest = clauses.tensor(distance, shape, "distance").reshape(len(case), -1).amax(1)
+        clauses.require(nearest.median() <= 0, "values", "distance is positive before the fault.")
+        clauses.gradient(nearest, list(leaves.values()), "distance")

@@ -1,0 +1,60 @@
+"""What the checks run on, unless they are given something else."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from dxkit.api.planning import make_plan
+from dxkit.api.settings import tidy
+from dxkit.protocols.case import Case, Outputs
+from dxkit.protocols.strategy import Search
+from dxkit.runner.campaign import Campaign
+from dxkit.runner.plan import Plan
+
+COUNT = 48
+
+
+class _Idle:
+    """An oracle and a strategy that ask nothing of the rest."""
+
+    def judge(self, outputs: Outputs, case: Case) -> Tensor:
+        return torch.zeros(len(case), dtype=torch.bool)
+
+    def run(self, search: Search) -> None:
+        """Checks drive the components themselves."""
+
+
+IDLE = {"oracle": _Idle(), "strategy": _Idle()}
+
+
+def samples() -> dict[str, Any]:
+    """Two similar three-class networks, and images that fall in every class."""
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(0)
+        seeds = torch.randint(256, (COUNT, 1, 8, 8), dtype=torch.uint8)
+        head = nn.Linear(12, 3)
+        first = nn.Sequential(
+            *(nn.Conv2d(1, 6, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()),
+            *(nn.Linear(54, 12), nn.ReLU(), head),
+        )
+        logits = first(seeds / 255)
+        head.weight *= 4 / logits.std(0)[:, None]
+        head.bias.sub_(logits.mean(0)).mul_(4 / logits.std(0))
+        second = copy.deepcopy(first)
+        for parameter in second.parameters():
+            parameter.mul_(1 + 0.01 * torch.randn_like(parameter))
+    return {"models": {"first": first.eval(), "second": second.eval()}, "seeds": seeds}
+
+
+def sample_plan(settings: Mapping[str, Any]) -> Plan:
+    return make_plan(tidy(samples() | dict(settings)), progress=False)[1]
+
+
+def prepared(settings: Mapping[str, Any]) -> tuple[Campaign, Case]:
+    """Components that have been through `prepare`, and the first seeds."""
+    campaign = Campaign(plan := sample_plan(settings))
+    inputs = plan.seeds.read(range(min(plan.seeds.count, COUNT)))[1]
+    return campaign, Case(torch.arange(len(inputs)), inputs, plan.panel.observe(inputs).outputs)

@@ -1,0 +1,32 @@
+import shlex
+from pathlib import Path
+
+import click
+
+from dxkit_kit.scaffold import HOOKS, new_plugin
+
+
+@click.group()
+def plugin() -> None:
+    """Start a plugin of your own."""
+
+
+@plugin.command()
+@click.argument("name")
+@click.option("--kind", type=click.Choice(list(HOOKS)), default="criterion", show_default=True)
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The folder to write.  [default: dxkit-NAME]",
+)
+def new(name: str, kind: str, out: Path | None) -> None:
+    """Write an installable package with one working component, and its tests."""
+    folder = new_plugin(name, kind, out)
+    (source,) = folder.glob(f"*/{kind}.py")
+    click.echo(
+        f"Wrote the {kind} {name}; make it yours in {source}\n\nNext:\n"
+        f"  pip install -e {shlex.quote(str(folder.absolute()))} pytest\n"
+        f"  pytest {shlex.quote(str(folder))}\n"
+        f"  dxkit list {name}"
+    )
