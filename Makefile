@@ -19,6 +19,7 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.bench.lenets
+	$(BIN)/python -m tests.bench.criteria
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -51,7 +51,7 @@ class Hooks:
 
     @hookspec
     def dxkit_loaders(self) -> Iterable[Component]:
-        """Named by a `prefix:` or a `.suffix`. Each target turns a source into a `Model`."""
+        """Named `prefix:` or `.suffix`. Each target maps a source and options to a `Model`."""
         return ()
 
     @hookspec

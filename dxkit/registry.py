@@ -53,7 +53,7 @@ class Registry:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.broken: list[str] = []
-        for entry_point in sorted(entry_points(group="dxkit"), key=lambda point: point.name):
+        for entry_point in sorted(entry_points(group="dxkit"), key=lambda point: point.value):
             package = entry_point.dist.name if entry_point.dist else "unknown package"
             plugin = f"{entry_point.module} ({package})"
             try:

@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -19,6 +20,7 @@ settings.load_profile("quick")
 ROOT = Path(__file__).parent.parent
 NAMES = ["lenet1", "lenet4", "lenet5"]
 ZOO = [f"zoo:{name}" for name in NAMES]
+AWAKE = f"{ROOT}/docs/examples/awake.py:Awake:threshold=3"
 MODELS = [word for spec in ZOO for word in ("-m", spec)]
 
 
@@ -85,3 +87,9 @@ def cli():
 def stored(run):
     """What makes two runs' findings the same."""
     return [(one.constraint, one.seed_index, one.input.pixels.tobytes()) for one in run]
+
+
+def call(*command):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout

@@ -4,16 +4,19 @@ import os
 import re
 import subprocess
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
-from dxkit.registry import KINDS, Registry
+import dxkit
+from dxkit.registry import Registry
 from dxkit.specs.options import options_of
 from dxkit.specs.spec import Spec
+from tests import hook_pages
 from tests.conftest import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("docs/hooks/*.md"))]
 BLOCK = re.compile(r"(<!-- not run: .*? -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
 
 
@@ -51,7 +54,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_component_is_documented_with_its_options_and_true_defaults():
-    page = (ROOT / "docs/components.md").read_text()
+    page = "".join((ROOT / f"docs/{one}.md").read_text() for one in ("components", "coverage"))
     for entry in Registry().entries:
         if entry.kind not in ("loader", "command"):
             options = options_of(entry.load())
@@ -61,7 +64,24 @@ def test_every_component_is_documented_with_its_options_and_true_defaults():
                 assert options[name].convert(text) == options[name].default, entry
 
 
-def test_every_hook_and_summary_field_is_documented(stored_run):
-    hooks, fields = ((ROOT / f"docs/{one}.md").read_text() for one in ("extending", "command-line"))
-    assert all(f"`dxkit_{plural}`" in hooks for plural in KINDS.values())
-    assert all(f"`{field}`" in fields for field in stored_run.summary())
+def test_the_hooks_pages_say_what_the_code_says():
+    written = {page.name: page.read_text() for page in hook_pages.FOLDER.iterdir()}
+    assert written == hook_pages.pages(), "run: python -m tests.hook_pages"
+
+
+def test_every_optional_member_that_the_code_looks_for_is_on_a_hooks_page():
+    pages = "".join(hook_pages.pages().values())
+    source = "".join(path.read_text() for path in ROOT.glob("dxkit/[ar]*/*.py"))
+    owners = r"[\w.]*(?:criterion|oracle|domain|constraint|strategy|component|one|factory)"
+    members = set(re.findall(rf'(?:has|get)attr\({owners}, "([a-z]\w+)"', source))
+    assert len(members) > 20
+    assert [member for member in members if not re.search(rf"`{member}\b", pages)] == []
+
+
+def test_every_field_of_a_result_is_documented(stored_run):
+    command_line, python = (
+        (ROOT / f"docs/{one}.md").read_text() for one in ("command-line", "python")
+    )
+    assert all(f"`{field}`" in command_line for field in stored_run.summary())
+    for kind in (dxkit.Finding, dxkit.Measurement):
+        assert all(f"`{field.name}`" in python for field in fields(kind))

@@ -1,7 +1,6 @@
 import ast
 import json
 import shutil
-import subprocess
 import sys
 import sysconfig
 import tomllib
@@ -13,7 +12,7 @@ import pytest
 from PIL import Image
 
 import dxkit
-from tests.conftest import ROOT
+from tests.conftest import ROOT, call
 
 PLUGINS = sorted(path.parent.name for path in ROOT.glob("plugins/*/__init__.py"))
 
@@ -42,12 +41,6 @@ def test_plugins_use_only_public_names():
 def test_every_public_name_resolves():
     assert sorted(name for names in dxkit._HOMES.values() for name in names) == dxkit.__all__
     assert all(getattr(dxkit, name) is not None for name in dxkit.__all__)
-
-
-def call(*command):
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -85,4 +78,5 @@ def test_the_demo_runs_installed_outside_the_checkout(source, tmp_path):
     assert min(summary["findings_by_constraint"].values()) > 100
     red, green, _ = np.asarray(Image.open(summary["picture"])).astype(int).transpose(2, 0, 1)
     assert (red - green > 100).sum() > 1000
+    call("env/bin/dxkit", "plugin", "new", "idea")
     call("env/bin/dxkit", "replay", summary["run"])

@@ -70,6 +70,7 @@ def test_one_name_from_two_plugins_names_both_and_spares_the_rest(install, cli, 
     message = cli.refuses(*command, "awake")
     assert "first" in message and "second" in message
     cli(*command, "nc")
+    assert "comes from both first" in cli("list").stderr
 
 
 @pytest.mark.parametrize(

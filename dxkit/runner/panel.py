@@ -16,7 +16,7 @@ log = logging.getLogger("dxkit")
 
 # A batch's feature maps may take this much; larger batches than the cap gain nothing on a CPU.
 BATCH_BYTES = 2**30
-MAX_BATCH_SIZE = 256
+MAX_BATCH_SIZE = 512
 
 
 class Panel:

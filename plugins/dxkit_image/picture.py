@@ -43,7 +43,9 @@ class Picture:
     def to_bytes(self) -> bytes:
         """A line of text, then the pixels, deflated."""
         header = " ".join(map(str, (*self.form, *self.pixels.shape)))
-        return f"{header}\n".encode() + zlib.compress(self.pixels.tobytes(), 1)
+        # A small window and table: setting up the default ones takes longer than packing a digit.
+        packer = zlib.compressobj(level=1, wbits=12, memLevel=4)
+        return f"{header}\n".encode() + packer.compress(self.pixels.tobytes()) + packer.flush()
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> "Picture":

@@ -11,9 +11,8 @@ import pytest
 
 import dxkit
 from dxkit_zoo import DIGITS
-from tests.conftest import MODELS, ROOT, ZOO, stored
+from tests.conftest import AWAKE, MODELS, ZOO, stored
 
-AWAKE = f"{ROOT}/docs/examples/awake.py:Awake:threshold=3"
 CONSTRAINTS = ["occlusion:size=6", "linf:eps=48"]
 COUNT = 250
 

@@ -1,7 +1,7 @@
 import dxkit
 from tests.conftest import ZOO, stored
 
-GUIDED = {"constraints": "occlusion:size=8", "criteria": "nc:threshold=0.6,layers=relu3"}
+GUIDED = {"constraints": "occlusion:size=8", "criteria": "nc:threshold=0.6,layers=relu3,aim=random"}
 
 
 def search(digits, out, **settings):
