@@ -50,11 +50,11 @@ def _layer_rows(
     if unreached and layer.unreached:
         note += f"; never reached: {_runs(layer.unreached)}"
     shares = (share for share in (layer.coverage, layer.noise) if share is not None)
-    yield [f"    {name}", *(f"{share:.1%}" for share in shares)], note
+    yield [f"    {name}", *(coverage_text(share, "fraction") for share in shares)], note
     # Where a filter is one neuron, its row would say no more than the list of the unreached.
     if by == "filter" and len(layer.filters) < layer.neurons:
         for number, share in enumerate(layer.filters):
-            yield [f"      filter {number}", f"{share:.1%}"], ""
+            yield [f"      filter {number}", coverage_text(share, "fraction")], ""
 
 
 def _runs(numbers: list[int]) -> str:

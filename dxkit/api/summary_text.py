@@ -38,7 +38,8 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 def coverage_text(value: float, unit: str) -> str:
     if unit == "fraction":
-        return f"{value:.1%}"
+        # Large models reach small shares, which must not all read as nothing.
+        return f"{value:.3%}" if 0 < value < 0.001 else f"{value:.1%}"
     return f"{value:,.0f}" if unit == "count" else f"{value:.4g}"
 
 

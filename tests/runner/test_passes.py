@@ -1,11 +1,12 @@
 import dxkit
 from tests.conftest import ZOO, stored
 
-GUIDED = {"constraints": "occlusion:size=8", "criteria": "nc:threshold=0.6,layers=relu3,aim=random"}
+# Sections are many, so nearly every new finding adds some, and each round has work to do.
+GUIDED = {"constraints": "occlusion:size=8,place=random", "criteria": "kmnc:k=4,layers=output"}
 
 
 def search(digits, out, **settings):
-    return dxkit.run(ZOO[1:], digits[:4], preset="deepxplore", out=out, **GUIDED, **settings)
+    return dxkit.run(ZOO[1:], digits[:4], train=digits[:200], out=out, **GUIDED | settings)
 
 
 def lowest(values):
@@ -30,6 +31,7 @@ def test_cycling_stops_at_the_coverage_asked_for(digits):
 
 
 def test_a_repeated_finding_is_not_stored_again(digits):
-    settings = GUIDED | {"objectives": "margin", "until_coverage": 1}
-    run = dxkit.run(ZOO[1:], digits[:4], out="r", **settings)
+    # Nothing here is random, so the second round retraces the first.
+    settings = {"constraints": "occlusion:size=8", "objectives": "margin", "until_coverage": 1}
+    run = search(digits, "r", **settings)
     assert len(set(stored(run))) == len(run) > 4
