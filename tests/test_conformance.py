@@ -22,7 +22,7 @@ VARIANTS = {
         *("nc:scaling=means,aim=random", "nc:scaling=raw,neurons=elements", "nc:neurons=elements"),
         *("kmnc:k=7,neurons=elements", "nbc:c=0.5,aim=random", "topk:k=1,neurons=elements"),
         *("snac:layers=maps,neurons=elements,aim=largest", "lsa:layers=output,keep=16"),
-        "nearest:threshold=3",
+        *("nearest:threshold=3", "topk:k=12", "topk:layers=output"),
     ],
     "constraint": [
         "occlusion:size=3,place=random",
@@ -130,6 +130,8 @@ def reducing(function):
         ({"load_state_dict": lambda self, state: None}, SAVING),
         ({"state_dict": lambda self: {"covered": self.covered.tolist()}}, SAVING),
         ({"merge": lambda self, other: None}, "merging"),
+        ({"merge": lambda self, other: len(self.covered) or NC.merge(self, other)}, "merging"),
+        ({"by_neuron": lambda self: {"all": self.covered[:, 0]}}, "shapes"),
         ({"merge": stealing}, "merging"),
         ({"merge": lambda self, other: None, "order_dependent": True}, "merging"),
         ({"pick": lambda self, count, generator: {"pick": torch.rand(count)}}, "repeatability"),
@@ -262,6 +264,8 @@ def test_a_broken_preset_or_loader_is_caught(digits):
             {"objectives": broken(DeepXplore, score=lambda *a: torch.ones(()))},
             "score of BrokenDeep",
         ),
+        ({"criteria": broken(NC, compute=lambda s: 80)}, "returned 80, which is no fraction"),
+        ({"criteria": broken(NC, pick=lambda s, n, g: torch.ones(n))}, "pick of the criterion"),
         ({"criteria": broken(NC, compute=lambda s: None)}, "compute of BrokenNeuronCoverage"),
         (
             {"criteria": broken(NC, target=lambda *a: torch.ones(()))},
@@ -281,3 +285,9 @@ def test_a_broken_preset_or_loader_is_caught(digits):
 def test_a_run_names_a_component_that_returns_the_wrong_shape(settings, named):
     with pytest.raises(dxkit.InputError, match=named):
         dxkit.run(**samples(), out="r", **settings)
+
+
+def test_a_state_that_cannot_be_saved_costs_no_findings(caplog):
+    criterion = broken(NC, state_dict=lambda self: {"threshold": self.threshold})
+    assert len(dxkit.run(**samples(), criteria=criterion, out="r")) > 0
+    assert "state_dict of BrokenNeuronCoverage" in caplog.text

@@ -28,6 +28,7 @@ def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
         "directory": str(Path.cwd()),
         "settings": plain,
         "seeds": plan.seeds.count,
+        "training_digest": plan.fitted.training_digest,
         "models": [
             {
                 "name": name,

@@ -5,7 +5,7 @@ from typing import Any
 
 from dxkit.errors import InputError
 from dxkit.protocols.ledger import CoverageValues
-from dxkit.protocols.shapes import checked
+from dxkit.protocols.shapes import checked, name_of
 from dxkit.runner.coverage import Coverage, reaches, unit_of
 from dxkit.runner.panel import Panel
 
@@ -56,7 +56,7 @@ def measurement_of(count: int, panel: Panel, real: Coverage, noise: Coverage | N
     counts: dict[str, dict[str, Any]] = {model: {} for model in real.criteria}
     for model, spec, criterion in real.each():
         if hasattr(criterion, "counts"):
-            counts[model][spec] = criterion.counts()
+            counts[model][spec] = {word: int(count) for word, count in criterion.counts().items()}
         if hasattr(criterion, "by_neuron"):
             channels = {layer.name: layer.channels for layer in panel.probes[model].layers}
             layers[model][spec] = _layers(
@@ -69,9 +69,14 @@ def measurement_of(count: int, panel: Panel, real: Coverage, noise: Coverage | N
 
 
 def _layers(criterion: Any, on_noise: Any, channels: dict[str, int]) -> dict[str, LayerCoverage]:
+    by_neuron = criterion.by_neuron()
+    if not (isinstance(by_neuron, dict) and by_neuron.keys() <= channels.keys()):
+        raise InputError(
+            f"by_neuron of {name_of(criterion)} must return a dict with layers' names as its keys."
+        )
     noise = {} if on_noise is None else on_noise.by_neuron()
     layers = {}
-    for name, shares in criterion.by_neuron().items():
+    for name, shares in by_neuron.items():
         shares = checked(shares, [None], criterion, "by_neuron").double()
         groups = channels[name] if len(shares) % channels[name] == 0 else len(shares)
         layers[name] = LayerCoverage(

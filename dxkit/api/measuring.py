@@ -63,7 +63,7 @@ def coverage(
     panel = Panel(probes, criteria)
     real = fitted_coverage(panel, criteria, seeds, settings, progress)
     if fit_file:
-        save_fit(real, panel, fit_file, overwrite)
+        save_fit(real, panel, seeds, fit_file, overwrite)
 
     on_noise = copy.deepcopy(real) if noise and hasattr(domain, "noise") else None
     chooser = SubsetChooser(real) if subset else None

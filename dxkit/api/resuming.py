@@ -18,8 +18,8 @@ from dxkit.runner.seeds import batches
 from dxkit.store.reader import Reader
 from dxkit.store.schema import TABLES, digest
 
-# These may differ on resuming. Models and seeds may have moved, and are compared by content.
-_FREE = {"time", "until_coverage", "batch_size", "device", "models", "seeds"}
+# These may differ on resuming. Models and inputs may have moved, and are compared by content.
+_FREE = {"time", "until_coverage", "batch_size", "device", "models", *SOURCES}
 _COMPONENTS = ("preset", "domain", "constraints", "oracle", "objectives", "criteria", "strategy")
 _CURE = "Resume with what it was started with, or start a new run in another --out."
 
@@ -45,6 +45,8 @@ def resume_campaign(reader: Reader, given: Mapping[str, Any], progress: bool) ->
     )
     standings = _check_seeds(reader, plan)
     _check_models(reader, plan, make_header(settings, plan)["models"])
+    if plan.fitted.training_digest != reader.header["training_digest"]:
+        raise InputError(f"--train is not what it was when {reader.folder} was started. {_CURE}")
     campaign = Campaign(plan)
     campaign.standings = standings
     _restore(reader, campaign)

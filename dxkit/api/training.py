@@ -1,22 +1,29 @@
 """`--train`: fit the criteria on inputs, or load a fit that was saved."""
 
+import hashlib
 import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
+from dxkit.api.components import is_object_label
 from dxkit.api.loading import load_like
 from dxkit.api.progress import progress_bar
 from dxkit.errors import InputError
 from dxkit.model.model import fingerprint
 from dxkit.protocols.criterion import Criterion
-from dxkit.runner.coverage import Coverage, can_be_saved
+from dxkit.runner.coverage import Coverage, can_be_saved, state_of
 from dxkit.runner.fitting import fit, fit_key
 from dxkit.runner.panel import Panel
 from dxkit.runner.seeds import Seeds
 from dxkit.store.fits import SUFFIX, Fit, read_fits, write_fits
 
 log = logging.getLogger("dxkit")
+
+# The key of one input and its outputs, which show a change of preprocessing that weights do not.
+SAMPLE = "<sample>"
 
 
 def require_training(criteria: Mapping[str, Criterion], train: Any) -> None:
@@ -41,40 +48,48 @@ def fitted_coverage(
     if not any(hasattr(criterion, "fit") for criterion in criteria.values()):
         return coverage
     if isinstance(train, Path) and train.suffix == SUFFIX:
-        _load(coverage, panel, train)
+        if settings.get("train_limit"):
+            raise InputError(f"{train} is fitted already, on all that it saw. Drop --train-limit.")
+        _load(coverage, panel, train, seeds)
+        with train.open("rb") as file:
+            coverage.training_digest = hashlib.file_digest(file, "sha256").hexdigest()
         return coverage
     inputs = load_like(seeds, train, settings.get("train_limit"))
     with progress_bar(progress, " training inputs", inputs.count) as bar:
-        fit(coverage, panel, inputs, settings.get("batch_size") or panel.batch_size(), bar.update)
+        size = settings.get("batch_size") or panel.batch_size()
+        coverage.training_digest = fit(coverage, panel, inputs, size, bar.update)
     return coverage
 
 
-def save_fit(coverage: Coverage, panel: Panel, path: Path, overwrite: bool) -> None:
+def save_fit(coverage: Coverage, panel: Panel, seeds: Seeds, path: Path, overwrite: bool) -> None:
     marks = {name: fingerprint(probe.model) for name, probe in panel.probes.items()}
     fits = {}
     for model, spec, criterion in coverage.each():
         if hasattr(criterion, "fit"):
             _require_state(spec, criterion)
             key = fit_key(spec, criterion)
-            fits[model, key] = Fit(model, marks[model], key, criterion.state_dict())
+            fits[model, key] = Fit(model, marks[model], key, state_of(criterion))
     if not fits:
         raise InputError("No criterion is fitted, so there is no fit to save. Drop --save-fit.")
+    inputs = seeds.sample()[:1]
+    for model, outputs in panel.observe(inputs).outputs.items():
+        fits[model, SAMPLE] = Fit(model, marks[model], SAMPLE, {"in": inputs, "out": outputs})
     write_fits(path, list(fits.values()), overwrite)
 
 
-def _load(coverage: Coverage, panel: Panel, path: Path) -> None:
+def _load(coverage: Coverage, panel: Panel, path: Path, seeds: Seeds) -> None:
     fits = read_fits(path)
     for model, criteria in coverage.criteria.items():
         mark = fingerprint(panel.probes[model].model)
         # By weights, so that a model may be renamed; by name first, since twins may share them.
         same = [fit for fit in fits if fit.fingerprint == mark]
         own = [fit for fit in same if fit.model == model] or (same if mark else [])
-        if not own:
+        states = {fit.key: fit.state for fit in own}
+        if not _answers_alike(panel, model, states.pop(SAMPLE, None), seeds):
             raise InputError(
-                f"{path} was not fitted on the model {model} with these weights. "
+                f"{path} was not fitted on the model {model} with these weights and options. "
                 "Give --train the training inputs."
             )
-        states = {fit.key: fit.state for fit in own}
         for spec, criterion in criteria.items():
             if hasattr(criterion, "fit"):
                 _require_state(spec, criterion)
@@ -87,7 +102,22 @@ def _load(coverage: Coverage, panel: Panel, path: Path) -> None:
                 criterion.load_state_dict(state)  # type: ignore[attr-defined]
 
 
+def _answers_alike(
+    panel: Panel, model: str, sample: Mapping[str, Tensor] | None, seeds: Seeds
+) -> bool:
+    if sample is None or sample["in"].shape[1:] != seeds.sample().shape[1:]:
+        return False
+    then, now = sample["out"], panel.evaluate(sample["in"], models=[model]).outputs[model]
+    allowed = panel.probes[model].model.tolerance * then.abs().max()
+    return then.shape == now.shape and bool((then - now).abs().max() <= allowed)
+
+
 def _require_state(spec: str, criterion: Criterion) -> None:
+    if is_object_label(spec) and not hasattr(criterion, "fit_key"):
+        raise InputError(
+            f"The criterion {spec} is an object, so nothing tells its fit from one made with other "
+            "options. Give it a fit_key, or name it by a spec."
+        )
     if not can_be_saved(criterion):
         raise InputError(
             f"The criterion {spec} cannot use a saved fit. Add state_dict and load_state_dict."

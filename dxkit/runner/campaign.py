@@ -106,6 +106,9 @@ class Campaign:
         inputs = plan.seeds.sample()
         evaluation = plan.panel.observe(inputs, plan.panel.criteria)
         self.require_finite(evaluation.outputs, range(len(inputs)), changed=False)
+        trial = copy.deepcopy(plan.fitted)
+        trial.update(evaluation)
+        trial.values()
         prepare(
             [*plan.constraints.values(), *plan.objectives, plan.strategy],
             plan.oracle,

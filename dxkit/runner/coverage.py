@@ -1,6 +1,7 @@
 """Every model's own copy of every criterion."""
 
 import copy
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -15,6 +16,8 @@ from dxkit.protocols.ledger import CoverageValues
 from dxkit.protocols.shapes import checked, name_of
 from dxkit.runner.panel import select_evaluation
 
+log = logging.getLogger("dxkit")
+
 CoverageState = dict[tuple[str, str], dict[str, Tensor]]
 # How many rows have their gain brought up to date at once, when choosing greedily.
 REFRESHED = 32
@@ -23,6 +26,7 @@ REFRESHED = 32
 class Coverage:
     def __init__(self, models: Iterable[str], criteria: Mapping[str, Criterion]) -> None:
         self.criteria = {model: copy.deepcopy(dict(criteria)) for model in models}
+        self.training_digest: str | None = None
 
     def each(self) -> Iterator[tuple[str, str, Any]]:
         for model, criteria in self.criteria.items():
@@ -35,13 +39,13 @@ class Coverage:
 
     def values(self) -> CoverageValues:
         return {
-            model: {spec: value_of(criterion) for spec, criterion in criteria.items()}
+            model: {spec: _in_its_unit(criterion) for spec, criterion in criteria.items()}
             for model, criteria in self.criteria.items()
         }
 
     def reaches(self, share: float) -> bool:
         """Whether every criterion that is a fraction stands at `share`, in every model."""
-        return all(reaches(value_of(one), share) for *_, one in self.each() if is_fraction(one))
+        return all(reaches(_in_its_unit(one), share) for *_, one in self.each() if is_fraction(one))
 
     def gain(self, evaluation: Evaluation) -> Tensor:
         """`[inputs]`: what each row alone would add, by the criteria that were read."""
@@ -72,7 +76,11 @@ class Coverage:
         """`None` unless every criterion can be saved."""
         if not all(can_be_saved(criterion) for *_, criterion in self.each()):
             return None
-        return {(model, spec): criterion.state_dict() for model, spec, criterion in self.each()}
+        try:
+            return {(model, spec): state_of(criterion) for model, spec, criterion in self.each()}
+        except InputError as error:  # The state only saves time, so it is not worth a run.
+            log.warning("%s", error)
+            return None
 
     def restore(self, state: CoverageState) -> None:
         for model, spec, criterion in self.each():
@@ -88,6 +96,23 @@ def value_of(criterion: Criterion) -> float:
         raise InputError(
             f"compute of {name_of(criterion)} returned {got}. It must return one number."
         ) from error
+
+
+def _in_its_unit(criterion: Criterion) -> float:
+    value = value_of(criterion)
+    if is_fraction(criterion) and not 0 <= value <= 1:
+        raise InputError(
+            f"compute of {name_of(criterion)} returned {value:g}, which is no fraction. Keep it "
+            'from 0 to 1, or give the class a unit: "count" or "score".'
+        )
+    return value
+
+
+def state_of(criterion: Any) -> dict[str, Tensor]:
+    state = criterion.state_dict()
+    if not (isinstance(state, dict) and all(isinstance(one, Tensor) for one in state.values())):
+        raise InputError(f"state_dict of {name_of(criterion)} must return a dict of tensors only.")
+    return state
 
 
 def reaches(value: float, share: float) -> bool:

@@ -1,8 +1,12 @@
 """Show the criteria the training data, in one streaming pass."""
 
 import copy
+import hashlib
+from collections import defaultdict
 from collections.abc import Callable
+from typing import Any
 
+from dxkit.model.probe import channel_means
 from dxkit.protocols.criterion import Criterion
 from dxkit.runner.coverage import Coverage, can_be_saved
 from dxkit.runner.panel import Panel
@@ -10,23 +14,34 @@ from dxkit.runner.seeds import Seeds, batches
 
 
 def fit_key(spec: str, criterion: Criterion) -> str:
-    return getattr(criterion, "fit_key", spec) if can_be_saved(criterion) else spec
+    """With the reduction, in case a subclass reads other neurons under an inherited key."""
+    if not (can_be_saved(criterion) and hasattr(criterion, "fit_key")):
+        return spec
+    reduce = getattr(criterion, "reduce", channel_means)
+    return f"{criterion.fit_key} by {getattr(reduce, '__qualname__', type(reduce).__name__)}"
 
 
 def fit(
     coverage: Coverage, panel: Panel, train: Seeds, size: int, advance: Callable[[int], object]
-) -> None:
-    """Of criteria that share a key, one is fitted, and the rest load its state."""
-    fitting = [entry for entry in coverage.each() if hasattr(entry[2], "fit")]
-    leaders = {(model, fit_key(spec, one)): (spec, one) for model, spec, one in reversed(fitting)}
-    specs = {spec for spec, _ in leaders.values()}
+) -> str:
+    """Gives a digest of the inputs. Of criteria that can share a fit, one does the work."""
+    groups = defaultdict(list)
+    for model, spec, criterion in coverage.each():
+        if hasattr(criterion, "fit"):
+            groups[model, fit_key(spec, criterion), panel.readings[model][spec]].append(spec)
+    leaders, digest = {specs[0] for specs in groups.values()}, hashlib.sha256()
+    criteria: Any = coverage.criteria
     for indices in batches(train.count, size):
-        evaluation = panel.observe(train.read(indices)[1], specs)
+        evaluation = panel.observe(train.read(indices)[1], leaders)
         train.require_finite(evaluation.outputs, indices)
-        for (model, _), (spec, criterion) in leaders.items():
-            activations = evaluation.activations[model][spec]
-            criterion.fit(activations, activations.predicted)
+        digest.update(evaluation.inputs.contiguous().numpy().data)
+        for (model, *_), (leader, *_) in groups.items():
+            activations = evaluation.activations[model][leader]
+            criteria[model][leader].fit(activations, activations.predicted)
         advance(len(indices))
-    for model, spec, criterion in fitting:
-        if (leader := leaders[model, fit_key(spec, criterion)][1]) is not criterion:
-            criterion.load_state_dict(copy.deepcopy(leader.state_dict()))
+    for (model, *_), (leader, *followers) in groups.items():
+        for spec in followers:
+            criteria[model][spec].load_state_dict(
+                copy.deepcopy(criteria[model][leader].state_dict())
+            )
+    return digest.hexdigest()

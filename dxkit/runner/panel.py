@@ -24,7 +24,7 @@ class Panel:
         self.probes = probes
         self.criteria = list(criteria)
         self.calls = 0
-        self._readings = {
+        self.readings = {
             name: {spec: _reading(probe, spec, criteria[spec]) for spec in criteria}
             for name, probe in probes.items()
         }
@@ -69,7 +69,7 @@ class Panel:
 
     def _run(self, name: str, inputs: Tensor, criteria: Collection[str]) -> "_Result":
         self.calls += len(inputs)
-        return self.probes[name].run(inputs, {key: self._readings[name][key] for key in criteria})
+        return self.probes[name].run(inputs, {key: self.readings[name][key] for key in criteria})
 
 
 _Result = tuple[Tensor, Mapping[str, Activations]]
@@ -97,6 +97,11 @@ def first_non_finite(outputs: Mapping[str, Tensor]) -> tuple[str, int] | None:
 
 def _reading(probe: Probe, spec: str, criterion: Criterion) -> Reading:
     wants = getattr(criterion, "layers", default_layers)
+    if not callable(wants):
+        raise InputError(
+            f"layers of the criterion {spec} must be a function from a dxkit.Layer to true or "
+            "false. If it holds something else, rename it."
+        )
     layers = tuple(layer.name for layer in probe.layers if wants(layer))
     if not layers:
         known = ", ".join(layer.name for layer in probe.layers)

@@ -39,6 +39,8 @@ def check_criterion(criterion: Any, **settings: Any) -> None:
         check.merging()
     if hasattr(criterion, "pick") or hasattr(criterion, "target"):
         check.guidance()
+    if hasattr(criterion, "by_neuron"):
+        check.report()
 
 
 def _check_reduce(criterion: Any, clauses: Clauses) -> None:
@@ -119,7 +121,8 @@ class _Check:
 
     def merging(self) -> None:
         whole = self.value(self.fed(self.all))
-        for split in (0, self.count // 2, self.count):
+        # Lopsided both ways: half of the inputs may well cover all that the whole does.
+        for split in (0, 1, self.count // 2, self.count - 1, self.count):
             first, second = self.fed(self.all[:split]), self.fed(self.all[split:])
             parts = self.value(first), self.value(second)
             first.merge(second)
@@ -151,8 +154,29 @@ class _Check:
             scores = self.clauses.tensor(criterion.target(given, state), [self.count], "target")
         part = criterion.target(self.test.rows(self.rest), select_rows(state, self.rest))
         self.require(close(scores[self.rest], part), BATCHES, "target mixes the rows of a batch.")
+        # If one input covered all that the rest do, there may be nothing left to aim at.
+        saturated = 0 < self.value(criterion) == self.value(self.fed(self.all))
+        if saturated and not self._steers(scores, leaves):
+            return
         gradients = self.clauses.gradient(scores, leaves, "target")
         step = 1e-4 * max(one.abs().max() for one in leaves) / max(g.abs().max() for g in gradients)
         moved = [(one + step * g).detach() for one, g in zip(leaves, gradients, strict=True)]
         rises = criterion.target(activations(moved), state).sum() > scores.sum()
         self.require(rises, "gradients", "a small step up the gradient does not raise target.")
+
+    @staticmethod
+    def _steers(scores: Tensor, leaves: list[Tensor]) -> bool:
+        if not scores.requires_grad:
+            return False
+        gradients = torch.autograd.grad(
+            scores.sum(), leaves, retain_graph=True, materialize_grads=True
+        )
+        return any(one.any() for one in gradients)
+
+    def report(self) -> None:
+        criterion = self.fed(self.all)
+        shares = criterion.by_neuron()
+        fits = isinstance(shares, dict) and shares.keys() <= self.test.keys()
+        self.require(fits, "shapes", "by_neuron must give a dict with layers' names as its keys.")
+        for name, layer in shares.items():
+            self.clauses.tensor(layer, [self.test[name].shape[1]], "by_neuron")

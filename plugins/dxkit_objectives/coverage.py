@@ -27,18 +27,25 @@ class CoverageTargets:
         ]
         if not guides and not self.optional:
             raise dxkit.InputError(
-                "The objective coverage needs a criterion that can steer, with pick and target "
-                "methods. Add --criterion nc, or drop the objective."
+                "Searching for coverage needs a criterion that can steer, with pick and target "
+                "methods. Add one beside yours, such as --criterion nc."
             )
         self._guides = [one for one in guides if self.weight and one[0] in setup.differentiable]
         self.criteria = {spec for _, spec, _ in self._guides}
 
     def start(self, case: dxkit.Case) -> dxkit.Rows:
-        return {
-            f"{number}.{key}": value
-            for number, (*_, criterion) in enumerate(self._guides)
-            for key, value in criterion.pick(len(case), self._generator).items()
-        }
+        state: dxkit.Rows = {}
+        for number, (_, spec, criterion) in enumerate(self._guides):
+            picked = criterion.pick(len(case), self._generator)
+            if not isinstance(picked, dict) or any(
+                getattr(one, "shape", ())[:1] != (len(case),) for one in picked.values()
+            ):
+                raise dxkit.InputError(
+                    f"pick of the criterion {spec} must return a dict of tensors, each with one "
+                    "row for each seed. dxkit.testing checks that."
+                )
+            state |= {f"{number}.{key}": value for key, value in picked.items()}
+        return state
 
     def score(self, evaluation: dxkit.Evaluation, case: dxkit.Case, state: dxkit.Rows) -> Tensor:
         if self.redraw:

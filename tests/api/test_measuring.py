@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import dxkit
+from dxkit_criteria.boundary import StrongActivation
 from tests.conftest import AWAKE, ZOO
 from tests.reference_criteria import layers_of
 
@@ -125,3 +126,28 @@ def test_bad_input(cli, seeds, digits, flags, message):
     dxkit.coverage(ZOO[0], seeds, "snac", train=seeds, save_fit_to="fit.safetensors")
     Path("cut.safetensors").write_bytes(Path("fit.safetensors").read_bytes()[:-9])
     assert message in cli.refuses("coverage", "-m", ZOO[0], "--inputs", seeds, *flags.split())
+
+
+def test_a_subclass_that_reads_other_neurons_does_not_share_the_fit(digits):
+    peaks = StrongActivation()
+    peaks.reduce = lambda maps: maps.amax(2)
+
+    def measure(*criteria):
+        return dxkit.coverage(ZOO[0], digits[:99], criteria, train=digits[99:199]).coverage[
+            "lenet1"
+        ]
+
+    assert measure(peaks, "snac") == measure("snac", peaks) == measure("snac") | measure(peaks)
+
+
+def test_a_saved_fit_is_refused_for_other_preprocessing_or_an_unnamed_object(lenets, digits):
+    def measure(scale, criterion="snac", **settings):
+        model = {"m": lambda x: lenets["lenet1"](x * scale)}
+        return dxkit.coverage(model, digits[:9], criterion, **settings)
+
+    measure(1, train=digits[:50], save_fit_to="fit.safetensors")
+    with pytest.raises(dxkit.InputError, match="these weights and options"):
+        measure(3, train="fit.safetensors")
+    del (keyless := StrongActivation()).fit_key
+    with pytest.raises(dxkit.InputError, match="Give it a fit_key"):
+        measure(1, keyless, train="fit.safetensors")

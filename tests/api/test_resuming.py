@@ -112,3 +112,12 @@ def test_resuming_notices_changed_code_around_the_same_weights(lenets, digits):
     search(1)
     with pytest.raises(dxkit.InputError, match="a gives other outputs for the first seeds"):
         search(0.9)
+
+
+def test_training_data_may_move_but_not_change(cli, seeds, digits):
+    np.save("train.npy", digits[100:150])
+    dxkit.run(ZOO, seeds, criteria="snac", train="train.npy", time=1e-6, out="r")
+    Path("train.npy").rename("moved.npy")
+    np.save("train.npy", digits[150:200])
+    assert "--train is not what it was" in cli.refuses("run", "--out", "r", "--resume")
+    cli("run", "--out", "r", "--resume", "--train", "moved.npy", "--batch-size", 7)

@@ -57,6 +57,8 @@ def test_the_papers_rule_agrees_with_numpy(mnist, digits, name, scaling):
 )
 def test_how_many_neurons_the_lenets_have(digits, layers, counts):
     class Counting(NeuronCoverage):
+        unit = "count"
+
         def compute(self):
             return len(self.covered)
 
