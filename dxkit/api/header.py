@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from dxkit.api.components import is_object_label
 from dxkit.api.settings import Settings, as_json
 from dxkit.model.model import fingerprint
 from dxkit.runner.coverage import unit_of
@@ -54,5 +55,5 @@ def where_it_ran(header: Mapping[str, Any]) -> contextlib.AbstractContextManager
 def announce_code(models: Iterable[str], components: Iterable[str]) -> None:
     """A stored run may come from someone else, so say what it makes us import."""
     named = [*models, *(spec for spec in components if is_reference(Spec.parse(spec).name))]
-    if named := [spec for spec in named if not spec.startswith("<")]:
+    if named := [spec for spec in named if not is_object_label(spec)]:
         log.info("Loading what the run names: %s", "; ".join(named))

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from dxkit.api.components import as_list, labels, make
+from dxkit.api.components import as_list, is_object_label, labels, make
 from dxkit.api.header import announce_code, where_it_ran
 from dxkit.api.models import load_models, model_list
 from dxkit.api.results import Run
@@ -22,6 +22,7 @@ from dxkit.protocols.domain import Domain
 from dxkit.protocols.ledger import StoredFinding
 from dxkit.protocols.oracle import Oracle
 from dxkit.registry import Registry
+from dxkit.runner.confirm import contains, judge
 from dxkit.runner.panel import Panel, first_non_finite
 from dxkit.runner.preparing import prepare
 from dxkit.runner.seeds import SAMPLE_SIZE, read_back
@@ -55,7 +56,7 @@ def replay(
     """
     reader = Reader(run.path if isinstance(run, Run) else Path(run).expanduser())
     stored, registry = reader.header["settings"], Registry()
-    if domain is None and isinstance(run, Run) and stored["domain"].startswith("<"):
+    if domain is None and isinstance(run, Run) and is_object_label(stored["domain"]):
         domain = run.domain
     passed = as_list(constraints) if constraints is not None else []
     given = dict(zip(labels(passed), passed, strict=True))
@@ -139,8 +140,8 @@ class _Replayer:
                 f"The model {broken[0]} gives NaN or infinity for finding "
                 f"{list(findings)[broken[1]]} or its seed. Check its weights."
             )
-        within = constraint.contains(seeds, inputs, [finding.recipe for finding in stored])
-        return (self.oracle.judge(outputs, case) & within).tolist()
+        within = contains(constraint, case, inputs, [finding.recipe for finding in stored])
+        return (judge(self.oracle, outputs, case) & within).tolist()
 
     def _read(self, stored: list[bytes]) -> torch.Tensor:
         try:

@@ -106,6 +106,7 @@ class Campaign:
         inputs = plan.seeds.sample()
         evaluation = plan.panel.observe(inputs, plan.panel.criteria)
         self.require_finite(evaluation.outputs, range(len(inputs)), changed=False)
+        # A criterion that gives no proper value is refused now, not at the first commit.
         trial = copy.deepcopy(plan.fitted)
         trial.update(evaluation)
         trial.values()

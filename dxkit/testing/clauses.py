@@ -1,6 +1,5 @@
 """Stating what must hold, so that a failure names the component and the clause."""
 
-import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
@@ -13,6 +12,7 @@ from dxkit.errors import InputError
 from dxkit.protocols.shapes import checked, name_of
 
 BATCHES = "batch-size independence"
+SAVING = "saving and restoring"
 UNTOUCHED = "leaving inputs untouched"
 
 
@@ -79,10 +79,6 @@ class Clauses:
 def close(first: Any, second: Any) -> bool:
     first, second = (torch.as_tensor(one).detach().double() for one in (first, second))
     return first.shape == second.shape and torch.allclose(first, second, 1e-5, 1e-6, equal_nan=True)
-
-
-def twin(component: Any) -> Any:
-    return copy.deepcopy(component)
 
 
 def _tensors(value: object) -> Iterator[Tensor]:

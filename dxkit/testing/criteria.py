@@ -1,3 +1,4 @@
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -10,10 +11,8 @@ from dxkit.protocols.case import select_rows
 from dxkit.registry import Registry
 from dxkit.runner.coverage import can_be_saved, unit_of, value_of
 from dxkit.runner.panel import Panel
-from dxkit.testing.clauses import BATCHES, Clauses, close, twin
+from dxkit.testing.clauses import BATCHES, SAVING, Clauses, close
 from dxkit.testing.samples import COUNT, IDLE, sample_plan
-
-SAVING = "saving and restoring"
 
 
 def check_criterion(criterion: Any, **settings: Any) -> None:
@@ -60,7 +59,7 @@ class _Check:
 
     def fed(self, rows: Tensor, size: int = COUNT) -> Any:
         """A new copy, fitted and then updated, in batches of `size`."""
-        criterion = twin(self.blank)
+        criterion = deepcopy(self.blank)
         if hasattr(criterion, "fit"):
             for some in torch.arange(len(self.train.outputs)).split(size):
                 with self.clauses.untouched("fit", batch := self.train.rows(some)):
@@ -97,7 +96,7 @@ class _Check:
             gains = self.clauses.tensor(criterion.gain(self.test), [self.count], "gain")
         self.require(close(before, self.value(criterion)), "gain", "it changed the coverage.")
         for row in self.all.split(1):
-            rises = self.value(self.feed(twin(criterion), row)) > before
+            rises = self.value(self.feed(deepcopy(criterion), row)) > before
             detail = (
                 f"it is {gains[row].item()} for a row that adds {'some' if rises else 'no'}thing."
             )
@@ -108,7 +107,7 @@ class _Check:
         whole = self.value(self.fed(self.all))
         # Straight after fitting, as a saved fit is; and part of the way, as a run is.
         for done in (0, self.count // 2):
-            original, restored = self.fed(self.all[:done]), twin(self.blank)
+            original, restored = self.fed(self.all[:done]), deepcopy(self.blank)
             state = original.state_dict()
             plain = isinstance(state, dict) and all(isinstance(v, Tensor) for v in state.values())
             self.require(plain, SAVING, "state_dict must give a dict of tensors, even when empty.")

@@ -1,3 +1,4 @@
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -6,16 +7,14 @@ from dxkit.api.components import make
 from dxkit.api.loading import as_source
 from dxkit.registry import Registry
 from dxkit.runner.seeds import read_back
-from dxkit.testing.clauses import BATCHES, Clauses, close, twin
+from dxkit.testing.clauses import BATCHES, SAVING, Clauses, close
 from dxkit.testing.samples import COUNT
-
-STORING = "saving and restoring"
 
 
 def check_domain(domain: Any, seeds: Any) -> None:
     """`seeds` is something that it can load. They are stored as they are, and changed."""
     domain = make(Registry(), "domain", domain)
-    clauses, unused = Clauses(domain), twin(domain)
+    clauses, unused = Clauses(domain), deepcopy(domain)
     loaded = domain.load(as_source(seeds))
     records = [loaded[index] for index in range(min(len(loaded), COUNT))]
     inputs = domain.to_tensor(records)
@@ -33,5 +32,5 @@ def check_domain(domain: Any, seeds: Any) -> None:
         fits = len(stored) == len(records) and all(isinstance(one, bytes) for one in stored)
         clauses.require(fits, "shapes", "encode must give bytes for each row.")
         back = read_back(unused, stored)
-        clauses.require(close(back, snapped), STORING, "what snap gives does not survive decode.")
-    clauses.require(close(domain.snap(inputs), inputs), STORING, "snap moves the seeds themselves.")
+        clauses.require(close(back, snapped), SAVING, "what snap gives does not survive decode.")
+    clauses.require(close(domain.snap(inputs), inputs), SAVING, "snap moves the seeds themselves.")

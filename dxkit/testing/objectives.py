@@ -1,10 +1,11 @@
+from copy import deepcopy
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from dxkit.runner.gradient import GradientAscent
-from dxkit.testing.clauses import BATCHES, Clauses, twin
+from dxkit.testing.clauses import BATCHES, Clauses
 from dxkit.testing.samples import prepared
 
 
@@ -20,7 +21,7 @@ def check_objective(objective: Any, **settings: Any) -> None:
 
     def score(inputs: Tensor, rows: slice) -> Tensor:
         seen = panel.evaluate(inputs[rows], getattr(objective, "criteria", ()))
-        own = twin({key: value[rows] for key, value in state.items()})
+        own = deepcopy({key: value[rows] for key, value in state.items()})
         with clauses.untouched("score", seen, case):
             scores = objective.score(seen, case[rows], own)
         clauses.rows(own, len(seen.inputs), "score, in the state that it leaves,")

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from dxkit.model.model import Model, fingerprint
 from dxkit.registry import Registry
 from dxkit.store.reader import Reader
 from dxkit.store.schema import TABLES
-from dxkit.testing.clauses import Clauses, twin
+from dxkit.testing.clauses import Clauses
 from dxkit.testing.samples import samples
 
 
@@ -45,7 +46,10 @@ def _check_run(clauses: Clauses, settings: dict[str, Any]) -> None:
     before, results = list(map(_condition, models)), []
     for _ in range(2):
         with tempfile.TemporaryDirectory() as folder, clauses.shapes():
-            fresh = {"models": models, "strategy": twin(settings.get("strategy"))}
+            fresh: dict[str, Any] = {
+                "models": models,
+                "strategy": deepcopy(settings.get("strategy")),
+            }
             ending = run(**settings | fresh, out=folder).summary()["ending"]
             clauses.require(ending != "abandoned", "finishing", "it leaves seeds open or untaken.")
             reader = Reader(Path(folder))

@@ -58,8 +58,7 @@ class Boundary(Goals):
     def _past(self, excess: Tensor) -> Tensor:
         """As a share of the range, so that neurons of any size can be compared."""
         ranges = self.ranges
-        span = torch.where(ranges.constant, 1, ranges.high - ranges.low)
-        return (excess - (self.c * ranges.deviation + ranges.slack)) / span
+        return (excess - (self.c * ranges.deviation + ranges.slack)) / ranges.span
 
 
 class StrongActivation(Boundary):

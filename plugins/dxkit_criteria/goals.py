@@ -9,6 +9,13 @@ import dxkit
 from dxkit_criteria.layers import traces, widths
 
 
+def draw_open(is_open: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    """`[count]` places in the flattened flags, drawn among the true ones; -1 if there is none."""
+    places = is_open.flatten().nonzero()[:, 0]
+    places = places if len(places) else torch.tensor([-1])
+    return places[torch.randint(len(places), (count,), generator=generator)]
+
+
 class Goals:
     """A subclass gives `closeness`. Everything else that a criterion can offer follows from it."""
 
@@ -46,9 +53,7 @@ class Goals:
         """For `aim=random`, a goal, or -1 if none is left; otherwise just a random number."""
         if self.aim != "random":
             return {"pick": torch.randint(2**31, (count,), generator=generator)}
-        goals = self.open_goals().flatten().nonzero()[:, 0]
-        goals = goals if len(goals) else torch.tensor([-1])
-        return {"pick": goals[torch.randint(len(goals), (count,), generator=generator)]}
+        return {"pick": draw_open(self.open_goals(), count, generator)}
 
     def target(self, activations: dxkit.Activations, state: dxkit.Rows) -> Tensor:
         closeness, goal = self.closeness(activations).flatten(1), state["pick"]

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit_criteria.goals import draw_open
 from dxkit_criteria.layers import REDUCTIONS, Neurons, at_least_one, layer_rule, traces, widths
 from dxkit_criteria.ranges import Ranges, ranges_key
 
@@ -36,7 +37,8 @@ class Multisection:
                     f"kmnc would need {size:,} sections, past the limit of {MAX_SECTIONS:,}. "
                     "Choose a smaller k, or fewer layers."
                 )
-            self._covered = torch.arange(size + 1) == size
+            self._covered = torch.zeros(size + 1, dtype=torch.bool)
+            self._covered[-1] = True
         return self._covered
 
     def fit(self, activations: dxkit.Activations, labels: Tensor) -> None:
@@ -62,9 +64,7 @@ class Multisection:
     def pick(self, count: int, generator: torch.Generator) -> dxkit.Rows:
         """An empty section, or -1 if none is left."""
         empty = ~self.covered[:-1].view(-1, self.k) & ~self.ranges.constant[:, None]
-        sections = empty.flatten().nonzero()[:, 0]
-        sections = sections if len(sections) else torch.tensor([-1])
-        return {"section": sections[torch.randint(len(sections), (count,), generator=generator)]}
+        return {"section": draw_open(empty, count, generator)}
 
     def target(self, activations: dxkit.Activations, state: dxkit.Rows) -> Tensor:
         section = state["section"].clamp_min(0)
@@ -84,8 +84,7 @@ class Multisection:
 
     def _places(self, values: Tensor) -> Tensor:
         """0 at the bottom of the range, and 1 at the top."""
-        ranges = self.ranges
-        return (values - ranges.low) / torch.where(ranges.constant, 1, ranges.high - ranges.low)
+        return (values - self.ranges.low) / self.ranges.span
 
     def _sections(self, activations: dxkit.Activations) -> Tensor:
         values, ranges = traces(activations), self.ranges

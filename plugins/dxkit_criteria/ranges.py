@@ -41,6 +41,11 @@ class Ranges:
     def constant(self) -> Tensor:
         return self.high - self.low <= self.slack
 
+    @property
+    def span(self) -> Tensor:
+        """Safe to divide by: 1 for a neuron that never varied."""
+        return torch.where(self.constant, 1, self.high - self.low)
+
     def counts(self) -> dict[str, int]:
         """A dead neuron was 0 for every training input; a constant one had one other value."""
         dead = (self.low == 0) & (self.high == 0)
