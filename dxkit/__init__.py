@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from dxkit.protocols.strategy import Search, Strategy
     from dxkit.registry import components
     from dxkit.runner.gradient import GradientAscent
+    from dxkit.text import read_text
 
 __all__ = [
     "Activations",
@@ -61,6 +62,7 @@ __all__ = [
     "export",
     "hookimpl",
     "load_weights",
+    "read_text",
     "replay",
     "run",
 ]
@@ -87,6 +89,7 @@ _HOMES = {
     "protocols.strategy": ["Search", "Strategy"],
     "registry": ["components"],
     "runner.gradient": ["GradientAscent"],
+    "text": ["read_text"],
 }
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.

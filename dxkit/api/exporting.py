@@ -2,14 +2,16 @@
 
 import json
 import re
+import zipfile
 from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from dxkit.api.results import Finding, Run
-from dxkit.api.tables import as_array, csv_writer, write_npz
+from dxkit.api.tables import add_array, add_records, csv_writer
 from dxkit.errors import InputError
 from dxkit.store.files import scratch_in, written
 from dxkit.store.reader import Reader
@@ -23,12 +25,20 @@ def export(
     *,
     kept: bool = False,
     with_seeds: bool = False,
+    pictures: bool = False,
     overwrite: bool = False,
 ) -> Path:
-    """Write a run's findings, or its `kept` inputs, to `.npz`, `.csv`, or a folder of files."""
+    """Write a run's findings, or its `kept` inputs, to `.npz`, `.csv`, or a folder of files.
+
+    With `pictures`, a folder gets pictures to look at, in place of the inputs themselves.
+    """
     run = run if isinstance(run, Run) else Run(run)
     destination = Path(destination).expanduser()
     rows = run.kept if kept else run
+    if pictures and not hasattr(run.domain, "picture"):
+        raise InputError(f"The domain {run.settings['domain']} draws nothing. Drop --pictures.")
+    if pictures and destination.suffix.lower() in (".npz", ".csv"):
+        raise InputError(f"{destination} cannot hold pictures. Name a folder.")
     if destination.suffix.lower() == ".npz":
         with written(destination, overwrite) as draft:
             _write_npz(run, rows, draft, with_seeds)
@@ -38,7 +48,8 @@ def export(
     else:
         with scratch_in(_checked_folder(destination, overwrite), destination) as draft:
             # Written aside first, so that a failure leaves an earlier export whole.
-            _write_files(run, rows, draft, kept, with_seeds)
+            files = _file_columns(run, draft, kept, with_seeds, pictures)
+            _write_csv(run, rows, draft / ("kept.csv" if kept else "findings.csv"), files)
             for old in _earlier_export(destination):
                 old.unlink()
             for file in list(draft.iterdir()):
@@ -62,53 +73,58 @@ def _checked_folder(folder: Path, overwrite: bool) -> Path:
 
 
 def _write_npz(run: Run, rows: Sequence[Finding], path: Path, with_seeds: bool) -> None:
-    domain, count = run.domain, len(rows)
-    like = as_array(domain, domain.decode(Reader(run.path).first_seed()))
-    arrays = {"inputs": np.empty((count, *like.shape), like.dtype)}
-    if with_seeds:
-        arrays["seeds"] = np.empty_like(arrays["inputs"])
-    indices, constraints = [], []
-    # A run that is still going may have grown since it was counted.
-    for row, finding in zip(range(count), rows, strict=False):
-        arrays["inputs"][row] = as_array(domain, finding.input)
+    # A run that is still going may grow meanwhile.
+    labels = [(one.seed_index, one.constraint) for one in rows]
+    like = _first_seed(run)
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as npz:
+        add_records(npz, "inputs", run.domain, (one.input for one in rows), len(labels), like)
         if with_seeds:
-            arrays["seeds"][row] = as_array(domain, finding.seed)
-        indices.append(finding.seed_index)
-        constraints.append(finding.constraint)
-    arrays |= {"seed_index": np.array(indices, np.int64), "constraint": np.array(constraints, str)}
-    write_npz(path, arrays)
+            add_records(npz, "seeds", run.domain, (one.seed for one in rows), len(labels), like)
+        add_array(npz, "seed_index", np.array([index for index, _ in labels], np.int64))
+        add_array(npz, "constraint", np.array([constraint for _, constraint in labels], str))
 
 
-def _write_files(
-    run: Run, rows: Sequence[Finding], folder: Path, kept: bool, with_seeds: bool
-) -> None:
-    if (save := getattr(run.domain, "save", None)) is None:
-        raise InputError(
-            f"The domain {run.settings['domain']} has no files of its own. Export to .npz or .csv."
+def _file_columns(
+    run: Run, folder: Path, kept: bool, with_seeds: bool, pictures: bool
+) -> dict[str, Callable[[Finding], str]]:
+    """For each column of file names, what writes a finding's file."""
+    domain: Any = run.domain
+
+    def stem(one: Finding) -> Path:
+        return folder / f"{'kept' if kept else 'finding'}-{one.id:06}-seed-{one.seed_index:06}"
+
+    def save_picture(one: Finding) -> str:
+        domain.picture(one).save(path := stem(one).with_suffix(".png"))
+        return path.name
+
+    if pictures:
+        return {"file": save_picture}
+    if not hasattr(domain, "save"):
+        return {}
+    files = {"file": lambda one: domain.save(one.input, stem(one)).name}
+    if with_seeds:
+        files["seed_file"] = lambda one: (
+            domain.save(one.seed, folder / f"seed-{one.seed_index:06}").name
         )
-    word, table = ("kept", "kept.csv") if kept else ("finding", "findings.csv")
-
-    def save_input(one: Finding) -> str:
-        return save(one.input, folder / f"{word}-{one.id:06}-seed-{one.seed_index:06}").name
-
-    def save_seed(one: Finding) -> str:
-        return save(one.seed, folder / f"seed-{one.seed_index:06}").name
-
-    files = {"file": save_input, "seed_file": save_seed} if with_seeds else {"file": save_input}
-    _write_csv(run, rows, folder / table, dict(files))
+    return files
 
 
 def _write_csv(
     run: Run, rows: Sequence[Finding], path: Path, files: dict[str, Callable[[Finding], str]]
 ) -> None:
     models = [model["name"] for model in Reader(run.path).header["models"]]
-    describe = getattr(run.domain, "describe", lambda *_: "")
+    own_cells: Any = getattr(run.domain, "to_cells", lambda _: {})
+    columns = ["id", *files, "seed_index", "seed_name", "constraint", "steps", "change"]
+    columns += [f"{model} {when}" for model in models for when in ("before", "after")] + ["recipe"]
+    own = [f"input {name}" if name in columns else name for name in own_cells(_first_seed(run))]
     with csv_writer(path) as write:
-        columns = ["id", *files, "seed_index", "seed_name", "constraint", "steps", "change"]
-        answers = [f"{model} {when}" for model in models for when in ("before", "after")]
-        write([*columns, *answers, "recipe"])
+        write([*columns, *own])
         for one in rows:
             cells = [one.id, *(save(one) for save in files.values()), one.seed_index, one.seed_name]
-            cells += [one.constraint, one.steps, describe(one.seed, one.input, one.recipe)]
+            cells += [one.constraint, one.steps, one.change]
             cells += [said[model] for model in models for said in (one.seed_answers, one.answers)]
-            write([*cells, json.dumps(one.recipe)])
+            write([*cells, json.dumps(one.recipe), *own_cells(one.input).values()])
+
+
+def _first_seed(run: Run) -> Any:
+    return run.domain.decode(Reader(run.path).first_seed())

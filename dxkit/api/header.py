@@ -1,6 +1,7 @@
 """What a run records of how it was made, and using that again."""
 
 import contextlib
+import json
 import logging
 from collections.abc import Iterable, Mapping
 from importlib.metadata import version
@@ -10,10 +11,13 @@ from typing import Any
 from dxkit.api.components import is_object_label
 from dxkit.api.settings import Settings, as_json
 from dxkit.model.model import fingerprint
+from dxkit.protocols.domain import Domain
 from dxkit.runner.coverage import unit_of
 from dxkit.runner.plan import Plan
 from dxkit.specs.references import is_reference
 from dxkit.specs.spec import Spec
+from dxkit.store.database import damaged
+from dxkit.store.reader import Reader
 
 log = logging.getLogger("dxkit")
 
@@ -29,6 +33,7 @@ def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
         "directory": str(Path.cwd()),
         "settings": plain,
         "seeds": plan.seeds.count,
+        "skipped": list(plan.seeds.skipped),
         "training_digest": plan.fitted.training_digest,
         "models": [
             {
@@ -44,6 +49,21 @@ def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
         ],
         "units": {spec: unit_of(one) for spec, one in plan.criteria.items()},
     }
+
+
+def domain_state(domain: Domain) -> Any:
+    """As it will be read back."""
+    return json.loads(json.dumps(domain.state_dict())) if hasattr(domain, "state_dict") else None
+
+
+def restored(domain: Domain, reader: Reader) -> Domain:
+    """The domain, told again what it learnt from the run's seeds."""
+    if hasattr(domain, "load_state_dict") and (state := reader.domain_state()) is not None:
+        try:
+            domain.load_state_dict(state)
+        except (ValueError, KeyError, TypeError) as error:
+            raise damaged(reader.path, f"the domain cannot read its state: {error}") from error
+    return domain
 
 
 def where_it_ran(header: Mapping[str, Any]) -> contextlib.AbstractContextManager[Any]:

@@ -18,6 +18,8 @@ from dxkit.runner.seeds import Seeds
 
 log = logging.getLogger("dxkit")
 
+SKIPS_NAMED = 10
+
 
 def as_source(given: Any) -> Any:
     """Text is a path; arrays and the like pass as they are."""
@@ -29,14 +31,16 @@ def infer_domain(registry: Registry, source: Any) -> str:
     if isinstance(source, Path) and not source.exists():
         raise InputError(f"{source} does not exist. Check the path, which starts at {Path.cwd()}.")
     domains = registry.of_kind("domain")
-    matches = []
+    found: dict[str, Any] = {}
     for name in domains:
         try:
             factory = registry.find("domain", name).load()
             if hasattr(factory, "recognises") and factory.recognises(source):
-                matches.append(name)
+                found[name] = factory
         except Exception as error:  # A broken domain stops only those who ask for it.
             log.warning("The domain %s could not look at the seeds: %s.", name, one_line(error))
+    general = {base for one in found.values() for base in getattr(one, "__mro__", ())[1:]}
+    matches = [name for name, factory in found.items() if factory not in general]
     if len(matches) != 1:
         raise InputError(
             f"It is not plain what kind of input {_named(source)} holds: it may be empty, damaged "
@@ -81,10 +85,19 @@ def _readings(domain: Domain, source: Any, limit: int | None) -> Iterator[Seeds]
             "Check the path and its permissions."
         ) from error
     if not len(records):
-        raise InputError(f"{_named(source)} holds no inputs. Give at least one.")
+        why = next(iter(getattr(records, "skipped", {}).values()), "Give at least one.")
+        raise InputError(f"{_named(source)} holds no inputs that can be used. {why}")
+    _warn_of_skipped(Seeds(domain, records, min(len(records), limit or len(records))))
     others = domain.alternatives(records) if hasattr(domain, "alternatives") else ()
     for reading in itertools.chain([records], others):
         yield Seeds(domain, reading, min(len(reading), limit or len(reading)))
+
+
+def _warn_of_skipped(seeds: Seeds) -> None:
+    for why in itertools.islice(seeds.skipped.values(), SKIPS_NAMED):
+        log.warning("Skipped: %s", why)
+    if len(seeds.skipped) > SKIPS_NAMED:
+        log.warning("Skipped: %s more.", f"{len(seeds.skipped) - SKIPS_NAMED:,}")
 
 
 def _named(source: Any) -> str:

@@ -83,7 +83,9 @@ def coverage(
     measurement = measurement_of(seeds.count, panel, real, on_noise)
     if chooser:
         chosen, values = chooser.choose()
-        measurement = replace(measurement, subset=chosen, subset_coverage=values)
+        measurement = replace(
+            measurement, subset=list(map(seeds.place, chosen)), subset_coverage=values
+        )
         if subset_file:
             write_subset(subset_file, seeds, chosen, overwrite)
     return measurement

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from dxkit.api.classes import read_classes
 from dxkit.api.components import as_list, is_object_label, label, unique
 from dxkit.errors import InputError, one_line
 from dxkit.model.model import Model
@@ -47,6 +48,8 @@ def load_models(registry: Registry, given: list[Any], device: str | None) -> dic
         model = _load(registry, one) if isinstance(one, str) else _as_model(one)
         default = getattr(model.function, "__name__", type(model.function).__name__).strip("<>")
         name = unique(model.name or default, models)
+        if isinstance(model.classes, str | Path):
+            model = replace(model, classes=read_classes(Path(model.classes)))
         models[name] = _moved(replace(model, name=name), place)
     return models
 

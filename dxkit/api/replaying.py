@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from dxkit.api.components import as_list, is_object_label, labels, make
-from dxkit.api.header import announce_code, where_it_ran
+from dxkit.api.header import announce_code, restored, where_it_ran
 from dxkit.api.models import load_models, model_list
 from dxkit.api.results import Run
 from dxkit.errors import InputError
@@ -74,7 +74,7 @@ def replay(
         with where_it_ran(reader.header):
             return make(registry, kind, spec)
 
-    domain = component("domain", domain, stored["domain"])
+    domain = restored(component("domain", domain, stored["domain"]), reader)
     oracle = component("oracle", oracle, stored["oracle"])
     limits = {
         spec: component("constraint", given.get(spec), spec) for spec in stored["constraints"]

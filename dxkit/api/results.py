@@ -1,7 +1,7 @@
 """A stored run and its findings. Nothing here loads a model, or code that the run names."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dxkit.api.components import is_object_label, make
+from dxkit.api.header import restored
 from dxkit.api.summary import summarise
 from dxkit.api.summary_text import summary_text
 from dxkit.errors import InputError
@@ -18,6 +19,7 @@ from dxkit.protocols.domain import Domain
 from dxkit.protocols.ledger import StoredFinding
 from dxkit.protocols.oracle import Fault
 from dxkit.registry import Registry
+from dxkit.runner.seeds import place_of
 from dxkit.specs.references import is_reference
 from dxkit.specs.spec import Spec
 from dxkit.store.database import damaged
@@ -41,6 +43,13 @@ class Finding:
     answers: Mapping[str, str]
     seed_outputs: Mapping[str, np.ndarray]
     outputs: Mapping[str, np.ndarray]
+    _domain: Domain = field(repr=False)
+
+    @property
+    def change(self) -> str:
+        """How the input differs from its seed, in the domain's words, if it has any."""
+        describe = getattr(self._domain, "describe", None)
+        return describe(self.seed, self.input, self.recipe) if describe else ""
 
 
 class _Table(Sequence[Finding]):
@@ -81,15 +90,15 @@ class Run(_Table):
 
     @cached_property
     def domain(self) -> Domain:
-        if self._given_domain is not None:
-            return make(Registry(), "domain", self._given_domain)
         spec = self.settings["domain"]
-        if is_object_label(spec) or is_reference(Spec.parse(spec).name):
+        if self._given_domain is not None:
+            spec = self._given_domain
+        elif is_object_label(spec) or is_reference(Spec.parse(spec).name):
             raise InputError(
                 f"{self.path} was made with the domain {spec}, which is not a plugin, and opening "
                 "a run never imports code by itself. Name it again: --domain, or domain= in Python."
             )
-        return make(Registry(), "domain", spec)
+        return restored(make(Registry(), "domain", spec), self._reader)
 
     def summary(self) -> dict[str, Any]:
         """What `dxkit run --json` prints."""
@@ -115,7 +124,7 @@ class Run(_Table):
             raise damaged(self._reader.path, f"finding {number}: {error}") from error
         return Finding(
             id=number,
-            seed_index=stored.seed_index,
+            seed_index=place_of(stored.seed_index, self._reader.header["skipped"]),
             seed_name=stored.seed_name,
             constraint=stored.constraint,
             steps=stored.steps,
@@ -127,6 +136,7 @@ class Run(_Table):
             answers=stored.answers,
             seed_outputs=before,
             outputs=after,
+            _domain=domain,
         )
 
     def _by_model(self, packed: bytes) -> dict[str, np.ndarray]:

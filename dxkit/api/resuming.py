@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dxkit.api.components import as_list, is_object_label
-from dxkit.api.header import announce_code, make_header, where_it_ran
+from dxkit.api.header import announce_code, domain_state, make_header, where_it_ran
 from dxkit.api.planning import make_plan
 from dxkit.api.settings import SOURCES, as_json, tidy
 from dxkit.errors import InputError
@@ -82,12 +82,18 @@ def _check_seeds(reader: Reader, plan: Plan) -> list[Standing]:
             f"{reader.folder} was started with {reader.header['seeds']:,} seeds, not "
             f"{plan.seeds.count:,}. {_CURE}"
         )
+    if domain_state(plan.seeds.domain) != reader.domain_state():
+        raise InputError(
+            f"The seeds, or the domain's rules for them, are not what they were when "
+            f"{reader.folder} was started. {_CURE}"
+        )
     for indices in batches(len(screened), plan.batch_size):
         records, inputs = plan.seeds.read(indices)
         for index, stored in zip(indices, plan.seeds.domain.encode(inputs, records), strict=True):
             if digest(stored) != screened[index][0]:
                 raise InputError(
-                    f"Seed {index} is not what it was when {reader.folder} was started. {_CURE}"
+                    f"Seed {plan.seeds.place(index)} is not what it was when {reader.folder} was "
+                    f"started. {_CURE}"
                 )
     return [standing for _, standing in screened]
 

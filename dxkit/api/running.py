@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from dxkit.api.header import make_header
+from dxkit.api.header import domain_state, make_header
 from dxkit.api.planning import make_plan
 from dxkit.api.progress import progress_bar
 from dxkit.api.results import Run
@@ -83,7 +83,9 @@ def _start(given: dict[str, Any], folder: Path, overwrite: bool, progress: bool)
         # Again, under the lock: another run may have finished here while the models loaded.
         _refuse_to_overwrite(folder, overwrite)
         first_seed = plan.seeds.domain.encode(inputs, records)[0]
-        with new_run(folder, make_header(settings, plan), first_seed):
+        with new_run(
+            folder, make_header(settings, plan), domain_state(plan.seeds.domain), first_seed
+        ):
             _search(campaign, folder, progress)
     return campaign
 

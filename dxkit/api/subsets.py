@@ -1,6 +1,7 @@
 """Choose a few inputs that keep the coverage of many."""
 
 import copy
+import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from dxkit.api.tables import as_array, csv_writer, write_npz
+from dxkit.api.tables import add_array, add_records, csv_writer
 from dxkit.errors import InputError
 from dxkit.protocols.case import Evaluation
 from dxkit.protocols.ledger import CoverageValues
@@ -65,8 +66,9 @@ def write_subset(path: Path, seeds: Seeds, chosen: list[int], overwrite: bool) -
             with csv_writer(draft) as write:
                 write(["index", "name"])
                 for index in chosen:
-                    write([index, seeds.name(index)])
+                    write([seeds.place(index), seeds.name(index)])
         else:
-            rows = [as_array(seeds.domain, seeds.records[index]) for index in chosen or [0]]
-            inputs = np.stack(rows)[: len(chosen)]
-            write_npz(draft, {"inputs": inputs, "index": np.array(chosen, np.int64)})
+            records = (seeds.records[index] for index in chosen)
+            with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as npz:
+                add_records(npz, "inputs", seeds.domain, records, len(chosen), seeds.records[0])
+                add_array(npz, "index", np.array(list(map(seeds.place, chosen)), np.int64))

@@ -21,12 +21,15 @@ def summarise(reader: Reader) -> dict[str, Any]:
         faults.update({tuple(fault): count for fault in shown})
         for model in {fault[0] for fault in shown} & at_fault.keys():
             at_fault[model] += count
-        if (odd := _odd_one_out(answers)) is not None:
+        # Where faults are not told in answers, as for angles, equal answers are mere chance.
+        named = all(answers.get(model, after) == after for model, _, after in shown)
+        if named and (odd := _odd_one_out(answers)) is not None:
             odd_one_out[odd] += count
     return {
         "run": str(reader.folder),
         "ending": progress.ending or "interrupted",
         "seeds": reader.header["seeds"],
+        "skipped": len(reader.header["skipped"]),
         "screened": sum(standings.values()),
         "already_disagree": standings[Standing.ALREADY_AT_FAULT],
         "out_of_scope": standings[Standing.OUT_OF_SCOPE],

@@ -55,6 +55,8 @@ def _headline(summary: Mapping[str, Any]) -> str:
     ]
     if count := summary["kept"]:
         lines.append(f"Kept for the coverage that they add: {counted(count, 'input')}.")
+    if count := summary["skipped"]:
+        lines.append(f"Skipped: {counted(count, 'input')} that could not be read.")
     if count := summary["already_disagree"]:
         lines.append(f"Set apart: {counted(count, 'seed')} on which the models already disagree.")
     if count := summary["out_of_scope"]:

@@ -1,13 +1,16 @@
 """Writing .csv and .npz files."""
 
 import csv
+import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
 
 from dxkit.protocols.domain import Domain
 
@@ -20,12 +23,25 @@ def csv_writer(path: Path) -> Iterator[Callable[[Iterable[object]], object]]:
         yield lambda cells: writer.writerow(map(_as_text, cells))
 
 
-def write_npz(path: Path, arrays: Mapping[str, Any]) -> None:
-    with path.open("wb") as file:
-        np.savez_compressed(file, **arrays)
+def add_array(npz: zipfile.ZipFile, name: str, array: np.ndarray) -> None:
+    with npz.open(f"{name}.npy", "w", force_zip64=True) as file:
+        npy.write_array(file, array, allow_pickle=False)
 
 
-def as_array(domain: Domain, record: Any) -> np.ndarray:
+def add_records(
+    npz: zipfile.ZipFile, name: str, domain: Domain, records: Iterable[Any], count: int, like: Any
+) -> None:
+    """The first `count`, one at a time: sparse records may not fit in memory as one array."""
+    first = _as_array(domain, like)
+    header = {"descr": first.dtype.str, "fortran_order": False, "shape": (count, *first.shape)}
+    with npz.open(f"{name}.npy", "w", force_zip64=True) as file:
+        npy.write_array_header_1_0(file, header)
+        for record in itertools.islice(records, count):
+            row = _as_array(domain, record).astype(first.dtype, copy=False)
+            file.write(row.reshape(first.shape).tobytes())
+
+
+def _as_array(domain: Domain, record: Any) -> np.ndarray:
     if hasattr(domain, "to_array"):
         return np.asarray(domain.to_array(record))
     return domain.to_tensor([record])[0].numpy()

@@ -1,14 +1,13 @@
 """`--config`: a TOML file whose keys are the arguments of `dxkit.run`."""
 
-import codecs
 import tomllib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from dxkit.errors import InputError, suggest
+from dxkit.text import read_text
 
-MAX_BYTES = 2**20
 _FLAG_NAMES = {
     "model": "models",
     "constraint": "constraints",
@@ -43,16 +42,6 @@ def read_config(path: Path, known: Collection[str]) -> dict[str, Any]:
 
 def _parse(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise InputError(f"{path} is past the limit of 1 MiB. Name a file of settings.")
-        # Windows editors and shells write byte-order marks, and UTF-16.
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return tomllib.loads(data.decode("utf-16" if wide else "utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from error

@@ -10,6 +10,7 @@ from dxkit.cli import shared
 @click.argument("dest", type=shared.PATH)
 @click.option("--kept", is_flag=True, help="Write the inputs kept for coverage instead.")
 @click.option("--with-seeds", is_flag=True, help="Also write each finding's seed (not in .csv).")
+@click.option("--pictures", is_flag=True, help="Draw each beside its seed, with the answers.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier export.")
 @click.option("--domain", metavar="SPEC", help="The run's domain, if that is not a plugin.")
 def export(run: Path, dest: Path, kept: bool, domain: str | None, **flags: bool) -> None:

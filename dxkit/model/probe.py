@@ -46,7 +46,13 @@ class Probe:
         self.traits = examine(model, sample)
         found = survey(model, sample.to(self.traits.device))
         self._calls, self.unread = found.calls, found.unread
-        self.bytes_per_input = found.bytes_per_input
+        self.bytes_per_input, self.input_bytes = found.bytes_per_input, sample[0].nbytes
+        self.classes = model.classes if isinstance(model.classes, Sequence) else None
+        if self.classes is not None and len(self.classes) != self.traits.width:
+            raise InputError(
+                f"The model {model.name} gives {self.traits.width:,} outputs, and has "
+                f"{len(self.classes):,} class names. Give one name for each output."
+            )
         self.layers = [call.layer for call in found.calls if call.layer]
         self.layers.append(Layer("output", "output", self.traits.width))
         if self.traits.width > 1 and model.outputs != "values":

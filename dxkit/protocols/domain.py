@@ -11,16 +11,24 @@ class Domain(Protocol):
 
     - `defaults`: a dict of `dxkit.run`'s arguments, such as `constraints` and `oracle`.
     - `recognises(source) -> bool`, a static method, so that users need not name the domain.
+      Where a domain and its subclass both do, the subclass is taken.
+    - `state_dict()` and `load_state_dict(state)`, a dict of JSON values: what `load` learnt, such
+      as the columns. It is stored with the run, and given back before `decode`.
     - `alternatives(seeds)`: other readings of the same seeds, tried if a model refuses the first.
     - `noise(like, generator)`: a batch of meaningless inputs, to set coverage beside.
     - `describe(seed, record, recipe) -> str`: the change, in words.
     - `to_array(record)`: the row that `export` puts in an .npz file.
+    - `to_cells(record)`: a dict of the columns that `export` adds to a .csv file.
     - `save(record, stem) -> Path`: write the record as a file of the domain's own format.
-    - `render(record)`: a picture, uint8 `[height, width, 3]`.
+    - `picture(finding)`: a Pillow image of the seed, the finding and the models' answers.
     """
 
     def load(self, source: Any) -> Sequence[Any]:
-        """Records, best read lazily. The result may have `names`, one for each."""
+        """Records, best read lazily.
+
+        The result may have `names`, one for each, and `skipped`: for each input that could not be
+        read, its place in the source → a message that names it, the cause and the cure.
+        """
 
     def to_tensor(self, records: Sequence[Any]) -> Tensor:
         """The batch that models receive: `[inputs, ...]`."""

@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -15,7 +15,8 @@ class Setup:
 
     That is the place to keep what it needs, and to raise `InputError` about what is missing.
     `sample` is the first few seeds. `criteria` is model → spec → that model's own copy.
-    `differentiable` names the models that give gradients.
+    `differentiable` names the models that give gradients. `classes` holds the classes' names, if
+    a model has them.
     """
 
     domain: Domain
@@ -24,3 +25,4 @@ class Setup:
     sample: Case
     differentiable: frozenset[str]
     generator: torch.Generator
+    classes: Sequence[str] | None = None

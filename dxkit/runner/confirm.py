@@ -21,21 +21,17 @@ def confirm(
     tolerances: Mapping[str, float],
 ) -> dict[int, list[Fault]]:
     """Row → faults, for the rows that hold. `inputs` and `outputs` come from the stored form."""
-    count = len(inputs)
     versions = [outputs, *_disturbed(outputs, case, tolerances)]
-    stacked = {name: torch.cat([version[name] for version in versions]) for name in outputs}
-    repeated = case[torch.arange(count).repeat(len(versions))]
-    fires = judge(oracle, stacked, repeated).view(len(versions), count).all(0)
+    fires = torch.stack([judge(oracle, version, case) for version in versions]).all(0)
     holds = fires & contains(constraint, case, inputs, recipes)
-    rows = holds.nonzero()[:, 0].tolist()
-    if not rows:
+    if not holds.any():
         return {}
-    which = holds.repeat(len(versions))
-    faults = faults_of(oracle, select_rows(stacked, which), repeated[which])
+    case = case[holds]
+    faults = [faults_of(oracle, select_rows(version, holds), case) for version in versions]
     return {
-        row: faults[place]
-        for place, row in enumerate(rows)
-        if all(other == faults[place] for other in faults[place :: len(rows)])
+        row: shown
+        for row, shown, *others in zip(holds.nonzero()[:, 0].tolist(), *faults, strict=True)
+        if all(other == shown for other in others)
     }
 
 

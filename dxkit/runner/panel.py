@@ -1,7 +1,7 @@
 """The models of a run, asked together."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -17,6 +17,8 @@ log = logging.getLogger("dxkit")
 # A batch's feature maps may take this much; larger batches than the cap gain nothing on a CPU.
 BATCH_BYTES = 2**30
 MAX_BATCH_SIZE = 512
+# About how many tensors of an input's size the search holds at once, outside the models.
+INPUT_COPIES = 16
 
 
 class Panel:
@@ -42,8 +44,13 @@ class Panel:
     def batch_size(self) -> int:
         """The largest power of two that the models' feature maps leave room for."""
         needed = sum(probe.bytes_per_input for probe in self.probes.values())
+        needed += INPUT_COPIES * max(probe.input_bytes for probe in self.probes.values())
         fitting = min(max(BATCH_BYTES // max(needed, 1), 1), MAX_BATCH_SIZE)
         return 1 << (fitting.bit_length() - 1)
+
+    def classes(self) -> Sequence[str] | None:
+        """Their names, from the first model that has any."""
+        return next((probe.classes for probe in self.probes.values() if probe.classes), None)
 
     def evaluate(
         self, inputs: Tensor, criteria: Collection[str] = (), models: Collection[str] | None = None

@@ -1,7 +1,9 @@
 """Seeds as their domain loaded them."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from torch import Tensor
@@ -33,6 +35,17 @@ class Seeds:
     def sample(self) -> Tensor:
         return self.read(range(min(self.count, SAMPLE_SIZE)))[1]
 
+    @cached_property
+    def skipped(self) -> dict[int, str]:
+        """Place in the source → why, for what the domain could not read among these seeds."""
+        every: Mapping[int, str] = getattr(self.records, "skipped", {})
+        places = sorted(every)
+        last = place_of(self.count - 1, places) if self.count < len(self.records) else None
+        return {int(place): every[place] for place in places if last is None or place < last}
+
+    def place(self, index: int) -> int:
+        return place_of(index, list(self.skipped))
+
     def name(self, index: int) -> str:
         """The domain's name for a seed, such as its file's, or nothing."""
         names = getattr(self.records, "names", None)
@@ -45,12 +58,19 @@ class Seeds:
         if (found := first_non_finite(outputs)) is None:
             return
         model, index = found[0], indices[found[1]]
-        seed = f"{self.noun} {index}" + (f" ({name})" if (name := self.name(index)) else "")
+        seed = f"{self.noun} {self.place(index)}" + (
+            f" ({name})" if (name := self.name(index)) else ""
+        )
         raise InputError(
             f"The model {model} gives NaN or infinity for {'a change to ' * changed}{seed}. Look "
             "for a division, logarithm or root in the model, and at its weights; or leave that "
             "one out."
         )
+
+
+def place_of(index: int, skipped: Sequence[int]) -> int:
+    """Users count seeds as their source does: with those that were skipped, given in order."""
+    return index + bisect_right(range(len(skipped)), index, key=lambda n: skipped[n] - n)
 
 
 def batches(count: int, size: int) -> Iterator[range]:

@@ -43,7 +43,9 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def new_run(folder: Path, header: Mapping[str, Any], first_seed: bytes) -> Iterator[None]:
+def new_run(
+    folder: Path, header: Mapping[str, Any], domain_state: Any, first_seed: bytes
+) -> Iterator[None]:
     """Start a run. If bad input ends it with nothing stored, the folder is put back as it was."""
     path, draft, old = (folder / f"{FILE_NAME}{suffix}" for suffix in ("", ".new", ".old"))
     # Built aside and then moved, so that `run.sqlite` is either whole or absent.
@@ -51,6 +53,7 @@ def new_run(folder: Path, header: Mapping[str, Any], first_seed: bytes) -> Itera
     meta = {
         "header": json.dumps(header),
         "progress": json.dumps(asdict(Progress())),
+        "domain": json.dumps(domain_state),
         "first_seed": first_seed,
     }
     with explained(path), closing(sqlite3.connect(draft)) as connection, connection:

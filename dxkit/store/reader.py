@@ -30,6 +30,9 @@ class Reader:
     def progress(self) -> Progress:
         return Progress(**json.loads(self._meta("progress")))
 
+    def domain_state(self) -> Any:
+        return json.loads(self._meta("domain"))
+
     def first_seed(self) -> bytes:
         return self._meta("first_seed")
 

@@ -4,6 +4,7 @@ from typing import Any
 import torch
 
 from dxkit.api.components import make
+from dxkit.api.header import domain_state
 from dxkit.api.loading import as_source
 from dxkit.registry import Registry
 from dxkit.runner.seeds import read_back
@@ -16,6 +17,8 @@ def check_domain(domain: Any, seeds: Any) -> None:
     domain = make(Registry(), "domain", domain)
     clauses, unused = Clauses(domain), deepcopy(domain)
     loaded = domain.load(as_source(seeds))
+    if hasattr(domain, "state_dict"):
+        unused.load_state_dict(domain_state(domain))
     records = [loaded[index] for index in range(min(len(loaded), COUNT))]
     inputs = domain.to_tensor(records)
     clauses.tensor(inputs, [len(records), *[None] * (getattr(inputs, "ndim", 2) - 1)], "to_tensor")

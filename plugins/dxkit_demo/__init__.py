@@ -8,5 +8,5 @@ import dxkit
 @dxkit.hookimpl
 def dxkit_commands() -> Iterator[dxkit.Component]:
     yield dxkit.Component(
-        "demo", "dxkit_demo.command:demo", "Find digits on which three LeNets disagree."
+        "demo", "dxkit_demo.command:demo", "Try one of five domains; digits need no data."
     )

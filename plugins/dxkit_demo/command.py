@@ -4,31 +4,57 @@ from pathlib import Path
 
 import click
 
+import dxkit
+from dxkit_zoo.command import data_option
+
+NAMES = ["mnist", "imagenet", "driving", "pdf", "drebin"]
+PICTURE, TABLE = "findings.png", "findings.csv"
+EXAMPLES = 3
+
 
 @click.command()
-@click.argument("name", type=click.Choice(["mnist"]), default="mnist", required=False)
+@click.argument("name", type=click.Choice(NAMES), default="mnist", required=False)
+@data_option
 @click.option(
     "--out",
     type=click.Path(path_type=Path),
     metavar="DIR",
     help="The folder to store the run in.  [default: dxkit-demo, numbered if that is taken]",
 )
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Use the first N seeds.")
 @click.option("--overwrite", is_flag=True, help="Replace the run in --out.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def demo(name: str, out: Path | None, overwrite: bool, as_json: bool) -> None:
-    """Find digits on which three LeNets disagree, and draw them. Nothing is downloaded."""
-    click.echo(
-        "Searching around 2,000 MNIST digits for inputs that split LeNet-1, -4 and -5, by "
-        "changing\nthe light, covering one patch, and blacking out specks.\n",
-        err=True,
-    )
-    from dxkit_demo.mnist import PICTURE, run_demo
+def demo(
+    name: str,
+    data: Path | None,
+    out: Path | None,
+    limit: int | None,
+    overwrite: bool,
+    as_json: bool,
+) -> None:
+    """Find inputs on which three models disagree, in one of DeepXplore's five domains.
 
-    run = run_demo(out or _free_folder(overwrite), overwrite=overwrite, progress=True)
-    if as_json:
-        click.echo(json.dumps(run.summary() | {"picture": str(run.path / PICTURE)}, indent=2))
+    mnist, the default, needs nothing. The others need --data, and say where to get it; they train
+    or download the models that they lack, once.
+    """
+    from dxkit_demo import demos
+    from dxkit_demo.sheet import draw_sheet
+
+    settings = getattr(demos, name)(data) | ({"limit": limit} if limit else {})
+    out = out or _free_folder(overwrite)
+    run = dxkit.run(**settings, out=out, overwrite=overwrite, progress=True)
+    if hasattr(run.domain, "picture"):
+        draw_sheet(run).save(run.path / PICTURE)
+        made, shown = {"picture": str(run.path / PICTURE)}, f"See them: {run.path / PICTURE}"
     else:
-        click.echo(f"{run}\n\nSee the digits: {run.path / PICTURE}")
+        made = {"table": str(dxkit.export(run, run.path / TABLE, overwrite=True))}
+        shown = "\n".join([*map(_example, run[:EXAMPLES]), f"See them all: {made['table']}"])
+    click.echo(json.dumps(run.summary() | made, indent=2) if as_json else f"{run}\n\n{shown}")
+
+
+def _example(finding: dxkit.Finding) -> str:
+    faults = ", ".join(f"{one.model} now says {one.after}" for one in finding.faults)
+    return f"Seed {finding.seed_index}: {finding.change}\n  {faults}"
 
 
 def _free_folder(overwrite: bool) -> Path:

@@ -8,7 +8,7 @@ import dxkit
 @dxkit.hookimpl
 def dxkit_domains() -> Iterator[dxkit.Component]:
     yield dxkit.Component(
-        "image", "dxkit_image.domain:Images", "8-bit images: a folder, .npy, .npz or IDX."
+        "image", "dxkit_image.domain:Images", "8-bit images: a folder, .zip, .npy, .npz or IDX."
     )
 
 

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from pathlib import Path
 from tokenize import TokenError
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -20,13 +21,25 @@ def is_array_file(path: Path) -> bool:
     return path.suffix.lower() in (".npy", ".npz") or is_idx(path)
 
 
+def holds_table(path: Path) -> bool:
+    """Whether the array with the most axes has two. Only headers are read."""
+    try:
+        with path.open("rb") as file:
+            if file.peek(8).startswith(npy.MAGIC_PREFIX):
+                return len(_header(file)[0]) == 2
+        with zipfile.ZipFile(path) as archive:
+            return max(len(shape) for shape, *_ in _headers(archive).values()) == 2
+    except (OSError, *_DAMAGE):
+        return False
+
+
 def read_array(path: Path, key: str | None) -> np.ndarray:
     if is_idx(path):
         return read_idx(path)
     if not is_array_file(path):
         raise dxkit.InputError(
             f"{path} is not an image, or a .npy, .npz or IDX file. Name one of those, or a folder "
-            "of images; unpack an archive first."
+            "or .zip of images."
         )
     with path.open("rb") as file:
         start = file.read(len(npy.MAGIC_PREFIX))
@@ -44,23 +57,33 @@ def read_array(path: Path, key: str | None) -> np.ndarray:
         ) from error
 
 
-def _from_archive(path: Path, archive: zipfile.ZipFile, key: str | None) -> np.ndarray:
+def _header(file: IO[bytes]) -> tuple[Any, ...]:
+    old = npy.read_magic(file) == (1, 0)
+    return npy.read_array_header_1_0(file) if old else npy.read_array_header_2_0(file)
+
+
+def _headers(archive: zipfile.ZipFile) -> dict[str, tuple[Any, ...]]:
     headers = {}
     for member in archive.namelist():
         if member.endswith(".npy"):
             with archive.open(member) as file:
-                old = npy.read_magic(file) == (1, 0)
-                header = npy.read_array_header_1_0(file) if old else npy.read_array_header_2_0(file)
-            headers[member.removesuffix(".npy")] = header
-    stacks = [name for name, (shape, *_) in headers.items() if len(shape) >= 3] or list(headers)
+                headers[member.removesuffix(".npy")] = _header(file)
+    return headers
+
+
+def _from_archive(path: Path, archive: zipfile.ZipFile, key: str | None) -> np.ndarray:
+    headers = _headers(archive)
+    # Labels lie beside inputs, and have fewer axes.
+    axes = min(max((len(shape) for shape, *_ in headers.values()), default=0), 3)
+    stacks = [name for name, (shape, *_) in headers.items() if len(shape) >= axes]
     if key is None and (len(stacks) == 1 or "inputs" in stacks):
         key = stacks[0] if len(stacks) == 1 else "inputs"
     if not headers:
-        raise dxkit.InputError(f"{path} holds no arrays. Save the images in it with np.savez.")
+        raise dxkit.InputError(f"{path} holds no arrays. Save the inputs in it with np.savez.")
     if key is None or key not in headers:
         problem = "holds several arrays" if key is None else f"has no array named {key}"
         raise dxkit.InputError(
-            f"{path} {problem}. Choose with --domain image:key=NAME, from: {', '.join(stacks)}."
+            f"{path} {problem}. Choose with the domain's key=NAME, from: {', '.join(stacks)}."
         )
     shape, _, dtype = headers[key]
     check_array_size(path, math.prod(shape) * dtype.itemsize)

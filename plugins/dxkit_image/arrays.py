@@ -25,7 +25,7 @@ class ArrayImages(Sequence[Picture]):
     def __init__(
         self, array: np.ndarray, name: str, layout: str | None, reshape: Reshaping
     ) -> None:
-        self._array, self._reshape = array, reshape
+        self._array, self._reshape, self.sizes = array, reshape, [reshape.size]
         layout = _layout(array.shape, name, layout)
         if array.dtype.kind not in "iuf":
             raise dxkit.InputError(
@@ -39,9 +39,9 @@ class ArrayImages(Sequence[Picture]):
         pictures = (self[index].pixels for index in range(len(self)))
         return all((pixels == pixels[0]).all() for pixels in pictures)
 
-    def with_channels(self, channels: int) -> "ArrayImages":
+    def reshaped(self, **changes: Any) -> "ArrayImages":
         other = copy.copy(self)
-        other._reshape = replace(self._reshape, channels=channels)
+        other._reshape = replace(self._reshape, **changes)
         return other
 
     def __len__(self) -> int:

@@ -1,3 +1,4 @@
+import itertools
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -5,12 +6,15 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 import dxkit
-from dxkit_image.array_files import is_array_file, read_array
+from dxkit_image.array_files import holds_table, is_array_file, read_array
 from dxkit_image.arrays import ArrayImages
-from dxkit_image.folders import SUFFIXES, FileImages
+from dxkit_image.folders import FileImages
+from dxkit_image.listing import Listing, is_listable
+from dxkit_image.pairs import draw_pair, enlarged
 from dxkit_image.picture import Picture
 from dxkit_image.reshaping import Reshaping, parse_size
 
@@ -20,7 +24,7 @@ DARK_SAMPLE, DARK_LEVEL = 8, 16
 
 
 class Images:
-    """8-bit images, grey or colour, from a folder, .npy, .npz or IDX.
+    """8-bit images, grey or colour, from a folder, .zip, .npy, .npz or IDX.
 
     Models receive float32 [images, channels, height, width], from 0 to 1. The defaults are
     --constraint linf:eps=16 --oracle label.
@@ -45,9 +49,12 @@ class Images:
 
     @staticmethod
     def recognises(source: Any) -> bool:
-        if isinstance(source, Path):
-            return _is_files(source) or is_array_file(source)
-        return isinstance(source, np.ndarray | Tensor)
+        """A folder with images in it, or an array that has too many axes to be a table."""
+        if not isinstance(source, Path):
+            return isinstance(source, np.ndarray | Tensor) and source.ndim != 2
+        if source.is_dir():
+            return any(Listing(source))
+        return is_listable(source) or (is_array_file(source) and not holds_table(source))
 
     def load(self, source: Any) -> Sequence[Picture]:
         seeds = self._read(source)
@@ -61,9 +68,12 @@ class Images:
         return seeds
 
     def alternatives(self, seeds: FileImages | ArrayImages) -> Iterator[Sequence[Picture]]:
-        """Grey pictures are saved with one channel or three, by the whim of the program."""
-        if self._reshape.channels is None and seeds.looks_grey:
-            yield seeds.with_channels(3 if len(seeds[0].pixels) == 1 else 1)
+        """Mixed sizes may go to any of them, and grey is saved with one channel or three."""
+        own = len(seeds[0].pixels)
+        either = self._reshape.channels is None and seeds.looks_grey
+        shapes = itertools.product(seeds.sizes, [own, 4 - own] if either else [own])
+        for size, channels in itertools.islice(shapes, 1, None):
+            yield seeds.reshaped(size=size, channels=channels)
 
     def to_tensor(self, records: Sequence[Picture]) -> Tensor:
         stacked = np.ascontiguousarray(np.stack([record.pixels for record in records]))
@@ -95,8 +105,8 @@ class Images:
         record.to_pil().save(path)
         return path
 
-    def render(self, record: Picture) -> np.ndarray:
-        return np.asarray(record.to_pil().convert("RGB"))
+    def picture(self, finding: dxkit.Finding) -> Image.Image:
+        return draw_pair(finding, [enlarged(one.to_pil()) for one in (finding.seed, finding.input)])
 
     def _read(self, source: Any) -> FileImages | ArrayImages:
         if isinstance(source, Tensor):
@@ -109,10 +119,6 @@ class Images:
                 f"A {type(source).__name__} cannot be read as images. Give a path, or one array."
             )
         source.stat()  # A missing file is told as that, not as one of the wrong format.
-        if _is_files(source):
+        if is_listable(source):
             return FileImages(source, self._reshape)
         return ArrayImages(read_array(source, self._key), str(source), self._layout, self._reshape)
-
-
-def _is_files(source: Path) -> bool:
-    return source.is_dir() or source.suffix.lower() in SUFFIXES

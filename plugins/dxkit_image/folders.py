@@ -1,8 +1,9 @@
 """Images that came as files."""
 
 import copy
-import os
+import logging
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,78 +15,88 @@ from PIL import Image, ImageOps
 
 import dxkit
 from dxkit_image.limits import MAX_PIXELS, check_picture_size
+from dxkit_image.listing import Listing
 from dxkit_image.picture import Form, Picture
 from dxkit_image.reshaping import Reshaping, pixels_of
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+log = logging.getLogger("dxkit.image")
+
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP")
 GREY_MODES = ("1", "L", "LA")
+# What most networks for photos take.
+USUAL_SIZE = (224, 224)
+SIZES_TRIED = 8
 
 
-def image_files(source: Path) -> Iterator[Path]:
-    """Subfolders too, but nothing hidden: systems and notebooks leave copies there."""
-    if not source.is_dir():
-        yield from [source] if source.suffix.lower() in SUFFIXES else []
-        return
-    seen = {source.resolve()}
-    for folder, folders, files in os.walk(source, onerror=_raise, followlinks=True):
-        shown = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        # A link may lead back to a folder above it.
-        folders[:] = [name for name in shown if Path(folder, name).resolve() not in seen]
-        seen.update(Path(folder, name).resolve() for name in folders)
-        for name in files:
-            if not name.startswith(".") and name.lower().endswith(SUFFIXES):
-                yield Path(folder, name)
+class _DamagedError(dxkit.InputError):
+    """This file is of no use, though the others may be."""
 
 
 class FileImages(Sequence[Picture]):
-    """In the order of their paths. Every file is checked now, and read again when it is needed."""
+    """In the order of their paths. Every file is checked now, and read again when it is needed.
+
+    `sizes` holds those that the images could be brought to, the likeliest first.
+    """
 
     def __init__(self, source: Path, reshape: Reshaping) -> None:
-        root = source if source.is_dir() else source.parent
-        self.names = sorted(file.relative_to(root).as_posix() for file in image_files(source))
-        if not self.names:
+        self._files = Listing(source)
+        self.names: list[str] = []
+        self.skipped: dict[int, str] = {}
+        channels, deepest, self.looks_grey = 1, 0, True
+        sizes: Counter[tuple[int, int]] = Counter()
+        for place, name in enumerate(sorted(self._files)):
+            try:
+                pixels = _read(self._files, name)
+            except _DamagedError as error:
+                self.skipped[place] = str(error)
+                continue
+            self.names.append(name)
+            sizes[pixels.shape[1], pixels.shape[2]] += 1
+            channels, deepest = max(channels, len(pixels)), max(deepest, int(pixels.max()))
+            self.looks_grey = self.looks_grey and bool((pixels == pixels[0]).all())
+        if not self.names and not self.skipped:
             raise dxkit.InputError(
                 f"{source} holds no images. Put PNG or JPEG files in it, or name another place."
             )
-        self._root = root.absolute()
-        channels, self.looks_grey, first = 1, True, None
-        deepest = 0
-        for name in self.names:
-            pixels = _read(root / name)
-            first = first or pixels.shape[1:]
-            if pixels.shape[1:] != first and reshape.size is None:
-                raise dxkit.InputError(
-                    f"{root / name} is {pixels.shape[1]}×{pixels.shape[2]} pixels, and "
-                    f"{self.names[0]} is {first[0]}×{first[1]}. Bring them to one size, as with "
-                    "--domain image:size=224."
-                )
-            channels, deepest = max(channels, len(pixels)), max(deepest, int(pixels.max()))
-            self.looks_grey = self.looks_grey and bool((pixels == pixels[0]).all())
-        self.channels = reshape.channels or channels
-        self._reshape = reshape
+        self.sizes = [reshape.size] if reshape.size else _likely_sizes(sizes)
+        self._reshape = Reshaping(self.sizes[0], reshape.channels or channels)
         # As with arrays: 16-bit files that never pass 255 hold 8-bit levels.
         self._per_level = 257 if deepest > 255 else 1
+        if len(self.sizes) > 1:
+            log.info(
+                "The images in %s differ in size, so each is scaled and centre-cropped to %d×%d, "
+                "or to a size among them that the models accept. To choose, use image:size=SIDE.",
+                *(source, *self.sizes[0]),
+            )
 
-    def with_channels(self, channels: int) -> "FileImages":
+    def reshaped(self, **changes: Any) -> "FileImages":
         other = copy.copy(self)
-        other.channels = channels
+        other._reshape = replace(self._reshape, **changes)
         return other
 
     def __len__(self) -> int:
         return len(self.names)
 
     def __getitem__(self, index: Any) -> Any:
-        form = Form("uint8", "hw" if self.channels == 1 else "hwc", 255)
-        pixels = _read(self._root / self.names[index])
+        form = Form("uint8", "hw" if self._reshape.channels == 1 else "hwc", 255)
+        pixels = _read(self._files, self.names[index])
         if pixels.dtype != np.uint8:
             pixels = np.rint(pixels / self._per_level).clip(0, 255).astype(np.uint8)
-        return replace(self._reshape, channels=self.channels)(Picture(pixels, form))
+        return self._reshape(Picture(pixels, form))
 
 
-def _read(path: Path) -> np.ndarray:
+def _likely_sizes(counts: Counter[tuple[int, int]]) -> list[tuple[int, int]]:
+    sizes = [size for size, _ in counts.most_common(SIZES_TRIED)]
+    if len(sizes) == 1:
+        return sizes
+    most_share_one = bool(sizes) and 2 * counts[sizes[0]] > counts.total()
+    return list(dict.fromkeys([*sizes[:most_share_one], USUAL_SIZE, *sizes]))
+
+
+def _read(files: Listing, name: str) -> np.ndarray:
     """As a viewer would show it: upright, and on white."""
-    with _explained(path), Image.open(path, formats=FORMATS) as file:
+    path = files.shown(name)
+    with _explained(path), files.open(name) as data, Image.open(data, formats=FORMATS) as file:
         check_picture_size(path, file.height, file.width)
         image = ImageOps.exif_transpose(file)
         if image.mode.startswith("I"):
@@ -112,8 +123,4 @@ def _explained(path: Path) -> Iterator[None]:
         ) from error
     except (OSError, SyntaxError, ValueError, EOFError) as error:
         cause = getattr(error, "strerror", None) or "it is damaged, cut short, or not an image"
-        raise dxkit.InputError(f"{path} cannot be read: {cause}. Replace or remove it.") from error
-
-
-def _raise(error: OSError) -> None:
-    raise error
+        raise _DamagedError(f"{path} cannot be read: {cause}. Replace or remove it.") from error

@@ -7,7 +7,10 @@ import dxkit
 
 @dxkit.hookimpl
 def dxkit_oracles() -> Iterator[dxkit.Component]:
-    yield dxkit.Component(
-        "label", "dxkit_oracles.label:Label", "Two classifiers name different classes."
-    )
-    yield dxkit.Component("none", "dxkit_oracles.none:NoFault", "Nothing is a fault.")
+    for name, target, summary in (
+        ("label", "label:Label", "Two classifiers name different classes."),
+        ("topk", "topk:OutsideTopK", "One classifier's answer is not among another's best k."),
+        ("tolerance", "tolerance:Tolerance", "Two models' values differ by more than a tolerance."),
+        ("none", "none:NoFault", "Nothing is a fault."),
+    ):
+        yield dxkit.Component(name, f"dxkit_oracles.{target}", summary)

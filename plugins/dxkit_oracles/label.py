@@ -4,15 +4,12 @@ import torch
 from torch import Tensor
 
 import dxkit
-
-# A model is held once it is within this many logits of giving way. Holding outweighs pushing, so
-# that where every model has given way together, the way up leads back between them.
-HOLD_WITHIN = 1.0
-HOLD_WEIGHT = 2.0
+from dxkit_oracles.classes import HOLD_WEIGHT, HOLD_WITHIN, ClassNames, leads, vote
+from dxkit_oracles.rivals import stack
 
 
 class Label:
-    """Two models name different classes. Classes are numbered from 0.
+    """Two models name different classes. Give a class by its number, from 0, or by its name.
 
     confidence: both must give their class at least this probability.
     from: only seeds that some model puts in this class; one of the two must still say it.
@@ -20,40 +17,21 @@ class Label:
     """
 
     def __init__(
-        self, confidence: float = 0.0, from_: int | None = None, to: int | None = None
+        self, confidence: float = 0.0, from_: int | str | None = None, to: int | str | None = None
     ) -> None:
         if not 0 <= confidence < 1:
             raise ValueError("confidence must be from 0 to under 1, such as 0.9")
-        if from_ is not None and from_ == to:
-            raise ValueError("from and to must be different classes")
-        self.confidence, self.from_, self.to = confidence, from_, to
+        self.confidence, self._asked = confidence, (from_, to)
 
     def prepare(self, setup: dxkit.Setup) -> None:
-        widths = {name: output.shape[1] for name, output in setup.sample.outputs.items()}
-        if len(widths) < 2:
-            raise dxkit.InputError(
-                "The oracle label compares models, and there is only one. Add another with -m."
-            )
-        if len(set(widths.values())) > 1:
-            counts = ", ".join(f"{name} has {width}" for name, width in widths.items())
-            raise dxkit.InputError(
-                f"The models have different numbers of classes: {counts}. "
-                "Compare models that were trained on the same classes."
-            )
-        if (classes := min(widths.values())) < 2:
-            raise dxkit.InputError(
-                "The oracle label needs a score for each class, and the models give one number. "
-                "For a single logit z, return torch.cat([0 * z, z], 1)."
-            )
-        for key, value in (("from", self.from_), ("to", self.to)):
-            if value is not None and not 0 <= value < classes:
-                raise dxkit.InputError(
-                    f"label:{key}={value} names no class. Choose from 0 to {classes - 1}."
-                )
+        self._names = ClassNames(setup, "label")
+        self.from_, self.to = (self._names.number(one) for one in self._asked)
+        if self.from_ is not None and self.from_ == self.to:
+            raise dxkit.InputError("label: from and to must be different classes.")
 
     def applies(self, case: dxkit.Case) -> Tensor:
         if self.from_ is not None:
-            return (_stack(case.outputs).argmax(2) == self.from_).any(1)
+            return (stack(case.outputs).argmax(2) == self.from_).any(1)
         return self._seed_class(case) != (-1 if self.to is None else self.to)
 
     def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
@@ -66,12 +44,12 @@ class Label:
 
     def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
         """`[inputs, models × classes]`: how far each model is from calling each other class."""
-        logits = _stack(outputs)
+        logits = stack(outputs)
         is_own = torch.arange(logits.shape[2]) == self._seed_class(case)[:, None, None]
         if self.confidence > 0.5:
             lead = _log_odds(logits) - math.log(self.confidence / (1 - self.confidence))
         else:
-            lead = _lead(logits)
+            lead = leads(logits)
         holding = (lead * is_own).sum(2)
         itself = torch.eye(logits.shape[1], dtype=torch.bool)
         firmest_other = holding[:, None, :].masked_fill(itself, -torch.inf).amax(2)
@@ -84,21 +62,15 @@ class Label:
     def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
         """One for each model that left the seed's class in a way that was asked about."""
         classes, sure = self._calls(outputs)
-        before = self._seed_class(case)
-        left = sure & (classes != before[:, None])
-        left = left if self.to is None else left & (classes == self.to)
-        faults: list[list[dxkit.Fault]] = [[] for _ in range(len(case))]
-        names, old, new = list(outputs), before.tolist(), classes.tolist()
-        for row, model in left.nonzero().tolist():
-            faults[row].append(dxkit.Fault(names[model], str(old[row]), str(new[row][model])))
-        return faults
+        asked = sure if self.to is None else sure & (classes == self.to)
+        return self._names.faults(outputs, self._seed_class(case), asked)
 
     def answers(self, output: Tensor) -> list[str]:
-        return [str(label) for label in output.argmax(1).tolist()]
+        return self._names.answers(output)
 
     def _calls(self, outputs: dxkit.Outputs) -> tuple[Tensor, Tensor]:
         """`[inputs, models]`: each model's class, and whether it is sure enough."""
-        logits = _stack(outputs)
+        logits = stack(outputs)
         classes = logits.argmax(2)
         if not self.confidence:
             return classes, torch.ones_like(classes, dtype=torch.bool)
@@ -108,18 +80,7 @@ class Label:
         """Under `confidence`, a searched seed may split the models weakly, so they vote."""
         if self.from_ is not None:
             return torch.full((len(case),), self.from_)
-        return _stack(case.outputs).softmax(2).sum(1).argmax(1)
-
-
-def _stack(outputs: dxkit.Outputs) -> Tensor:
-    return torch.stack(list(outputs.values()), 1)
-
-
-def _lead(logits: Tensor) -> Tensor:
-    """Each class's logit minus the best of the others."""
-    best, order = logits.topk(2)
-    is_top = torch.arange(logits.shape[2]) == order[..., :1]
-    return logits - torch.where(is_top, best[..., 1:], best[..., :1])
+        return vote(case.outputs)
 
 
 def _log_odds(logits: Tensor) -> Tensor:

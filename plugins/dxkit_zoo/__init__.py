@@ -1,4 +1,4 @@
-"""Ready-made models, and the digits to try them on."""
+"""Ready-made models, the recipes that train them, and digits to try them on."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,4 +12,13 @@ DIGITS = DATA / "digits.npz"
 
 @dxkit.hookimpl
 def dxkit_loaders() -> Iterator[dxkit.Component]:
-    yield dxkit.Component("zoo:", "dxkit_zoo.loader:load", "zoo:lenet1, zoo:lenet4, zoo:lenet5.")
+    yield dxkit.Component(
+        "zoo:", "dxkit_zoo.loader:load", "The paper's networks, for digits, photos, roads, malware."
+    )
+
+
+@dxkit.hookimpl
+def dxkit_commands() -> Iterator[dxkit.Component]:
+    yield dxkit.Component(
+        "train-zoo", "dxkit_zoo.command:train_zoo", "Train the zoo's driving or malware models."
+    )

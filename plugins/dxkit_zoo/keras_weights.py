@@ -21,10 +21,10 @@ def load_keras_weights(network: nn.Module, path: Path) -> None:
     layers = [one for one in network.modules() if isinstance(one, nn.Conv2d | nn.Linear)]
     try:
         with h5py.File(path) as file:
-            names = (n.decode() if isinstance(n, bytes) else n for n in file.attrs["layer_names"])
-            groups = [file[name][name] for name in names if name in file[name]]
+            named = (file[name] for name in file.attrs["layer_names"])
+            groups = [[one[key] for key in one.attrs["weight_names"]] for one in named if len(one)]
             _check_shapes(path, layers, groups)
-            stored = [[torch.tensor(group[key][()]) for key in _KEYS] for group in groups]
+            stored = [[torch.tensor(values[()]) for values in group] for group in groups]
     except (OSError, KeyError, RuntimeError, ValueError) as error:
         raise dxkit.InputError(
             f"{path} is damaged, or not a file of Keras weights. Copy or download it again."
@@ -42,13 +42,10 @@ def load_keras_weights(network: nn.Module, path: Path) -> None:
         layer.load_state_dict({"weight": weight, "bias": bias})
 
 
-_KEYS = ("kernel:0", "bias:0")
-
-
 def _check_shapes(path: Path, layers: list[nn.Conv2d | nn.Linear], groups: list[Any]) -> None:
     # Keras orders a kernel's axes the other way round; these kernels are square.
     wanted = [[tuple(layer.weight.shape)[::-1], tuple(layer.weight.shape)[:1]] for layer in layers]
-    if [[group[key].shape for key in _KEYS] for group in groups] != wanted:
+    if [[values.shape for values in group] for group in groups] != wanted:
         raise dxkit.InputError(
             f"The weights {path} are those of another network. Name the model that they belong to."
         )

@@ -1,27 +1,109 @@
+import functools
+from dataclasses import replace
 from pathlib import Path
 
 import torch
+from torch import nn
 
 import dxkit
-from dxkit_zoo import DATA
+from dxkit_loaders import hugging_face
+from dxkit_pdf.domain import PdfFeatures
+from dxkit_tabular.sources import table_files
+from dxkit_zoo import DATA, cache, dave, lenet, mlp, vgg
 from dxkit_zoo.keras_weights import load_keras_weights
-from dxkit_zoo.lenet import ARCHITECTURES, lenet
+
+ON_THE_HUB = {
+    "resnet50": "microsoft/resnet-50",
+    "resnet18": "timm/resnet18.a1_in1k",
+    "vit": "google/vit-base-patch16-224",
+}
+NAMES = [*lenet.ARCHITECTURES, *ON_THE_HUB, *vgg.DEPTHS, *dave.NAMES, *mlp.PDF, *mlp.DREBIN]
 
 
-def load(name: str, weights: Path | None = None) -> dxkit.Model:
-    """LeNet-1, -4 or -5 for MNIST: zoo:lenet1, zoo:lenet4, zoo:lenet5. They come trained.
+def load(
+    name: str, weights: Path | None = None, data: Path | None = None, features: int | None = None
+) -> dxkit.Model:
+    """The networks of the DeepXplore paper, or today's stand-ins for them.
 
-    weights: others to use: a state dict, .safetensors, or the DeepXplore authors' Keras .h5 file.
+    Digits: lenet1, lenet4, lenet5, which come trained.
+    Photos: resnet50, resnet18, vit, from Hugging Face; vgg16, vgg19, which need weights.
+    Driving: dave-orig, dave-norminit, dave-dropout.
+    PDF files: pdf1, pdf2, pdf3. Android apps: drebin1, drebin2, drebin3.
+    The last nine use what `dxkit train-zoo` or `dxkit demo` last trained.
+
+    weights: others to use: a state dict, .safetensors, or a Keras 2 .h5 file.
+    data: the tables over which to standardise for the authors' PDF weights; by default, those
+      beside the weights.
+    features: how many a Drebin model takes, if not 215.
     """
-    if name not in ARCHITECTURES:
+    if name not in NAMES:
         raise dxkit.InputError(
-            f"The zoo has no model named {name}. Choose from: {', '.join(ARCHITECTURES)}."
+            f"The zoo has no model named {name}. Choose from: {', '.join(NAMES)}."
         )
+    if name in ON_THE_HUB and weights is None:
+        return _from_the_hub(name)
+    if name in ON_THE_HUB or (features is not None and (name not in mlp.DREBIN or features < 1)):
+        option = "weights" if name in ON_THE_HUB else f"features={features}"
+        raise dxkit.InputError(f"zoo:{name} does not take {option}. See `dxkit list zoo:`.")
+    weights = Path(weights or _own_weights(name))
+    from_keras = weights.suffix.lower() in (".h5", ".hdf5")
     with torch.random.fork_rng(devices=[]):  # Making layers draws from the caller's stream.
-        network = lenet(name)
-    weights = Path(weights or DATA / f"{name}.safetensors")
-    if weights.suffix.lower() in (".h5", ".hdf5"):
-        load_keras_weights(network, weights)
-    else:
-        dxkit.load_weights(network, weights)
-    return dxkit.Model(network.eval(), name=name, outputs="logits")
+        network = vgg.VGG(name, from_keras) if name in vgg.DEPTHS else untrained(name, features)
+    (load_keras_weights if from_keras else dxkit.load_weights)(network, weights)
+    if from_keras and name in mlp.PDF:
+        _standardise(network, weights, data)
+    return dxkit.Model(
+        network.eval(),
+        name=name,
+        outputs="values" if name in dave.NAMES else "logits",
+        classes=mlp.CLASSES if name in mlp.PDF | mlp.DREBIN else None,
+    )
+
+
+def untrained(name: str, features: int | None = None) -> nn.Sequential:
+    if name in lenet.ARCHITECTURES:
+        return lenet.lenet(name)
+    if name in dave.NAMES:
+        return dave.dave(name)
+    return mlp.mlp(name, mlp.PDF_FEATURES if name in mlp.PDF else features or mlp.DREBIN_FEATURES)
+
+
+def _own_weights(name: str) -> Path:
+    if name in lenet.ARCHITECTURES:
+        return DATA / f"{name}.safetensors"
+    if name in vgg.DEPTHS:
+        raise dxkit.InputError(
+            f"zoo:{name} has no weights of its own. Add weights=FILE, from torchvision or Keras."
+        )
+    if (trained := cache.latest(name)) is None:
+        kind = "driving" if name in dave.NAMES else name.rstrip("123")
+        raise dxkit.InputError(
+            f"zoo:{name} is not trained yet. Run `dxkit train-zoo {kind} --data DIR`, or add "
+            "weights=FILE."
+        )
+    return trained
+
+
+def _from_the_hub(name: str) -> dxkit.Model:
+    model = replace(hugging_face.load(ON_THE_HUB[name]), name=name)
+    # timm's files do not name their classes.
+    return replace(model, classes=model.classes or hugging_face.classes_of(ON_THE_HUB["resnet50"]))
+
+
+def _standardise(network: nn.Module, weights: Path, data: Path | None) -> None:
+    """The authors standardised outside their models, over all their data."""
+    if not (data.exists() if data else PdfFeatures.recognises(weights.parent)):
+        raise dxkit.InputError(
+            f"{weights} needs each feature standardised over the training data, and there is none "
+            f"in {data or weights.parent}. Name its tables with data=FOLDER."
+        )
+    layer = network.get_submodule("standardise")
+    assert isinstance(layer, mlp.Standardise)
+    source = (data or weights.parent).absolute()
+    layer.fit(_pdf_rows(source, *(file.stat().st_mtime_ns for file in table_files(source))))
+
+
+@functools.lru_cache(maxsize=1)
+def _pdf_rows(source: Path, *modified: int) -> torch.Tensor:
+    """Read once for all three models."""
+    return torch.from_numpy(PdfFeatures().load(source).numbers)

@@ -1,4 +1,4 @@
-"""Train the zoo's LeNets: `python -m dxkit_zoo.recipe MNIST_FOLDER OUT_FOLDER`."""
+"""Train the zoo's LeNets: `python -m dxkit_zoo.lenet_recipe MNIST_FOLDER OUT_FOLDER`."""
 
 from pathlib import Path
 
@@ -7,31 +7,29 @@ import numpy as np
 import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
-from tqdm import trange
 
 from dxkit_image.idx import read_idx
 from dxkit_zoo.lenet import ARCHITECTURES, lenet
+from dxkit_zoo.training import fit
 
 BATCH_SIZE = 128
 SAMPLE_SIZE = 2000
 
 
 def train(name: str, digits: Tensor, labels: Tensor, epochs: int) -> nn.Module:
-    """AdamW on a one-cycle schedule. The last epoch is kept: no test digit picks the weights."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(list(ARCHITECTURES).index(name))
         network = lenet(name)
-        optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.01)
-        steps = epochs * -(-len(digits) // BATCH_SIZE)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.005, total_steps=steps)
-        for _ in trange(epochs, desc=name, disable=None):
-            for rows in torch.randperm(len(digits)).split(BATCH_SIZE):
-                loss = nn.functional.cross_entropy(network(_shifted(digits[rows])), labels[rows])
-                optimiser.zero_grad()
-                loss.backward()
-                optimiser.step()
-                schedule.step()
-    return network.eval()
+        fit(
+            network,
+            lambda rows: nn.functional.cross_entropy(network(_shifted(digits[rows])), labels[rows]),
+            torch.arange(len(digits)),
+            epochs=epochs,
+            batch_size=BATCH_SIZE,
+            rate=0.005,
+            title=name,
+        )
+    return network
 
 
 def _shifted(digits: Tensor) -> Tensor:

@@ -1,0 +1,76 @@
+"""Apps as a table of 0 and 1, with a second table that gives each feature's category."""
+
+import logging
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+import dxkit
+from dxkit_drebin.apps import AppList, Vocabulary, by_prefix
+from dxkit_tabular.inference import ID, LABEL
+from dxkit_tabular.rows import Rows
+from dxkit_tabular.schema import Column, Schema
+from dxkit_tabular.sheet import Sheet
+from dxkit_tabular.sources import Reading
+
+log = logging.getLogger("dxkit.drebin")
+
+_MANIFEST_CATEGORY = re.compile(
+    r"manifest.*|(feature|permission|activit(y|ie)|service_receiver|provider|intent)s?",
+    re.IGNORECASE,
+)
+_HEADER_WORDS = ("category", "categories", "type", "kind", "group")
+
+
+def vocabulary_of(sheet: Sheet, categories: Path | None, order: Sequence[str]) -> Vocabulary:
+    """In the given order; else in that of the categories; else in the table's own."""
+    kinds = _read_categories(categories) if categories else {}
+    own = [name for name in sheet.names or () if name and not _is_aside(name)]
+    names = list(order or kinds or own)
+    if not names:
+        raise dxkit.InputError(f"{sheet.source} names no features. Give it a header.")
+    if own and not order:
+        found, listed = ([name.casefold() for name in one] for one in (own, names))
+        if unlisted := set(found) - set(listed):
+            raise dxkit.InputError(
+                f"{categories} gives no category for the column {min(unlisted)} of "
+                f"{sheet.source}. Add a line for it."
+            )
+        if found != listed:
+            log.info("The models get the features in the order of %s.", categories)
+    if not kinds:
+        return by_prefix(names, sheet.source)
+    kinds = {name.casefold(): kind for name, kind in kinds.items()}
+    matches = (_MANIFEST_CATEGORY.fullmatch(kinds.get(name.casefold(), "")) for name in names)
+    return Vocabulary(names, [place for place, match in enumerate(matches) if match])
+
+
+def read_table(sheet: Sheet, vocabulary: Vocabulary, missing: int | None) -> AppList:
+    columns = [Column(name, values=[0, 1], missing=missing) for name in vocabulary.names]
+    for name in sorted(set(filter(_is_aside, sheet.names or ())) - set(vocabulary.names)):
+        columns.append(Column(name, role="label" if LABEL.fullmatch(name) else "id"))
+    rows = Rows(sheet, Schema(columns), "or say what it stands for with drebin:missing=0")
+    apps, names = AppList(), np.array(vocabulary.names, object)
+    apps.extend(frozenset(names[numbers > 0]) for numbers in rows.numbers)
+    apps.names, apps.labels, apps.skipped = rows.names, rows.labels, rows.skipped
+    return apps
+
+
+def _is_aside(name: str) -> bool:
+    # Real features may end in _ID, so only the plain names of ids count.
+    return bool(LABEL.fullmatch(name) or (ID.fullmatch(name) and not re.search(r".I[dD]$", name)))
+
+
+def _read_categories(path: Path) -> dict[str, str]:
+    sheet = Reading(header=False).sheet(path)
+    if len(sheet.columns) != 2 or sheet.broken:
+        why = next(iter(sheet.broken.values()), f"{path} does not have two columns.")
+        raise dxkit.InputError(f"{why} Write a feature's name and its category on each line.")
+    pairs = zip(sheet.texts(0), sheet.texts(1), strict=True)
+    return {
+        name: kind
+        for name, kind in pairs
+        if not LABEL.fullmatch(name) and kind.lower() not in _HEADER_WORDS
+    }

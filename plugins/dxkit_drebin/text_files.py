@@ -1,0 +1,67 @@
+"""Drebin's own format: one text file for each app, with one `prefix::name` a line."""
+
+import itertools
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import dxkit
+from dxkit_drebin.apps import MAX_APP_BYTES, App, AppList
+
+MAX_LIST_BYTES = 2**29
+FILES_TRIED = 5
+_FEATURE = re.compile(r"\w+::")
+
+
+def read_apps(source: Path) -> AppList:
+    apps = AppList()
+    for place, file in enumerate(sorted(_files(source))):
+        try:
+            apps.append(_read_app(file))
+            apps.names.append(
+                file.relative_to(source if source.is_dir() else source.parent).as_posix()
+            )
+        except dxkit.InputError as error:
+            apps.skipped[place] = str(error)
+    return apps
+
+
+def holds_apps(source: Path) -> bool:
+    for file in itertools.islice(_files(source), FILES_TRIED):
+        try:
+            return bool(_read_app(file))
+        except dxkit.InputError:
+            continue
+    return False
+
+
+def read_names(path: Path) -> list[str]:
+    """A list of features, one a line."""
+    names = _lines(dxkit.read_text(path, limit=MAX_LIST_BYTES))
+    if not names or len(set(names)) < len(names):
+        raise dxkit.InputError(f"{path} is empty or repeats a feature. List each once, one a line.")
+    return names
+
+
+def _files(source: Path) -> Iterator[Path]:
+    """Drebin names its files by a hash, with no suffix; other tools use the app's own name."""
+    for file in source.rglob("*") if source.is_dir() else [source]:
+        parts = file.relative_to(source).parts
+        stray = file.suffix.lower() in (".csv", ".md", ".db", ".ini", ".json") and parts
+        hidden = any(part.startswith((".", "__MACOSX")) for part in parts)
+        if not (stray or hidden or file.stem.lower() == "readme") and file.is_file():
+            yield file
+
+
+def _read_app(path: Path) -> App:
+    lines = _lines(dxkit.read_text(path, limit=MAX_APP_BYTES))
+    # Some web addresses in the published files run over a line; the rest of those is no feature.
+    features = [sys.intern(line) for line in lines if _FEATURE.match(line)]
+    if 2 * len(features) <= len(lines):
+        raise dxkit.InputError(f"{path} holds no lines like prefix::name. Replace or remove it.")
+    return frozenset(features)
+
+
+def _lines(text: str) -> list[str]:
+    return list(filter(None, map(str.strip, re.split(r"[\r\n]", text))))

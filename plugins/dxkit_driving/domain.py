@@ -1,0 +1,37 @@
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from PIL import Image
+
+import dxkit
+from dxkit_driving.arrows import colours_for, with_arrows
+from dxkit_image.domain import Images
+from dxkit_image.pairs import draw_pair, enlarged
+
+LEAST_SIDE = 200
+
+
+class Frames(Images):
+    """Dash-camera frames, read as the image domain reads images, with the same options.
+
+    Each model gives one angle in radians, positive to the left, and pictures show it as an arrow.
+    The defaults, for frames of 100×100, are --constraint occlusion:size=20 --oracle steering.
+    """
+
+    defaults: ClassVar[Mapping[str, Any]] = {
+        "constraints": ["occlusion:size=20"],
+        "oracle": "steering",
+    }
+
+    @staticmethod
+    def recognises(source: Any) -> bool:
+        """Nothing in a file says that it shows a road."""
+        return False
+
+    def picture(self, finding: dxkit.Finding) -> Image.Image:
+        sides = ((finding.seed, finding.seed_outputs), (finding.input, finding.outputs))
+        frames = [
+            with_arrows(enlarged(frame.to_pil(), LEAST_SIDE), [one[0] for one in outputs.values()])
+            for frame, outputs in sides
+        ]
+        return draw_pair(finding, frames, colours_for(len(finding.outputs)))

@@ -1,0 +1,48 @@
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_oracles.rivals import common_width, pair_routes, stack
+
+
+class Steering:
+    """One model steers left and another right, more than gap radians apart. Left is positive."""
+
+    def __init__(self, gap: float = 0.2) -> None:
+        if gap <= 0:
+            raise ValueError("gap must be above 0")
+        self.gap = gap
+
+    def prepare(self, setup: dxkit.Setup) -> None:
+        if (width := common_width(setup, "steering", "outputs")) != 1:
+            raise dxkit.InputError(
+                f"The oracle steering needs one angle from each model, and they give {width} "
+                "values. Return only the angle, or use --oracle tolerance."
+            )
+
+    def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+        right, left = stack(outputs)[..., 0].aminmax(dim=1)
+        return (left - right > self.gap) & (left > 0) & (right < 0)
+
+    def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+        """A route for each pair: the first model goes left, and the second right."""
+        left = stack(outputs)
+        right = left.transpose(1, 2)
+        needs = torch.stack(torch.broadcast_tensors(left - right - self.gap, left, -right))
+        # All that is unmet; once nothing is, the need that is only just met.
+        return pair_routes(needs.clamp_max(0).sum(0) + needs.amin(0).relu())
+
+    def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+        """The model whose angle moved furthest."""
+        before, after = stack(case.outputs)[..., 0], stack(outputs)[..., 0]
+        furthest, names = (after - before).abs().argmax(1).tolist(), list(outputs)
+        return [
+            [dxkit.Fault(names[model], self._way(old[model]), self._way(new[model]))]
+            for model, old, new in zip(furthest, before.tolist(), after.tolist(), strict=True)
+        ]
+
+    def answers(self, output: Tensor) -> list[str]:
+        return [f"{angle:+.2f}" for angle in output[:, 0].tolist()]
+
+    def _way(self, angle: float) -> str:
+        return "straight" if abs(angle) < self.gap / 4 else "left" if angle > 0 else "right"

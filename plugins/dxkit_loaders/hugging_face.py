@@ -1,0 +1,117 @@
+"""Image classifiers in the format of Hugging Face's transformers, and timm's ResNets."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+import dxkit
+from dxkit_loaders import timm_resnet
+from dxkit_loaders.extras import need
+from dxkit_loaders.processor import Processor
+
+
+class Classifier(nn.Module):
+    def __init__(self, processor: Processor, network: nn.Module) -> None:
+        super().__init__()
+        self.processor, self.network = processor, network
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network(pixel_values=self.processor(images)).logits
+
+
+def load(repository: str, revision: str | None = None) -> dxkit.Model:
+    """An image classifier from Hugging Face, such as hf:microsoft/resnet-50, or from a folder.
+
+    It brings its own preprocessing and class names. Images that already have its size are not
+    cropped again. Only safetensors weights are read, and no code from the repository is run.
+
+    revision: a branch, tag or commit.
+    """
+    transformers = need("transformers", "hf", f"hf:{repository}")
+    with _explained(repository), _quiet(transformers), torch.random.fork_rng(devices=[]):
+        config = _json(repository, "config.json", revision)
+        if "pretrained_cfg" in config:
+            weights = _file(repository, "model.safetensors", revision)
+            network = timm_resnet.load(transformers, repository, config, weights)
+            processor = Processor.from_timm(config["pretrained_cfg"])
+        else:
+            network = _pretrained(transformers, repository, revision)
+            settings = _json(repository, "preprocessor_config.json", revision)
+            processor = Processor.from_transformers(settings)
+    name = Path(repository).name or repository
+    module = Classifier(processor, network).eval()
+    return dxkit.Model(module, name=name, outputs="logits", classes=_classes(config))
+
+
+def classes_of(repository: str) -> list[str] | None:
+    with _explained(repository):
+        return _classes(_json(repository, "config.json", None))
+
+
+def _pretrained(transformers: Any, repository: str, revision: str | None) -> nn.Module:
+    network, report = transformers.AutoModelForImageClassification.from_pretrained(
+        repository,
+        revision=revision,
+        use_safetensors=True,
+        trust_remote_code=False,
+        output_loading_info=True,
+        dtype=torch.float32,
+    )
+    if report["missing_keys"]:
+        raise dxkit.InputError(
+            f"hf:{repository} has no weights for {min(report['missing_keys'])}, so its answers "
+            "would be random. Name a model that was trained to classify images."
+        )
+    return network
+
+
+def _classes(config: dict[str, Any]) -> list[str] | None:
+    """ImageNet gives each class several names; the first is enough."""
+    labels = config.get("id2label") or dict(enumerate(config.get("label_names") or ()))
+    names = [str(labels[number]).split(", ")[0] for number in sorted(labels, key=int)]
+    return names if names and not names[0].startswith("LABEL_") else None
+
+
+def _file(repository: str, name: str, revision: str | None) -> Path:
+    if (folder := Path(repository).expanduser()).is_dir():
+        return folder / name
+    hub = need("huggingface_hub", "hf", f"hf:{repository}")
+    return Path(hub.hf_hub_download(repository, name, revision=revision))
+
+
+def _json(repository: str, name: str, revision: str | None) -> dict[str, Any]:
+    return json.loads(dxkit.read_text(_file(repository, name, revision), limit=2**24))
+
+
+@contextmanager
+def _explained(repository: str) -> Iterator[None]:
+    try:
+        yield
+    except dxkit.InputError:
+        raise
+    except Exception as error:  # The hub, its client and each model raise their own kinds.
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise dxkit.InputError(
+            f"hf:{repository} cannot be loaded: {cause:.300}. Check the name and the connection; "
+            "it must be an image classifier with safetensors weights."
+        ) from error
+
+
+@contextmanager
+def _quiet(transformers: Any) -> Iterator[None]:
+    """Its reports would bury our one message. The user's settings are put back."""
+    logging = transformers.utils.logging
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()

@@ -1,0 +1,51 @@
+"""timm's plain ResNets, run by transformers' code: timm itself would need torchvision."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import load_file
+from torch import nn
+
+import dxkit
+
+# The kind of block, and how many each stage has.
+_LAYOUTS = {
+    "resnet18": ("basic", [2, 2, 2, 2]),
+    "resnet34": ("basic", [3, 4, 6, 3]),
+    "resnet50": ("bottleneck", [3, 4, 6, 3]),
+    "resnet101": ("bottleneck", [3, 4, 23, 3]),
+    "resnet152": ("bottleneck", [3, 8, 36, 3]),
+}
+_PARTS = {"conv": "convolution", "bn": "normalization", "0": "convolution", "1": "normalization"}
+
+
+def load(transformers: Any, repository: str, config: Mapping[str, Any], weights: Path) -> nn.Module:
+    if config["architecture"] not in _LAYOUTS:
+        raise dxkit.InputError(
+            f"hf:{repository} is timm's {config['architecture']}, and of timm's models only "
+            f"{', '.join(_LAYOUTS)} are read. Make it with timm in a function, and name that."
+        )
+    block, depths = _LAYOUTS[config["architecture"]]
+    widths = [width * (1 if block == "basic" else 4) for width in (64, 128, 256, 512)]
+    layout = transformers.ResNetConfig(
+        layer_type=block, depths=depths, hidden_sizes=widths, num_labels=config["num_classes"]
+    )
+    network = transformers.ResNetForImageClassification(layout)
+    network.load_state_dict({_renamed(key): value for key, value in load_file(weights).items()})
+    return network
+
+
+def _renamed(key: str) -> str:
+    layer, _, tensor = key.rpartition(".")
+    if layer == "fc":
+        return f"classifier.1.{tensor}"
+    if layer in ("conv1", "bn1"):
+        return f"resnet.embedder.embedder.{_PARTS[layer[:-1]]}.{tensor}"
+    match = re.fullmatch(r"layer(\d)\.(\d+)\.(?:(conv|bn)(\d)|downsample\.([01]))", layer)
+    if match is None:
+        return key
+    stage, block, kind, number, shortcut = match.groups()
+    part = f"layer.{int(number) - 1}.{_PARTS[kind]}" if kind else f"shortcut.{_PARTS[shortcut]}"
+    return f"resnet.encoder.stages.{int(stage) - 1}.layers.{block}.{part}.{tensor}"

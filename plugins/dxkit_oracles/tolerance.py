@@ -1,0 +1,46 @@
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_oracles.rivals import common_width, pair_routes, stack
+
+
+class Tolerance:
+    """Two models differ in some output by more than absolute + relative × the larger of the two.
+
+    For regression. Both are in the outputs' own units; relative is a share, such as 0.05.
+    """
+
+    def __init__(self, absolute: float = 0.1, relative: float = 0.0) -> None:
+        if min(absolute, relative) < 0 or not absolute + relative:
+            raise ValueError("absolute and relative must be 0 or more, and not both 0")
+        self.absolute, self.relative = absolute, relative
+
+    def prepare(self, setup: dxkit.Setup) -> None:
+        common_width(setup, "tolerance", "outputs")
+
+    def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+        return (self._excess(stack(outputs)) > 0).flatten(1).any(1)
+
+    def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+        """A route for each pair: the first model's output goes up, and the second's down."""
+        return pair_routes(self._excess(stack(outputs)).amax(3))
+
+    def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+        """The model that moved furthest from the seed's values, in the output furthest apart."""
+        values, rows = stack(outputs), torch.arange(len(case))
+        which = self._excess(values).amax((1, 2)).argmax(1)
+        moved = (values - stack(case.outputs))[rows, :, which]
+        model, names = moved.abs().argmax(1), list(outputs)
+        return [
+            [dxkit.Fault(names[one], f"output {output}", "higher" if rose else "lower")]
+            for one, output, rose in zip(
+                model.tolist(), which.tolist(), (moved[rows, model] > 0).tolist(), strict=True
+            )
+        ]
+
+    def _excess(self, values: Tensor) -> Tensor:
+        """`[inputs, i, j, outputs]`: by how much model i lies above model j, past the tolerance."""
+        first, second = values[:, :, None], values[:, None]
+        allowed = self.absolute + self.relative * torch.maximum(first.abs(), second.abs())
+        return first - second - allowed

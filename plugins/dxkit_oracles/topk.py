@@ -1,0 +1,47 @@
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_oracles.classes import HOLD_WEIGHT, HOLD_WITHIN, ClassNames, vote
+from dxkit_oracles.rivals import pair_routes, stack
+
+
+class OutsideTopK:
+    """One model's class is not among another's k best.
+
+    Among many fine classes, models that differ only on the breed are not worth a finding.
+    """
+
+    def __init__(self, k: int = 5) -> None:
+        if k < 1:
+            raise ValueError("k must be 1 or more")
+        self.k = k
+
+    def prepare(self, setup: dxkit.Setup) -> None:
+        self._names = ClassNames(setup, "topk")
+        if self.k >= self._names.count:
+            raise dxkit.InputError(
+                f"topk:k={self.k} can never fire on {self._names.count} classes. Lower k."
+            )
+
+    def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+        return (self._shortfalls(stack(outputs)) > 0).flatten(1).any(1)
+
+    def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+        """A route for each pair: one model is held to its class, which the other pushes down."""
+        logits = stack(outputs)
+        best = logits.topk(2).values
+        slipping = (HOLD_WITHIN - (best[..., 0] - best[..., 1])).relu()
+        return pair_routes(self._shortfalls(logits) - HOLD_WEIGHT * slipping[:, None, :])
+
+    def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+        return self._names.faults(outputs, vote(case.outputs))
+
+    def answers(self, output: Tensor) -> list[str]:
+        return self._names.answers(output)
+
+    def _shortfalls(self, logits: Tensor) -> Tensor:
+        """`[inputs, i, j]`: how far model i puts model j's class below its k-th best other one."""
+        theirs = logits.gather(2, logits.argmax(2)[:, None].expand(-1, logits.shape[1], -1))
+        kth, next_best = logits.topk(self.k + 1).values[..., -2:].split(1, 2)
+        return torch.where(theirs >= kth, next_best, kth) - theirs

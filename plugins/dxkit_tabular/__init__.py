@@ -1,0 +1,26 @@
+"""Tables, with rules for each column."""
+
+from collections.abc import Iterator
+
+import dxkit
+
+
+@dxkit.hookimpl
+def dxkit_domains() -> Iterator[dxkit.Component]:
+    yield dxkit.Component(
+        "tabular", "dxkit_tabular.domain:Table", "Rows of a table: CSV, TSV, .npy or a data frame."
+    )
+
+
+@dxkit.hookimpl
+def dxkit_constraints() -> Iterator[dxkit.Component]:
+    yield dxkit.Component(
+        "columns", "dxkit_tabular.constraint:Columns", "Change a few columns, as the schema allows."
+    )
+
+
+@dxkit.hookimpl
+def dxkit_commands() -> Iterator[dxkit.Component]:
+    yield dxkit.Component(
+        "schema", "dxkit_tabular.command:schema", "Print the rules inferred for a table, to edit."
+    )

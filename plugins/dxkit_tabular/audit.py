@@ -1,0 +1,62 @@
+"""Check changed rows against the schema. This shares no code with the steps that it checks."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from dxkit_tabular.schema import Column, Schema, as_written
+
+
+def keeps_rules(
+    schema: Schema, seeds: np.ndarray, inputs: np.ndarray, count: int, reach: float
+) -> np.ndarray:
+    """`[rows]`, from float32 `[rows, slots]`. It holds for the exact cells that they stand for."""
+    before, after = schema.gather(seeds), schema.gather(inputs)
+    moved = before != after
+    kept = (schema.spread(after.astype(np.float64)).astype(np.float32) == inputs).all(1)
+    counted = np.zeros(len(seeds), int)
+    groups = defaultdict(list)
+    for at, column in enumerate(schema.features):
+        rows = moved[:, at]
+        if rows.any():
+            kept[rows] &= _cell_may_be(column, before[rows, at], after[rows, at], reach)
+        if column.parts:
+            kept &= _total_follows(schema, column, before, after)
+        elif column.group:
+            groups[column.group].append(at)
+        else:
+            counted += rows
+        if column.at_most:
+            cap = schema.place[column.at_most]
+            kept &= ~(rows | moved[:, cap]) | (after[:, at] <= after[:, cap])
+    for members in groups.values():
+        switched = moved[:, members].any(1)
+        kept &= ~switched | (after[:, members].sum(1) == 1)
+        counted += switched
+    return kept & (counted <= count)
+
+
+def _cell_may_be(column: Column, old: np.ndarray, new: np.ndarray, reach: float) -> np.ndarray:
+    fine = {"any": new != old, "up": new > old, "down": new < old, "frozen": new == old}
+    # A total changes only with its parts, whatever it may do by itself.
+    allowed = fine["any" if column.parts else column.change]
+    if column.values:
+        return allowed & np.isin(new, np.array(column.choices, np.float32))
+    stored = as_written(new)
+    allowed &= (column.range[0] <= stored) & (stored <= column.range[1])
+    if column.parts:
+        return allowed
+    if column.whole:
+        allowed &= stored == np.rint(stored)
+    # The seed's exact cell may lie half a float32 step from what is seen of it here.
+    unseen = np.where(column.whole & (np.abs(old) < 2**24), 0, np.spacing(np.abs(old)) / 2)
+    return allowed & (np.abs(stored - old) + unseen <= max(reach * column.scale, column.whole))
+
+
+def _total_follows(
+    schema: Schema, total: Column, before: np.ndarray, after: np.ndarray
+) -> np.ndarray:
+    places = [schema.place[name] for name in (total.name, *total.parts)]
+    old, new = (one[:, places].astype(np.float64) for one in (before, after))
+    error = (new - old) @ [-1, *total.parts.values()]
+    return np.abs(error) <= np.finfo(np.float32).eps * (np.abs(old) + np.abs(new)).sum(1)

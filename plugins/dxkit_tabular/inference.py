@@ -1,0 +1,118 @@
+"""Complete what a schema states from what the data shows."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import dxkit
+from dxkit_tabular.matching import named, places_of
+from dxkit_tabular.numerals import MISSING_TEXT
+from dxkit_tabular.schema import Column, Schema
+from dxkit_tabular.schema_file import Rules
+from dxkit_tabular.sheet import Sheet, check_width
+
+LABEL = re.compile(r"class|labels?|target|outcome", re.IGNORECASE)
+ID = re.compile(r"(?i:id|uuid|index|file_?name|unnamed: 0|sha256|md5|.*[_ ]id)|.*[a-z]I[dD]")
+# Text with more values than this, most of them met only once, names its rows.
+MOST_VALUES = 20
+
+
+def infer(sheet: Sheet, rules: Rules) -> tuple[Schema, list[Column]]:
+    """The schema, and those of its columns of which `rules` say nothing."""
+    sheet = named(sheet, rules)
+    places = places_of(sheet, rules)
+    stated = {name: rules.columns.get(name) or rules.by_pattern(name) for name in places}
+    has_label = any(rule.get("role") == "label" for rule in stated.values())
+    columns = {}
+    for name, place in places.items():
+        rule = stated[name] or {"role": _role(sheet, place, name, name in rules.order, has_label)}
+        columns[name] = _column(sheet, place, name, rule)
+        if rules.order and name not in rules.order and rule["role"] == "feature":
+            raise dxkit.InputError(
+                f"{sheet.source} has a column {name}, which is not in the schema's order. "
+                f'Add it there, or write {name} = "id".'
+            )
+    free = [name for name in places if not stated[name] and columns[name].role == "feature"]
+    for group, members in _one_hot_groups({name: sheet.numbers(places[name]) for name in free}):
+        columns |= {name: Column(name, group=group, values=[0, 1]) for name in members}
+    if not any(column.role == "feature" for column in columns.values()):
+        raise dxkit.InputError(f"{sheet.source} has only labels and ids. Name a table of features.")
+    schema = Schema(list(columns.values()))
+    check_width(f"{sheet.source}, once encoded,", schema.width)
+    _check_rules(schema, rules.source)
+    return schema, [columns[name] for name in places if not stated[name]]
+
+
+def _role(sheet: Sheet, place: int, name: str, ordered: bool, has_label: bool) -> str:
+    if LABEL.fullmatch(name) and not has_label:
+        return "label"
+    if ID.fullmatch(name):
+        return "id"
+    if ordered or sheet.holds_numbers(place):
+        return "feature"
+    distinct = len(set(sheet.texts(place)))
+    return "id" if distinct > max(MOST_VALUES, len(sheet.where) / 2) else "feature"
+
+
+def _column(sheet: Sheet, place: int, name: str, rule: Mapping[str, Any]) -> Column:
+    column = Column(name, **rule)
+    if column.role != "feature" or column.values:
+        return column
+    if column.group:
+        return replace(column, values=[0, 1])
+    if not ({"range", "whole"} & rule.keys() or sheet.holds_numbers(place)):
+        values = set(sheet.texts(place)) - MISSING_TEXT
+        filling = [] if column.missing is None else [str(column.missing)]
+        return replace(column, values=sorted(values.union(filling)))
+    numbers = sheet.numbers(place)
+    numbers = numbers[np.abs(numbers) <= np.finfo(np.float32).max]
+    if column.encoding == "one-hot":
+        return replace(column, values=np.unique(numbers).tolist() or [0])
+    numbers = numbers if len(numbers) else np.zeros(1)
+    whole = bool((numbers == np.rint(numbers)).all()) and not _is_fraction(column.missing)
+    seen: dict[str, Any] = {"whole": whole, "scale": float(f"{numbers.std():.3g}") or 1.0}
+    if not column.parts:
+        seen["range"] = [numbers.min().item(), numbers.max().item()]
+    return replace(column, **seen | dict(rule))
+
+
+def _is_fraction(value: object) -> bool:
+    return isinstance(value, float) and not value.is_integer()
+
+
+def _one_hot_groups(columns: Mapping[str, np.ndarray]) -> Iterator[tuple[str, Sequence[str]]]:
+    """Neighbours that begin alike, with a single 1 among them in every row."""
+    flags = {name: np.nan_to_num(cells) for name, cells in columns.items()}
+    known = ~np.any([np.isnan(cells) for cells in columns.values()], axis=0)
+    names, start = [name for name in flags if np.isin(flags[name], (0, 1)).all()], 0
+    while start < len(names):
+        total, end = flags[names[start]][known], start + 1
+        while end < len(names) and total.any() and not total.all() and total.max() <= 1:
+            total, end = total + flags[names[end]][known], end + 1
+        members = names[start:end]
+        stem = re.fullmatch(r"(.+)[_=:. ].*(?:\n\1[_=:. ].*)+", "\n".join(members))
+        found = stem is not None and bool((total == 1).all())
+        if stem and found:
+            yield stem[1], members
+        start = end if found else start + 1
+
+
+def _check_rules(schema: Schema, source: str) -> None:
+    """Refuse rules that could not be kept."""
+    numbers = {one.name: one for one in schema.features if not one.values}
+    for column in schema.features:
+        where = f"{source}, column {column.name}"
+        for other in [*column.parts, *filter(None, [column.at_most])]:
+            if column.values or other not in numbers or (column.parts and numbers[other].parts):
+                raise dxkit.InputError(
+                    f"{where}: it cannot follow {other}. Relate columns of numbers that the table "
+                    "has, and sum none that is a total itself."
+                )
+        if column.group and list(column.values) != [0, 1]:
+            raise dxkit.InputError(f"{where}: a group's columns hold 0 and 1. Remove its values.")
+        if column.missing is not None and isinstance(column.missing, str) != column.is_text:
+            kind = "text in quotes" if column.is_text else "a number"
+            raise dxkit.InputError(f"{where}: missing must be {kind}, as its cells are.")

@@ -1,0 +1,88 @@
+"""The rules of a table's columns, and how its rows become a model's input."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+Role = Literal["feature", "label", "id"]
+Change = Literal["any", "up", "down", "frozen"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """Its fields are the keys of a schema file. Text is held as its place among `values`."""
+
+    name: str
+    role: Role = "feature"
+    change: Change = "any"
+    range: Sequence[float] = (-math.inf, math.inf)
+    whole: bool = False
+    scale: float = 1.0
+    values: Sequence[str] | Sequence[float] = ()
+    encoding: Literal["index", "one-hot"] = "index"
+    group: str | None = None
+    sum: Sequence[str] = ()
+    minus: Sequence[str] = ()
+    at_most: str | None = None
+    missing: str | float | None = None
+
+    @property
+    def is_text(self) -> bool:
+        return bool(self.values) and isinstance(self.values[0], str)
+
+    @property
+    def choices(self) -> list[float]:
+        """The numbers that stand for `values`."""
+        return [float(one) for one in (range(len(self.values)) if self.is_text else self.values)]
+
+    @property
+    def parts(self) -> dict[str, int]:
+        """For a total, what it follows, with each one's sign."""
+        return dict.fromkeys(self.sum, 1) | dict.fromkeys(self.minus, -1)
+
+
+class Schema:
+    """A *slot* is a column of the models' input. A feature has one; if one-hot, one a value."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns = {column.name: column for column in columns}
+        self.features = [column for column in columns if column.role == "feature"]
+        self.others = [column for column in columns if column.role != "feature"]
+        self.place = {column.name: at for at, column in enumerate(self.features)}
+        self.place |= {column.name: at for at, column in enumerate(self.others)}
+        widths = [len(one.values) if one.encoding == "one-hot" else 1 for one in self.features]
+        self._feature_of_slot = np.repeat(np.arange(len(widths)), widths)
+        self._first_slots = np.cumsum([0, *widths[:-1]])
+        self.width = len(self._feature_of_slot)
+        self.slots = {
+            column.name: slice(first, first + width)
+            for column, first, width in zip(
+                self.features, self._first_slots.tolist(), widths, strict=True
+            )
+        }
+        self._one_hot = [column for column in self.features if column.encoding == "one-hot"]
+
+    def spread(self, numbers: np.ndarray) -> np.ndarray:
+        """`[rows, features]` → `[rows, slots]`."""
+        slots = numbers[:, self._feature_of_slot]
+        for column in self._one_hot:
+            own = self.slots[column.name]
+            slots[:, own] = slots[:, own] == column.choices
+        return slots
+
+    def gather(self, slots: np.ndarray) -> np.ndarray:
+        """`[rows, slots]` → `[rows, features]`, taking the largest of a one-hot column's slots."""
+        numbers = slots[:, self._first_slots]
+        for column in self._one_hot:
+            chosen = slots[:, self.slots[column.name]].argmax(1)
+            numbers[:, self.place[column.name]] = np.array(column.choices)[chosen]
+        return numbers
+
+
+def as_written(values: np.ndarray) -> np.ndarray:
+    """What is stored for float32 values: 0.1, not 0.10000000149; whole numbers as they are."""
+    values = values.astype(np.float32)
+    return np.where(values == np.rint(values), values, values.astype(str).astype(np.float64))

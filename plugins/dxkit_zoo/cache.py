@@ -1,0 +1,40 @@
+"""Where trained weights are kept. Each file is named after the data that it was trained on."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_cache_path
+from safetensors.torch import save
+from torch import nn
+
+import dxkit
+
+
+def folder() -> Path:
+    return Path(os.environ.get("DXKIT_CACHE") or user_cache_path("dxkit")).expanduser().absolute()
+
+
+def place_of(name: str, digest: str) -> Path:
+    return folder() / f"{name}.{digest}.safetensors"
+
+
+def latest(name: str) -> Path | None:
+    files = folder().glob(place_of(name, "*").name)
+    return max(files, key=lambda file: file.stat().st_mtime, default=None)
+
+
+def write(path: Path, data: bytes) -> None:
+    """Aside first, so that an interruption leaves no half of a file."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(data)
+        draft.replace(path)
+    except OSError as error:
+        raise dxkit.InputError(
+            f"{path} cannot be written: {error.strerror}. Set DXKIT_CACHE to another folder."
+        ) from error
+
+
+def write_weights(path: Path, network: nn.Module) -> None:
+    write(path, save({key: value.contiguous() for key, value in network.state_dict().items()}))
