@@ -20,6 +20,7 @@ lint: $(VENV)/.installed-dev
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.bench.lenets
 	$(BIN)/python -m tests.bench.criteria
+	$(BIN)/python -m tests.bench.domains
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -30,11 +30,23 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DXKIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
-def mnist():
+def data():
     if "DXKIT_DATA" not in os.environ:
         pytest.skip("set DXKIT_DATA to the data folder that docs/benchmarks.md describes")
-    return ROOT / os.environ["DXKIT_DATA"] / "mnist"
+    return ROOT / os.environ["DXKIT_DATA"]
+
+
+@pytest.fixture(scope="session")
+def mnist(data):
+    return data / "mnist"
 
 
 @pytest.fixture(scope="session")

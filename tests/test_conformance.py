@@ -1,6 +1,7 @@
 """Every built-in keeps its contract, and every clause catches a component that breaks it."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -29,7 +30,7 @@ VARIANTS = {
         "occlusion:place=corner",
         "blackout:place=random",
     ],
-    "oracle": ["label:confidence=0.9", "label:from=0,to=1"],
+    "oracle": ["label:confidence=0.9", "label:from=0,to=1", "topk:k=4", "tolerance:relative=0.1"],
     "objective": ["deepxplore:scores=logits", "coverage:redraw=true"],
     "strategy": ["gradient:step=10"],
 }
@@ -37,12 +38,26 @@ BUILT_IN = [
     (kind, spec)
     for kind, more in VARIANTS.items()
     for spec in [*(one.name for one in dxkit.components(kind)), *more]
+    if (kind, spec) != ("oracle", "topk")  # Its default k is past the samples' classes.
 ]
+
+
+def samples_for(spec):
+    """For components that do not work on the checks' own images and classifiers."""
+    torch.manual_seed(0)
+    flags = (torch.rand(48, 30) < 0.3).numpy()
+    rivals = {name: torch.nn.Linear(30, 1 if spec == "steering" else 9) for name in "ab"}
+    if spec == "manifest":
+        names = [f"{'permission' if number % 3 else 'url'}::{number}" for number in range(30)]
+        return {"models": rivals, "seeds": pd.DataFrame(flags, columns=names), "domain": "drebin"}
+    if spec in ("columns", "steering") or spec == "topk:k=4":
+        return {"models": rivals, "seeds": flags * np.arange(30) / 10}
+    return {}
 
 
 @pytest.mark.parametrize(("kind", "spec"), BUILT_IN)
 def test_built_in_components(kind, spec):
-    getattr(testing, f"check_{kind}")(spec)
+    getattr(testing, f"check_{kind}")(spec, **samples_for(spec))
 
 
 @pytest.mark.parametrize("name", [one.name for one in dxkit.components("criterion")])

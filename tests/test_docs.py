@@ -54,8 +54,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_component_is_documented_with_its_options_and_true_defaults():
-    page = "".join((ROOT / f"docs/{one}.md").read_text() for one in ("components", "coverage"))
     for entry in Registry().entries:
+        page = ROOT / f"docs/{'coverage' if entry.kind == 'criterion' else 'components'}.md"
+        page = page.read_text()
         if entry.kind not in ("loader", "command"):
             options = options_of(entry.load())
             first = re.search(rf"^(?:\| )?`({entry.component.name}(:[^`]*)?)`", page, re.MULTILINE)

@@ -42,10 +42,9 @@ def imagenet(data: Path | None) -> dict[str, Any]:
     return {
         "models": ["zoo:resnet50", "zoo:resnet18", "zoo:vit"],
         "seeds": photos,
-        "limit": 12,
+        "limit": 10,
         "domain": "image:size=224,channels=3",
         "constraints": ["light:max=51", "occlusion:size=40", "blackout:size=6,count=20"],
-        "steps": 12,
     }
 
 

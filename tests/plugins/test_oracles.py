@@ -1,4 +1,6 @@
+import json
 import math
+from pathlib import Path
 
 import pytest
 import torch
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 
 import dxkit
 from dxkit_oracles.label import Label
+from dxkit_oracles.topk import OutsideTopK
 from tests.conftest import ZOO
 
 SURE, WEAK = 0.95, 0.6
@@ -83,3 +86,28 @@ def test_from_and_to_search_only_such_seeds(digits):
     for finding in run:
         assert "9" in finding.seed_answers.values()
         assert {"9", "4"} <= set(finding.answers.values())
+
+
+def test_topk_fires_only_when_an_answer_falls_out_of_the_others_best():
+    first = torch.tensor([[4.0, 3, 2, 1]] * 3)
+    outputs = {"a": first, "b": torch.tensor([[3.0, 4, 2, 1], [3, 2, 4, 1], [1, 4, 3, 2]])}
+    case = dxkit.Case(torch.arange(3), None, {"a": first, "b": first})
+    assert OutsideTopK(2).judge(outputs, case).tolist() == [False, True, True]
+    assert OutsideTopK(3).judge(outputs, case).tolist() == [False, False, True]
+    assert OutsideTopK(2).distance(outputs, case).amax(1).tolist() == [-1, 1, 2]
+
+
+def test_classes_are_shown_and_asked_for_by_name(seeds, cli):
+    words = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+    Path("names.txt").write_text("\r\n".join(words), "utf-16")
+    Path("names.json").write_text(json.dumps({n: ["id", word] for n, word in enumerate(words)}))
+    for file in ("names.txt", "names.json"):
+        models = ["zoo:lenet1", f"zoo:lenet5,classes={file}"]
+        settings = {"constraints": "linf:eps=64", "out": "run", "overwrite": True}
+        run = dxkit.run(models, seeds, oracle="label:from=seven", **settings)
+        assert {finding.faults[0].before for finding in run} == {"seven (7)"}
+    with pytest.raises(dxkit.InputError, match="such as seven"):
+        dxkit.run(models, seeds, oracle="label:to=sevn", **settings)
+    Path("names.txt").write_text("cat\ndog")
+    message = cli.refuses("coverage", "-m", "zoo:lenet1,classes=names.txt", "--inputs", seeds)
+    assert "10 outputs, and has 2 class names" in message

@@ -13,6 +13,10 @@ PLACES = 5
 LEAST_STEPS_A_PLACE = 4
 # What is left of a pixel's promise after a square over it has failed.
 TRIED_DISCOUNT = 0.5
+# No step is longer than this, as a vector of values from 0 to 1. A small square leaps from black
+# to white; a large one, which would leap far past where the gradient holds, takes many short steps.
+LONGEST_STEP = 6.0
+MOMENTUM = 0.6
 
 
 class Occlusion:
@@ -38,13 +42,16 @@ class Occlusion:
             "inputs": seeds,
             "corner": torch.zeros(len(seeds), 2, dtype=torch.long),
             "first_gradient": torch.zeros_like(seeds),
+            "heading": torch.zeros_like(seeds),
             "untried": torch.ones_like(seeds[:, 0]),
         }
 
     def step(self, state: dxkit.Rows, ascent: dxkit.Ascent) -> dxkit.Rows:
         seeds = state["seeds"]
         stays = ascent.size is not None or self.place == "corner"
-        period = ascent.budget if stays else max(ascent.budget // PLACES, LEAST_STEPS_A_PLACE)
+        stride = min(LONGEST_STEP / (self.size * seeds.shape[1] ** 0.5), 1)
+        period = max(ascent.budget // PLACES, LEAST_STEPS_A_PLACE, round(2 / stride))
+        period = ascent.budget if stays else period
         age = ascent.taken % period
         first = torch.where(per_image(ascent.taken == 0), ascent.gradient, state["first_gradient"])
 
@@ -57,8 +64,9 @@ class Occlusion:
         inputs = torch.where(per_image(anew), seeds, state["inputs"])
         gradient = torch.where(per_image(anew), first, ascent.gradient)
 
+        heading = gradient + MOMENTUM * (1 - stride) * per_image(~anew) * state["heading"]
         if ascent.size is None:
-            move = gradient.sign() / per_image(age + 1)
+            move = heading.sign() * per_image((1 / (age + 1)).clamp_max(stride))
         else:
             move = ascent.size * LEVEL * gradient
         inputs = (inputs + move * inside[:, None]).clamp(0, 1)
@@ -66,6 +74,7 @@ class Occlusion:
             "inputs": inputs,
             "corner": corner,
             "first_gradient": first,
+            "heading": heading,
             "untried": untried,
         }
 

@@ -1,0 +1,168 @@
+"""However a table was saved, it gives the same rows, or one clear message."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dxkit
+from dxkit_tabular.domain import Table
+from dxkit_tabular.numerals import number_of
+
+CLEAN = (
+    "id,size,rate,open,town,class\na,1200,0.5,1,Köln,x\nb,30,-2.25,0,Zürich,y\nc,7,10,1,Köln,x\n"
+)
+ROWS = [[1200, 0.5, 1, 0], [30, -2.25, 0, 1], [7, 10, 1, 0]]
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+SAVED = {
+    "clean.csv": CLEAN.encode(),
+    "zipped.CSV.gz": gzip.compress(CLEAN.encode()),
+    "tabs.tsv": CLEAN.replace(",", "\t").encode("utf-16"),
+    "bars.csv": CLEAN.replace(",", " | ").encode(),
+    "german.csv": SEMICOLONS.replace("1200", "1.200").replace("\n", "\r\n").encode("cp1252"),
+    "excel.csv": f"sep=;\n{SEMICOLONS};;;;;\n".encode("utf-8-sig"),
+    "quoted.csv": CLEAN.replace("0.5", '"0,5"').replace("-2.25", '"−2,25"').encode(),
+    "thousands.csv": CLEAN.replace("1200", '"1,200"').encode(),
+    "titled.csv": f"Sales, by town,,,,\nMade 2024-01-02\n\n{CLEAN}".encode(),
+    "gaps.csv": CLEAN.replace("\n", ",\n\n,,,,,,\n").encode(),
+    "old-mac.csv": CLEAN.replace("\n", "\r").encode(),
+    "truths.csv": CLEAN.replace(",1,", ",TRUE,").replace(",0,", ",False,").encode(),
+    "joined.csv": CLEAN.replace("\nc", "\nid,size,rate,open,town,class\nc").encode(),
+    "from-r.csv": CLEAN.removeprefix("id,").encode(),
+    "from-pandas.csv": CLEAN.removeprefix("id").encode(),
+}
+
+
+def loaded(text, **options):
+    Path("t.csv").write_text(text)
+    return Table(**options).load(Path("t.csv"))
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_every_way_of_saving_gives_the_same_rows(name):
+    Path(name).write_bytes(SAVED[name])
+    assert Table.recognises(Path(name))
+    rows = Table().load(Path(name))
+    assert (rows.numbers.tolist(), rows.names, rows.labels) == (ROWS, list("abc"), list("xyx"))
+    assert [row["town"] for row in rows] == ["Köln", "Zürich", "Köln"]
+    assert not rows.skipped
+
+
+def test_frames_arrays_and_folders():
+    Path("parts").mkdir()
+    Path("parts/1.csv").write_text(CLEAN)
+    frame = pd.read_csv("parts/1.csv")
+    frame[frame.columns[::-1]].rename(columns=str.upper).to_csv("parts/2.csv", index=False)
+    np.save("rows.npy", ROWS)
+    np.savez("rows.npz", x=ROWS, y=[0, 1, 0])
+    np.savetxt("rows.csv", ROWS)
+    pd.DataFrame(ROWS).to_csv("numbered.csv")
+    files = map(Path, ["rows.npy", "rows.npz", "rows.csv", "numbered.csv"])
+    for source in [frame, frame.convert_dtypes(), np.array(ROWS), *files]:
+        assert Table.recognises(source)
+        assert Table().load(source).numbers.tolist() == ROWS
+    assert Table().load(Path("parts")).numbers.tolist() == ROWS * 2
+
+
+def test_names_tell_the_order_in_any_case():
+    order = {"order": ["rate", "size"]}
+    assert loaded("SIZE,Rate\n1,2\n3,4\n", schema=order).numbers.tolist() == [[2, 1], [4, 3]]
+    assert dict(loaded("1,2\n3,4\n", schema=order)[0]) == {"rate": 1, "size": 2}
+    domain = Table()
+    domain.load(pd.DataFrame({"a": [1], "b": [2]}))
+    assert domain.load(pd.DataFrame({"B": [5], "x": [0], "a": [6]})).numbers.tolist() == [[6, 5]]
+
+
+@pytest.mark.parametrize("cell", ["", "?", "NA", "nan"])
+def test_a_missing_cell_is_never_zero(cell):
+    text = f"a,b\n1,2\n{cell},3\n4,5\n"
+    rows = loaded(text)
+    assert rows.numbers.tolist() == [[1, 2], [4, 5]]
+    assert "t.csv, line 3: a is missing" in rows.skipped[1]
+    filled = loaded(text, schema={"columns": {"a": {"missing": -1}}})
+    assert filled.numbers[:, 0].tolist() == [1, -1, 4]
+
+
+def test_slips_cost_one_row_each():
+    rows = loaded("a,b\n1,x\n1O,y\n3\n4,y,9\n1e99,x\n6,?\n7,y\n8,x\n")
+    assert rows.numbers.tolist() == [[1, 0], [7, 1], [8, 0]]
+    causes = ["'1O', not a whole", "has 1 cells", "has 3 cells", "'1e99'", "b is missing"]
+    assert list(rows.skipped) == [1, 2, 3, 4, 5]
+    assert all(map(str.__contains__, rows.skipped.values(), causes))
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "words"),
+    [
+        ("a;b\n1,234;2\n5,678;3\n", {}, "line 3: 5,678 could be a decimal or thousands"),
+        ("a;b\n1.234;2\n", {}, "decimal=point or decimal=comma"),
+        ("a,b\n5%,1\n6%,2\n", {}, "5% has a unit"),
+        ("a,a\n1,2\n", {}, "two columns named a"),
+        ('a,b\n1,"2\n3,4\n', {}, "quotation mark"),
+        ("\n\n", {}, "is empty"),
+        ("id,class\n1,2\n", {}, "only labels and ids"),
+        ("1," * 20_001, {}, "past the limit of 20,000"),
+        ("age,b\n1,2\n", {"label": "ages"}, "no column named ages. Did you mean age?"),
+        ("a,b\n1,2\n", {"schema": {"a": "up"}}, "a is out of place"),
+        ("a,b\n1,2\n", {"schema": {"columns": {"a": "rise"}}}, "'rise' is no rule"),
+        ("a,b\n1,2\n", {"schema": {"columns": {"a": {"rang": 1}}}}, "Did you mean range?"),
+        ("a,b\n1,2\n", {"schema": {"columns": {"a": {"range": [2, 1]}}}}, "range must be"),
+        ("a,b\n1,2\n", {"schema": {"columns": {"a": {"sum": ["c"]}}}}, "cannot follow c"),
+        ("a,b\n1,2\n", {"schema": {"order": ["a"]}}, "b, which is not in the schema's order"),
+        ("1,2,3\n4,5,6\n", {"schema": {"order": ["a", "b"]}}, "3 columns and no header"),
+    ],
+    ids=range(16),
+)
+def test_what_cannot_be_read_is_explained(text, options, words):
+    with pytest.raises(dxkit.InputError) as refusal:
+        loaded(text, **options)
+    assert words in str(refusal.value)
+
+
+def test_the_decimal_option_settles_it():
+    assert loaded("a;b\n1,234;2\n", decimal="comma")[0]["a"] == 1.234
+    assert loaded("a;b\n1,234;2\n", decimal="point")[0]["a"] == 1234
+
+
+def test_a_file_that_unpacks_past_the_limit_is_refused():
+    Path("bomb.csv.gz").write_bytes(gzip.compress(b"0," * 2**19) * 300)
+    with pytest.raises(dxkit.InputError, match="past the limit of 256 MiB, unpacked"):
+        Table().load(Path("bomb.csv.gz"))
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False))
+def test_a_number_survives_either_decimal_mark(value):
+    assert number_of(repr(value), "point") == value
+    assert number_of(repr(value).replace(".", ","), "comma") == value
+
+
+def test_what_is_inferred_is_shown_and_reads_back_the_same(cli, caplog):
+    Path("t.csv").write_text(
+        'user_id,n,"x ""y",c_a,c_b,flag,target\n1,2,0.5,1,0,1,u\n2,6,1.5,0,1,1,v\n'
+    )
+    Path("t.toml").write_text(printed := cli("schema", "t.csv").stdout)
+    assert printed.splitlines()[4:] == [
+        'user_id = "id"',
+        "n = { range = [2, 6], whole = true, scale = 2 }",
+        '"x \\"y" = { range = [0.5, 1.5], scale = 0.5 }',
+        'c_a = { values = [0, 1], group = "c" }',
+        'c_b = { values = [0, 1], group = "c" }',
+        "flag = { range = [1, 1], whole = true }",
+        'target = "label"',
+    ]
+    assert cli("schema", "t.csv", "--schema", "t.toml").stdout == printed
+    with caplog.at_level("INFO", "dxkit"):
+        Table().load(Path("t.csv"))
+    assert "n = { range = [2, 6]" in caplog.text
+
+
+def test_adult_as_published(data):
+    domain = Table(label="column15")
+    rows = domain.load(data / "adult/adult.data.gz")
+    assert (len(rows), len(rows.skipped)) == (30162, 2399)  # As its own notes say.
+    assert list(rows[0].values())[:4] == [39, "State-gov", 77516, "Bachelors"]
+    assert len(domain.load(data / "adult/adult.test.gz")) == 15060
