@@ -85,4 +85,4 @@ def test_every_field_of_a_result_is_documented(stored_run):
     )
     assert all(f"`{field}`" in command_line for field in stored_run.summary())
     for kind in (dxkit.Finding, dxkit.Measurement):
-        assert all(f"`{field.name}`" in python for field in fields(kind))
+        assert all(f"`{field.name}`" in python for field in fields(kind) if field.repr)

@@ -48,8 +48,8 @@ def load_models(registry: Registry, given: list[Any], device: str | None) -> dic
         model = _load(registry, one) if isinstance(one, str) else _as_model(one)
         default = getattr(model.function, "__name__", type(model.function).__name__).strip("<>")
         name = unique(model.name or default, models)
-        if isinstance(model.classes, str | Path):
-            model = replace(model, classes=read_classes(Path(model.classes)))
+        if isinstance(model.class_names, str | Path):
+            model = replace(model, class_names=read_classes(Path(model.class_names)))
         models[name] = _moved(replace(model, name=name), place)
     return models
 

@@ -26,7 +26,7 @@ class Model:
     `outputs`: probabilities are turned into logits by their logarithm, so that oracles see one
     kind; `auto` recognises them by their sum. Log-probabilities are logits already. `values` are
     those of a regression.
-    `classes`: their names, in the order of the outputs, or a file of them.
+    `class_names`: in the order of the outputs, or a file of them.
     `neuron_axis`: which axis of a feature map holds the neurons, where inferring it fails.
     `tolerance`: how far, as a share of the largest, outputs may move with the batch or machine.
     A finding must hold by that much.
@@ -36,7 +36,7 @@ class Model:
     _: KW_ONLY
     name: str | None = None
     outputs: OutputKind = "auto"
-    classes: Path | Sequence[str] | None = None
+    class_names: Path | Sequence[str] | None = None
     neuron_axis: int | None = None
     tolerance: float = 1e-4
 

@@ -47,11 +47,11 @@ class Probe:
         found = survey(model, sample.to(self.traits.device))
         self._calls, self.unread = found.calls, found.unread
         self.bytes_per_input, self.input_bytes = found.bytes_per_input, sample[0].nbytes
-        self.classes = model.classes if isinstance(model.classes, Sequence) else None
-        if self.classes is not None and len(self.classes) != self.traits.width:
+        self.class_names = model.class_names if isinstance(model.class_names, Sequence) else None
+        if self.class_names is not None and len(self.class_names) != self.traits.width:
             raise InputError(
                 f"The model {model.name} gives {self.traits.width:,} outputs, and has "
-                f"{len(self.classes):,} class names. Give one name for each output."
+                f"{len(self.class_names):,} class names. Give one name for each output."
             )
         self.layers = [call.layer for call in found.calls if call.layer]
         self.layers.append(Layer("output", "output", self.traits.width))

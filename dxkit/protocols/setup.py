@@ -15,7 +15,7 @@ class Setup:
 
     That is the place to keep what it needs, and to raise `InputError` about what is missing.
     `sample` is the first few seeds. `criteria` is model → spec → that model's own copy.
-    `differentiable` names the models that give gradients. `classes` holds the classes' names, if
+    `differentiable` names the models that give gradients. `class_names` are given if
     a model has them.
     """
 
@@ -25,4 +25,4 @@ class Setup:
     sample: Case
     differentiable: frozenset[str]
     generator: torch.Generator
-    classes: Sequence[str] | None = None
+    class_names: Sequence[str] | None = None

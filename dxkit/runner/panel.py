@@ -48,9 +48,11 @@ class Panel:
         fitting = min(max(BATCH_BYTES // max(needed, 1), 1), MAX_BATCH_SIZE)
         return 1 << (fitting.bit_length() - 1)
 
-    def classes(self) -> Sequence[str] | None:
-        """Their names, from the first model that has any."""
-        return next((probe.classes for probe in self.probes.values() if probe.classes), None)
+    def class_names(self) -> Sequence[str] | None:
+        """From the first model that has any."""
+        return next(
+            (probe.class_names for probe in self.probes.values() if probe.class_names), None
+        )
 
     def evaluate(
         self, inputs: Tensor, criteria: Collection[str] = (), models: Collection[str] | None = None

@@ -23,7 +23,7 @@ def prepare(
 ) -> None:
     probes = panel.probes
     differentiable = frozenset(name for name in probes if probes[name].traits.differentiable)
-    setup = Setup(domain, oracle, criteria, sample, differentiable, generator, panel.classes())
+    setup = Setup(domain, oracle, criteria, sample, differentiable, generator, panel.class_names())
     # The oracle comes first: objectives may already ask it things.
     for component in (oracle, *components):
         if hasattr(component, "prepare"):

@@ -52,7 +52,7 @@ def demo(
     click.echo(json.dumps(run.summary() | made, indent=2) if as_json else f"{run}\n\n{shown}")
 
 
-def _example(finding: dxkit.Finding) -> str:
+def _example(finding: "dxkit.Finding") -> str:
     faults = ", ".join(f"{one.model} now says {one.after}" for one in finding.faults)
     return f"Seed {finding.seed_index}: {finding.change}\n  {faults}"
 

@@ -49,8 +49,10 @@ def vocabulary_of(sheet: Sheet, categories: Path | None, order: Sequence[str]) -
 
 def read_table(sheet: Sheet, vocabulary: Vocabulary, missing: int | None) -> AppList:
     columns = [Column(name, values=[0, 1], missing=missing) for name in vocabulary.names]
-    for name in sorted(set(filter(_is_aside, sheet.names or ())) - set(vocabulary.names)):
-        columns.append(Column(name, role="label" if LABEL.fullmatch(name) else "id"))
+    features = set(map(sheet.find, vocabulary.names))
+    for place, name in enumerate(sheet.names or ()):
+        if place not in features and _is_aside(name):
+            columns.append(Column(name, role="label" if LABEL.fullmatch(name) else "id"))
     rows = Rows(sheet, Schema(columns), "or say what it stands for with drebin:missing=0")
     apps, names = AppList(), np.array(vocabulary.names, object)
     apps.extend(frozenset(names[numbers > 0]) for numbers in rows.numbers)
@@ -60,7 +62,9 @@ def read_table(sheet: Sheet, vocabulary: Vocabulary, missing: int | None) -> App
 
 def _is_aside(name: str) -> bool:
     # Real features may end in _ID, so only the plain names of ids count.
-    return bool(LABEL.fullmatch(name) or (ID.fullmatch(name) and not re.search(r".I[dD]$", name)))
+    return bool(
+        LABEL.fullmatch(name) or (ID.fullmatch(name) and not re.search(r"(?i)[^u]id$", name))
+    )
 
 
 def _read_categories(path: Path) -> dict[str, str]:

@@ -45,7 +45,7 @@ def load(repository: str, revision: str | None = None) -> dxkit.Model:
             processor = Processor.from_transformers(settings)
     name = Path(repository).name or repository
     module = Classifier(processor, network).eval()
-    return dxkit.Model(module, name=name, outputs="logits", classes=_classes(config))
+    return dxkit.Model(module, name=name, outputs="logits", class_names=_classes(config))
 
 
 def classes_of(repository: str) -> list[str] | None:

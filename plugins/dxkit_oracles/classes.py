@@ -1,6 +1,7 @@
 """What oracles for classifiers share."""
 
 import difflib
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -8,34 +9,38 @@ from torch import Tensor
 import dxkit
 from dxkit_oracles.rivals import common_width, stack
 
-# A model is held once it is within this many logits of giving way. Holding outweighs pushing, so
-# that where every model has given way together, the way up leads back between them.
+# A model is held once it is within this many logits of giving way. Until it has, holding weighs
+# less than pushing, or two models that move together would never reach the boundary. Once it has,
+# holding weighs more, so that the way up leads back between them.
 HOLD_WITHIN = 1.0
-HOLD_WEIGHT = 2.0
+HOLD_BEFORE, HOLD_AFTER = 0.8, 2.0
+
+
+def class_count(setup: dxkit.Setup, oracle: str) -> int:
+    if (count := common_width(setup, oracle, "classes")) < 2:
+        raise dxkit.InputError(
+            f"The oracle {oracle} needs a score for each class, and the models give one number. "
+            "For a single logit z, return torch.cat([0 * z, z], 1); for a regression, use "
+            "--oracle tolerance."
+        )
+    return count
 
 
 class ClassNames:
     """Classes in words: `3`, or `cat (3)` if they have names, which need not be unique."""
 
-    def __init__(self, setup: dxkit.Setup, oracle: str) -> None:
-        self._oracle, self._names = oracle, list(setup.classes or ())
-        self.count = common_width(setup, oracle, "classes")
-        if self.count < 2:
-            raise dxkit.InputError(
-                f"The oracle {oracle} needs a score for each class, and the models give one "
-                "number. For a single logit z, return torch.cat([0 * z, z], 1); for a regression, "
-                "use --oracle tolerance."
-            )
+    def __init__(self, names: Sequence[str] | None = None) -> None:
+        self._names = list(names or ())
 
-    def number(self, given: int | str | None) -> int | None:
-        if given is None or (isinstance(given, int) and 0 <= given < self.count):
+    def number(self, given: int | str, count: int, where: str) -> int:
+        if isinstance(given, int) and 0 <= given < count:
             return given
         if self._names.count(str(given)) == 1:
             return self._names.index(str(given))
         close = difflib.get_close_matches(str(given), set(self._names) - {str(given)}, n=1)
         raise dxkit.InputError(
-            f"The oracle {self._oracle} is given {given}, which names no class. Choose from 0 to "
-            f"{self.count - 1}{f', or by name, such as {close[0]}' if close else ''}."
+            f"{where}{given} names no class. Choose from 0 to {count - 1}"
+            f"{f', or by name, such as {close[0]}' if close else ''}."
         )
 
     def word(self, number: int) -> str:
@@ -60,6 +65,11 @@ class ClassNames:
 def vote(outputs: dxkit.Outputs) -> Tensor:
     """`[inputs]`: the class with the most probability, summed over the models."""
     return stack(outputs).softmax(2).sum(1).argmax(1)
+
+
+def slipping(lead: Tensor) -> Tensor:
+    """What it costs that a model holds its class by only `lead`."""
+    return HOLD_BEFORE * (HOLD_WITHIN - lead).relu() + (HOLD_AFTER - HOLD_BEFORE) * (-lead).relu()
 
 
 def leads(logits: Tensor) -> Tensor:

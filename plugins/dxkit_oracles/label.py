@@ -1,10 +1,11 @@
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 
 import dxkit
-from dxkit_oracles.classes import HOLD_WEIGHT, HOLD_WITHIN, ClassNames, leads, vote
+from dxkit_oracles.classes import ClassNames, class_count, leads, slipping, vote
 from dxkit_oracles.rivals import stack
 
 
@@ -21,13 +22,19 @@ class Label:
     ) -> None:
         if not 0 <= confidence < 1:
             raise ValueError("confidence must be from 0 to under 1, such as 0.9")
-        self.confidence, self._asked = confidence, (from_, to)
+        if from_ is not None and from_ == to:
+            raise ValueError("from and to must be different classes")
+        self.confidence, self._names = confidence, ClassNames()
+        # Names become numbers once the models are known.
+        self.from_: Any = from_
+        self.to: Any = to
 
     def prepare(self, setup: dxkit.Setup) -> None:
-        self._names = ClassNames(setup, "label")
-        self.from_, self.to = (self._names.number(one) for one in self._asked)
-        if self.from_ is not None and self.from_ == self.to:
-            raise dxkit.InputError("label: from and to must be different classes.")
+        count, self._names = class_count(setup, "label"), ClassNames(setup.class_names)
+        if self.from_ is not None:
+            self.from_ = self._names.number(self.from_, count, "label:from=")
+        if self.to is not None:
+            self.to = self._names.number(self.to, count, "label:to=")
 
     def applies(self, case: dxkit.Case) -> Tensor:
         if self.from_ is not None:
@@ -54,9 +61,9 @@ class Label:
         itself = torch.eye(logits.shape[1], dtype=torch.bool)
         firmest_other = holding[:, None, :].masked_fill(itself, -torch.inf).amax(2)
         # With the others sitting out, there is nobody to hold.
-        slipping = (HOLD_WITHIN - firmest_other).relu().nan_to_num(posinf=0)
+        cost = slipping(firmest_other).nan_to_num(posinf=0)
         closed = is_own if self.to is None else torch.arange(logits.shape[2]) != self.to
-        routes = lead - HOLD_WEIGHT * slipping[:, :, None]
+        routes = lead - cost[:, :, None]
         return routes.masked_fill(closed, -torch.inf).flatten(1)
 
     def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:

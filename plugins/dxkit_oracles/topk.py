@@ -2,7 +2,7 @@ import torch
 from torch import Tensor
 
 import dxkit
-from dxkit_oracles.classes import HOLD_WEIGHT, HOLD_WITHIN, ClassNames, vote
+from dxkit_oracles.classes import ClassNames, class_count, slipping, vote
 from dxkit_oracles.rivals import pair_routes, stack
 
 
@@ -15,14 +15,12 @@ class OutsideTopK:
     def __init__(self, k: int = 5) -> None:
         if k < 1:
             raise ValueError("k must be 1 or more")
-        self.k = k
+        self.k, self._names = k, ClassNames()
 
     def prepare(self, setup: dxkit.Setup) -> None:
-        self._names = ClassNames(setup, "topk")
-        if self.k >= self._names.count:
-            raise dxkit.InputError(
-                f"topk:k={self.k} can never fire on {self._names.count} classes. Lower k."
-            )
+        self._names = ClassNames(setup.class_names)
+        if self.k >= (count := class_count(setup, "topk")):
+            raise dxkit.InputError(f"topk:k={self.k} can never fire on {count} classes. Lower k.")
 
     def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
         return (self._shortfalls(stack(outputs)) > 0).flatten(1).any(1)
@@ -31,8 +29,9 @@ class OutsideTopK:
         """A route for each pair: one model is held to its class, which the other pushes down."""
         logits = stack(outputs)
         best = logits.topk(2).values
-        slipping = (HOLD_WITHIN - (best[..., 0] - best[..., 1])).relu()
-        return pair_routes(self._shortfalls(logits) - HOLD_WEIGHT * slipping[:, None, :])
+        return pair_routes(
+            self._shortfalls(logits) - slipping(best[..., 0] - best[..., 1])[:, None]
+        )
 
     def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
         return self._names.faults(outputs, vote(case.outputs))

@@ -67,7 +67,8 @@ class Sheet:
         if isinstance(cells, np.ndarray):
             return np.isnan(cells)
         missing = np.isnan(self.numbers(place))
-        missing[missing] = [cells[row].lower() in MISSING_NUMBER for row in np.flatnonzero(missing)]
+        rows = np.flatnonzero(missing).tolist()
+        missing[rows] = [cells[row].lower() in MISSING_NUMBER for row in rows]
         return missing
 
     def holds_numbers(self, place: int) -> bool:

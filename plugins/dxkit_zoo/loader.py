@@ -56,7 +56,7 @@ def load(
         network.eval(),
         name=name,
         outputs="values" if name in dave.NAMES else "logits",
-        classes=mlp.CLASSES if name in mlp.PDF | mlp.DREBIN else None,
+        class_names=mlp.CLASSES if name in mlp.PDF | mlp.DREBIN else None,
     )
 
 
@@ -87,7 +87,9 @@ def _own_weights(name: str) -> Path:
 def _from_the_hub(name: str) -> dxkit.Model:
     model = replace(hugging_face.load(ON_THE_HUB[name]), name=name)
     # timm's files do not name their classes.
-    return replace(model, classes=model.classes or hugging_face.classes_of(ON_THE_HUB["resnet50"]))
+    return replace(
+        model, class_names=model.class_names or hugging_face.classes_of(ON_THE_HUB["resnet50"])
+    )
 
 
 def _standardise(network: nn.Module, weights: Path, data: Path | None) -> None:

@@ -55,7 +55,7 @@ def files(seeds, digits, lenets):
     [
         ("--seeds gone", "gone does not exist"),
         ("--seeds gone --domain image", "gone cannot be read: No such file"),
-        ("--seeds empty", "empty holds no images"),
+        ("--seeds empty", "what kind of input empty holds: it may be empty"),
         ("--seeds none.npy", "none.npy holds no inputs"),
         ("--seeds notes.txt", "what kind of input notes.txt holds"),
         ("--seeds trap.npy", "Python objects, which are never loaded"),

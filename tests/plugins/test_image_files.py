@@ -1,4 +1,5 @@
 import gzip
+import shutil
 import struct
 import zlib
 from pathlib import Path
@@ -13,7 +14,7 @@ from PIL import Image
 
 import dxkit
 from dxkit_image.domain import Images
-from tests.conftest import ZOO, stored
+from tests.conftest import MODELS, ZOO, stored
 
 
 def levels(source, **options):
@@ -105,12 +106,35 @@ def test_transparency_is_shown_on_white():
     assert read[0, :, 0].T.tolist() == [[255, 255, 255], [255, 0, 0]]
 
 
-def test_mixed_sizes_are_refused_until_a_size_is_given():
+def test_mixed_sizes_are_scaled_and_cropped():
     wide = np.repeat([[0, 0, 9, 9, 0, 0]], 2, 0).astype(np.uint8)
     folder = save_folder([wide, np.full((4, 4), 7, np.uint8)], Image.Image.save)
-    with pytest.raises(dxkit.InputError, match=r"01.png is 4×4 pixels, and 00.png is 2×6.*size="):
-        levels(folder)
     assert levels(folder, size=2).reshape(2, 4).tolist() == [[9] * 4, [7] * 4]
+    assert levels(folder).shape == (2, 1, 224, 224)
+    Image.fromarray(wide).save(Path(folder, "02.png"))
+    assert levels(folder).shape == (3, 1, 2, 6)
+
+
+def test_mixed_sizes_go_to_one_that_the_models_accept(digits):
+    sized = [
+        np.kron(one, np.ones((n, n), np.uint8)) for one, n in zip(digits, (2, 1, 3), strict=False)
+    ]
+    assert dxkit.coverage("zoo:lenet1", save_folder(sized, Image.Image.save)).inputs == 3
+
+
+@pytest.mark.parametrize(("suffix", "kept"), [("png", 0.5), ("jpg", 0.9), ("png", 0)])
+def test_a_damaged_file_is_named_skipped_and_counted(digits, suffix, kept, cli):
+    folder = save_folder(digits[:4], Image.Image.save, suffix)
+    cut(f"{folder}/01.{suffix}", kept)
+    shutil.make_archive("all", "zip", folder)
+    for seeds in (folder, "all.zip"):
+        search = ["run", *MODELS, "--constraint", "linf:eps=99", "--out", "run", "--overwrite"]
+        result = cli(*search, "--seeds", seeds)
+        assert f"01.{suffix} cannot be read" in result.stderr
+        assert "from 3 seeds" in result.stdout and "Skipped: 1 input" in result.stdout
+        found = sorted((one.seed_index, one.seed_name) for one in dxkit.Run("run"))
+        assert found == [(index, f"0{index}.{suffix}") for index in (0, 2, 3)]
+    assert "cannot be read" in cli.refuses(*search, "--seeds", f"{folder}/01.{suffix}")
 
 
 def test_what_is_ambiguous_takes_an_option():
@@ -149,9 +173,6 @@ def cut(name, keep=0.6):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda d: save_folder(d, Image.Image.save) and cut("in/03.png") and "in", "03.png cannot"),
-        (lambda d: save_folder(d, Image.Image.save, "jpg") and cut("in/03.jpg", 0.9), "03.jpg"),
-        (lambda d: write("x.png", b""), "x.png cannot be read"),
         (lambda d: cut(npy(d)), "x.npy cannot be read"),
         (lambda d: write("x.npy", b""), "x.npy cannot be read"),
         (lambda d: np.savez("x.npz", d) or cut("x.npz"), "x.npz cannot be read"),
@@ -165,7 +186,7 @@ def cut(name, keep=0.6):
         (lambda d: npy(d * np.array([1, 1, np.nan, 1])[:, None, None]), "Image 2 of x.npy"),
         (lambda d: npy(d > 0), "bool"),
         (lambda d: npy(d / 250), "just past white"),
-        (lambda d: write("x.zip", b"PK"), "unpack an archive first"),
+        (lambda d: write("x.zip", b"PK"), "x.zip is damaged"),
     ],
 )
 def test_a_bad_file_is_named_as_it_is_loaded(digits, make, message):

@@ -51,9 +51,9 @@ def test_verdicts_on_a_seed_of_class_0(options, calls, faults):
 
 def test_distance_by_hand():
     logits = {"a": torch.tensor([[5.0, 3, 0]]), "b": torch.tensor([[1.0, 0, 0.5]])}
-    # b holds by only 0.5, so a's routes pay 2 × (1 − 0.5); a holds by 2, so b's pay nothing.
-    expected = [-math.inf, -2 - 1, -5 - 1, -math.inf, -1, -0.5]
-    assert Label().distance(logits, case(0, 2))[0].tolist() == expected
+    # b holds by only 0.5, so a's routes pay 0.8 × (1 − 0.5); a holds by 2, so b's pay nothing.
+    expected = [-math.inf, -2 - 0.4, -5 - 0.4, -math.inf, -1, -0.5]
+    assert Label().distance(logits, case(0, 2))[0].tolist() == pytest.approx(expected)
 
 
 @given(st.integers(0, 10**6), st.sampled_from([0, 0.9]), st.sampled_from([1, 8, 200]))
@@ -102,12 +102,12 @@ def test_classes_are_shown_and_asked_for_by_name(seeds, cli):
     Path("names.txt").write_text("\r\n".join(words), "utf-16")
     Path("names.json").write_text(json.dumps({n: ["id", word] for n, word in enumerate(words)}))
     for file in ("names.txt", "names.json"):
-        models = ["zoo:lenet1", f"zoo:lenet5,classes={file}"]
+        models = ["zoo:lenet1", f"zoo:lenet5,class_names={file}"]
         settings = {"constraints": "linf:eps=64", "out": "run", "overwrite": True}
         run = dxkit.run(models, seeds, oracle="label:from=seven", **settings)
         assert {finding.faults[0].before for finding in run} == {"seven (7)"}
     with pytest.raises(dxkit.InputError, match="such as seven"):
         dxkit.run(models, seeds, oracle="label:to=sevn", **settings)
     Path("names.txt").write_text("cat\ndog")
-    message = cli.refuses("coverage", "-m", "zoo:lenet1,classes=names.txt", "--inputs", seeds)
+    message = cli.refuses("coverage", "-m", "zoo:lenet1,class_names=names.txt", "--inputs", seeds)
     assert "10 outputs, and has 2 class names" in message

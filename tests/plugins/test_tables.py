@@ -180,7 +180,7 @@ def test_steps_follow_each_columns_own_units():
         ]
         run = dxkit.run(models, table * units.numpy(), out="run", overwrite=True)
         found.append({one.seed_index: set(one.input.changes_from(one.seed)) for one in run})
-    assert len(found[0]) > 30
+    assert len(found[0]) > 45
     assert found[0] == found[1]
 
 
