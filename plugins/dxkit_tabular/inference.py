@@ -1,6 +1,7 @@
 """Complete what a schema states from what the data shows."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,7 @@ from dxkit_tabular.matching import named, places_of
 from dxkit_tabular.numerals import MISSING_TEXT
 from dxkit_tabular.schema import Column, Schema
 from dxkit_tabular.schema_file import Rules
-from dxkit_tabular.sheet import Sheet, check_width
+from dxkit_tabular.sheet import Sheet, check_width, folded
 
 LABEL = re.compile(r"class|labels?|target|outcome", re.IGNORECASE)
 ID = re.compile(r"(?i:id|uuid|index|file_?name|unnamed: 0|sha256|md5|.*[_ ]id)|.*[a-z]I[dD]")
@@ -49,7 +50,7 @@ def infer(sheet: Sheet, rules: Rules) -> tuple[Schema, list[Column]]:
 def _role(sheet: Sheet, place: int, name: str, ordered: bool, has_label: bool) -> str:
     if LABEL.fullmatch(name) and not has_label:
         return "label"
-    if ID.fullmatch(name):
+    if ID.fullmatch(name) or (not ordered and len(sheet.where) and sheet.is_blank(place)):
         return "id"
     if ordered or sheet.holds_numbers(place):
         return "feature"
@@ -64,9 +65,11 @@ def _column(sheet: Sheet, place: int, name: str, rule: Mapping[str, Any]) -> Col
     if column.group:
         return replace(column, values=[0, 1])
     if not ({"range", "whole"} & rule.keys() or sheet.holds_numbers(place)):
-        values = set(sheet.texts(place)) - MISSING_TEXT
-        filling = [] if column.missing is None else [str(column.missing)]
-        return replace(column, values=sorted(values.union(filling)))
+        cells = [cell for cell in sheet.texts(place) if cell not in MISSING_TEXT]
+        cells += [] if column.missing is None else [str(column.missing)]
+        # Spellings that differ only in case or Unicode form are one value: the commonest.
+        spellings = {folded(cell): cell for cell, _ in reversed(Counter(cells).most_common())}
+        return replace(column, values=sorted(spellings.values()))
     numbers = sheet.numbers(place)
     numbers = numbers[np.abs(numbers) <= np.finfo(np.float32).max]
     if column.encoding == "one-hot":

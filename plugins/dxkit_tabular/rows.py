@@ -11,7 +11,7 @@ from dxkit_tabular.matching import named, places_of
 from dxkit_tabular.numerals import MISSING_TEXT
 from dxkit_tabular.schema import Column, Schema
 from dxkit_tabular.schema_file import Rules
-from dxkit_tabular.sheet import Sheet, plain
+from dxkit_tabular.sheet import Sheet, folded, plain
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,11 +94,12 @@ def _read(
 ) -> np.ndarray:
     """A column as numbers. A row with a cell that cannot be one is added to `problems`."""
     if column.is_text:
-        codes = {str(value).casefold(): code for code, value in enumerate(column.values)}
+        codes = {folded(str(value)): code for code, value in enumerate(column.values)}
         codes |= {str(value): code for code, value in enumerate(column.values)}
         cells = sheet.texts(place)
         missing = np.array([cell in MISSING_TEXT and cell not in codes for cell in cells], bool)
-        numbers = np.array([codes.get(cell, codes.get(cell.casefold())) for cell in cells], float)
+        found = {cell: codes.get(cell, codes.get(folded(cell))) for cell in set(cells)}
+        numbers = np.array([found[cell] for cell in cells], float)
         filling: Any = codes.get(str(column.missing)) if column.missing is not None else None
     else:
         numbers, missing, filling = sheet.numbers(place), sheet.missing(place), column.missing

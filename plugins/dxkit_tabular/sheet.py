@@ -1,5 +1,6 @@
 """A table's cells, before any rule is applied to them."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -41,7 +42,7 @@ class Sheet:
 
     def find(self, name: str) -> int | None:
         """A column's place. Case counts only if it has to."""
-        return self._places.get(name, self._places.get(name.casefold()))
+        return self._places.get(name, self._places.get(folded(name)))
 
     def texts(self, place: int) -> Sequence[str]:
         cells = self.columns[place]
@@ -71,6 +72,9 @@ class Sheet:
         missing[rows] = [cells[row].lower() in MISSING_NUMBER for row in rows]
         return missing
 
+    def is_blank(self, place: int) -> bool:
+        return not isinstance(self.columns[place], np.ndarray) and not any(self.columns[place])
+
     def holds_numbers(self, place: int) -> bool:
         """By most of its cells, so that one slip does not turn a column into text."""
         present = np.count_nonzero(~self.missing(place))
@@ -90,7 +94,7 @@ class Sheet:
     @cached_property
     def _places(self) -> dict[str, int]:
         exact = {name: place for place, name in enumerate(self.names or ())}
-        return {name.casefold(): place for name, place in exact.items()} | exact
+        return {folded(name): place for name, place in exact.items()} | exact
 
     @cached_property
     def _has_commas(self) -> bool:
@@ -123,6 +127,11 @@ class Sheet:
 def plain(value: float) -> int | float:
     """3.0 as 3."""
     return int(value) if abs(value) < 2**63 and value == int(value) else value
+
+
+def folded(text: str) -> str:
+    """Equal for spellings that differ only in case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def check_width(source: object, width: int) -> None:

@@ -32,6 +32,8 @@ SAVED = {
     "old-mac.csv": CLEAN.replace("\n", "\r").encode(),
     "truths.csv": CLEAN.replace(",1,", ",TRUE,").replace(",0,", ",False,").encode(),
     "joined.csv": CLEAN.replace("\nc", "\nid,size,rate,open,town,class\nc").encode(),
+    "typed.csv": CLEAN.replace("10,1,Köln", "10,1,KO\u0308LN").encode(),
+    "notes.csv": CLEAN.replace("\n", ",\n").replace("class,", "class,notes").encode(),
     "from-r.csv": CLEAN.removeprefix("id,").encode(),
     "from-pandas.csv": CLEAN.removeprefix("id").encode(),
 }
