@@ -8,6 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from dxkit.api.config import read_config
+    from dxkit.api.examining import Examination, Examined, examine
     from dxkit.api.exporting import export
     from dxkit.api.measurement import Measurement
     from dxkit.api.measuring import coverage
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from dxkit.errors import InputError
     from dxkit.hookspecs import Component, hookimpl
     from dxkit.model.model import Model
+    from dxkit.model.watching import expose
     from dxkit.model.weights import load_weights
     from dxkit.protocols.activations import Activations, Layer
     from dxkit.protocols.case import Case, Evaluation, Outputs, Rows
@@ -40,6 +43,8 @@ __all__ = [
     "Criterion",
     "Domain",
     "Evaluation",
+    "Examination",
+    "Examined",
     "Fault",
     "Finding",
     "GradientAscent",
@@ -59,15 +64,20 @@ __all__ = [
     "Strategy",
     "components",
     "coverage",
+    "examine",
     "export",
+    "expose",
     "hookimpl",
     "load_weights",
+    "read_config",
     "read_text",
     "replay",
     "run",
 ]
 
 _HOMES = {
+    "api.config": ["read_config"],
+    "api.examining": ["Examination", "Examined", "examine"],
     "api.exporting": ["export"],
     "api.measurement": ["Measurement"],
     "api.measuring": ["coverage"],
@@ -77,6 +87,7 @@ _HOMES = {
     "errors": ["InputError"],
     "hookspecs": ["Component", "hookimpl"],
     "model.model": ["Model"],
+    "model.watching": ["expose"],
     "model.weights": ["load_weights"],
     "protocols.activations": ["Activations", "Layer"],
     "protocols.case": ["Case", "Evaluation", "Outputs", "Rows"],

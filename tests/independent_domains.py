@@ -87,6 +87,7 @@ def _adds_up(row):
         and row["delta_tz"] == row["createdate_tz"] - row["moddate_tz"]
         and row["count_image_total"] == total("count_image", "xsmall small med large xlarge")
         and row["count_stream_diff"] == row["count_stream"] - row["count_endstream"]
+        and not (row["box_other_only"] and row["box_nonother_types"])
         and row["box_nonother_types"] == total("count_box", "a4 legal letter overlap")
     )
 

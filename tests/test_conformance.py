@@ -52,7 +52,7 @@ def samples_for(spec):
         return {"models": rivals, "seeds": pd.DataFrame(flags, columns=names), "domain": "drebin"}
     if spec in ("columns", "steering") or spec == "topk:k=4":
         return {"models": rivals, "seeds": flags * np.arange(30) / 10}
-    return {}
+    return {"labels": np.arange(48) % 3} if spec == "truth" else {}
 
 
 @pytest.mark.parametrize(("kind", "spec"), BUILT_IN)
@@ -191,7 +191,7 @@ def test_a_broken_constraint_is_caught(methods, clause):
         ({"judge": lambda s, o, case: o["first"].mul_(2)[:, 0] > 0}, UNTOUCHED),
         ({"judge": lambda s, o, case: Label.judge(s, o, case)[:, None]}, "shapes"),
         ({"faults": lambda s, o, case: []}, "shapes"),
-        ({"answers": lambda s, output: ["one"]}, "shapes"),
+        ({"answers": lambda s, output, model: ["one"]}, "shapes"),
         ({"distance": lambda s, o, case: Label.distance(s, o, case).detach()}, "gradients"),
         ({"distance": lambda s, o, case: -Label.distance(s, o, case).amax(1)}, "values"),
     ],

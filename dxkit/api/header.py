@@ -14,10 +14,12 @@ from dxkit.model.model import fingerprint
 from dxkit.protocols.domain import Domain
 from dxkit.runner.coverage import unit_of
 from dxkit.runner.plan import Plan
+from dxkit.runner.seeds import Seeds
 from dxkit.specs.references import is_reference
 from dxkit.specs.spec import Spec
 from dxkit.store.database import damaged
 from dxkit.store.reader import Reader
+from dxkit.store.schema import digest
 
 log = logging.getLogger("dxkit")
 
@@ -34,6 +36,7 @@ def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
         "settings": plain,
         "seeds": plan.seeds.count,
         "skipped": list(plan.seeds.skipped),
+        "labels_digest": labels_digest(plan.seeds),
         "training_digest": plan.fitted.training_digest,
         "models": [
             {
@@ -49,6 +52,14 @@ def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
         ],
         "units": {spec: unit_of(one) for spec, one in plan.criteria.items()},
     }
+
+
+def labels_digest(seeds: Seeds) -> str | None:
+    return (
+        None
+        if seeds.labels is None
+        else digest(seeds.labels[: seeds.count].numpy().tobytes()).hex()
+    )
 
 
 def domain_state(domain: Domain) -> Any:

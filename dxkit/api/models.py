@@ -1,6 +1,5 @@
 """Turn what the user gave as models into named `Model`s."""
 
-import copy
 import inspect
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,8 +12,9 @@ from torch import nn
 
 from dxkit.api.classes import read_classes
 from dxkit.api.components import as_list, is_object_label, label, unique
-from dxkit.errors import InputError, one_line
-from dxkit.model.model import Model
+from dxkit.errors import InputError, one_line, suggest
+from dxkit.model.model import Model, is_model
+from dxkit.model.precision import Conversion, converted, copied
 from dxkit.model.traits import home_device
 from dxkit.model.weights import load_weights
 from dxkit.registry import Registry
@@ -50,8 +50,16 @@ def load_models(registry: Registry, given: list[Any], device: str | None) -> dic
         name = unique(model.name or default, models)
         if isinstance(model.class_names, str | Path):
             model = replace(model, class_names=read_classes(Path(model.class_names)))
+        if model.class_names is None:
+            model = replace(model, class_names=_names_in(model.function))
         models[name] = _moved(replace(model, name=name), place)
     return models
+
+
+def _names_in(estimator: Any) -> list[str] | None:
+    """A scikit-learn classifier's classes, unless they are just 0, 1, 2 and so on."""
+    names = [str(one) for one in getattr(estimator, "classes_", ())]
+    return None if names == [str(number) for number in range(len(names))] else names
 
 
 def _as_model(given: Any) -> Model:
@@ -64,41 +72,57 @@ def _load(registry: Registry, text: str) -> Model:
             f"The run was made with a Python object as a model, {text}. Pass it again."
         )
     spec = Spec.parse(text)
-    common = {key: value for key, value in spec.options.items() if key in _MODEL_OPTIONS}
-    own = replace(spec, options={k: v for k, v in spec.options.items() if k not in common})
     loaders = registry.of_kind("loader")
     prefix, colon, rest = spec.name.partition(":")
     if prefix + colon in loaders:
-        model = _as_model(own.call(registry.find("loader", prefix + colon).load(), rest))
+        maker, source = registry.find("loader", prefix + colon).load(), rest
     elif (suffix := Path(spec.name).suffix.lower()) in loaders:
-        model = _as_model(own.call(registry.find("loader", suffix).load(), spec.name))
+        maker, source = registry.find("loader", suffix).load(), spec.name
     elif is_reference(spec.name):
-        model = _from_python(own)
+        maker, source = import_reference(spec.name), None
     else:
-        forms = ["file.py:name", "package.module:name"]
-        forms += [f"{name}NAME" if name.endswith(":") else f"FILE{name}" for name in loaders]
+        files = ", ".join(name for name in loaders if name.startswith("."))
+        prefixes = "".join(f"{name}NAME, " for name in loaders if name.endswith(":"))
         raise InputError(
-            f"{spec.name} does not name a model. Write {', '.join(forms)}; for a file of weights, "
-            "net.py:Net,weights=FILE."
+            f"{spec.name} does not name a model. Write file.py:name, package.module:name, "
+            f"{prefixes}or a file that ends in {files}; for a file of weights, "
+            "net.py:Net,weights=FILE. A pickled model is never loaded: load it in a .py file."
         )
+    # Where names clash, the user's class or function has the first claim.
+    taken = options_of(maker).keys() - {"name"} if source or _makes_models(maker) else set()
+    ours = (_MODEL_OPTIONS.keys() | {"convert"}) - taken
+    common = {key: value for key, value in spec.options.items() if key in ours}
+    own = replace(spec, options={k: v for k, v in spec.options.items() if k not in ours})
+    model = _from_python(maker, own) if source is None else _as_model(own.call(maker, source))
     try:
+        if "convert" in common:
+            model = _converted(
+                model, **bind(_converted, {"convert": common.pop("convert")}, skip=1)
+            )
         return replace(model, **bind(Model, common, skip=1))
     except ValueError as error:
         raise InputError(f"{text}: {error}.") from error
 
 
-def _from_python(spec: Spec) -> Model:
+def _makes_models(found: Any) -> bool:
+    """A class, or a function that is not itself a model: one of those needs just a batch."""
+    if not inspect.isroutine(found):
+        return inspect.isclass(found)
+    needed = [option for option in options_of(found).values() if option.required]
+    return len(needed) != 1 or needed[0].type in (int, float, bool, str, Path)
+
+
+def _converted(model: Model, convert: Conversion) -> Model:
+    if not isinstance(model.function, nn.Module):
+        raise ValueError("only an nn.Module can be converted")
+    name = f"{model.name}-{convert}"
+    return replace(model, function=converted(model.function, convert), name=name, precision=None)
+
+
+def _from_python(found: Any, spec: Spec) -> Model:
     options = dict(spec.options)
-    weights = options.pop("weights", None)
-    found = import_reference(spec.name)
-    if inspect.isroutine(found) and not options:
-        needed = [name for name, option in options_of(found).items() if option.required]
-        if needed:
-            raise InputError(
-                f"{spec.name} is called to make the model, and needs {needed[0]}. Add "
-                f"{needed[0]}=VALUE; or, if it is the model itself, wrap it in dxkit.Model there."
-            )
-    if inspect.isclass(found) or inspect.isroutine(found):
+    weights, key = options.pop("weights", None), options.pop("weights_key", None)
+    if _makes_models(found) or (inspect.isroutine(found) and (options or weights)):
         try:
             found = replace(spec, options=options).call(found)
         except InputError:
@@ -110,9 +134,9 @@ def _from_python(spec: Spec) -> Model:
     elif options:
         raise InputError(
             f"{spec.name} is a model already, and has no option {next(iter(options))}. "
-            "Name its class, or a function that makes it."
+            f"{suggest(next(iter(options)), _MODEL_OPTIONS)}"
         )
-    if not callable(found):
+    if not is_model(found):
         raise InputError(
             f"{spec.name} gives a {type(found).__name__}, not a model. Name an nn.Module, a "
             "dxkit.Model, or a class or function that makes one."
@@ -122,8 +146,8 @@ def _from_python(spec: Spec) -> Model:
         if not isinstance(model.function, nn.Module):
             raise InputError(f"{spec.name} is not an nn.Module, so it takes no weights=.")
         # An imported module may be shared with another -m that names other weights.
-        module = _copy(model.function)
-        load_weights(module, weights)
+        module = copied(model.function)
+        load_weights(module, weights, key)
         model, name = replace(model, function=module), Path(weights).stem
     return replace(model, name=model.name or name)
 
@@ -141,11 +165,4 @@ def _moved(model: Model, device: torch.device | None) -> Model:
     """A copy goes to the device: the user's module stays where it is."""
     if device is None or not isinstance(model.function, nn.Module) or home_device(model) == device:
         return model
-    return replace(model, function=_copy(model.function).to(device))
-
-
-def _copy(module: nn.Module) -> nn.Module:
-    # Pruning and weight_norm keep computed weights, which deepcopy refuses.
-    values = (value for part in module.modules() for value in vars(part).values())
-    computed = (one for one in values if isinstance(one, torch.Tensor) and not one.is_leaf)
-    return copy.deepcopy(module, {id(one): one.detach().clone() for one in computed})
+    return replace(model, function=copied(model.function).to(device))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from dxkit.api.components import make, make_all
+from dxkit.api.labels import with_labels
 from dxkit.api.loading import infer_domain, load_seeds
 from dxkit.api.models import load_models
 from dxkit.api.settings import Settings, complete, defaults, preset_settings
@@ -58,6 +59,8 @@ def make_plan(
     with place("seeds"):
         seeds, probes = load_seeds(domain, settings.seeds, settings.limit, models)
     panel = Panel(probes, criteria)
+    with place("labels"):
+        seeds = with_labels(seeds, settings.labels, panel)
     batch_size = settings.batch_size or panel.batch_size()
     with place("train"):
         fitted = fitted_coverage(panel, criteria, seeds, vars(settings), progress)

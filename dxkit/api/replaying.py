@@ -109,10 +109,12 @@ class _Replayer:
             oracle,
             constraints,
         )
+        self._has_labels = reader.header["labels_digest"] is not None
         first = next(reader.pages(size=SAMPLE_SIZE), [])
         sample = self._read([finding.seed for _, finding in first] or [reader.first_seed()])
         self.panel = Panel({name: Probe(model, sample) for name, model in models.items()}, {})
-        case = Case(torch.arange(len(sample)), sample, self.panel.observe(sample).outputs)
+        labels = torch.zeros(len(sample), dtype=torch.long) if self._has_labels else None
+        case = Case(torch.arange(len(sample)), sample, self.panel.observe(sample).outputs, labels)
         prepare(constraints.values(), oracle, domain, self.panel, case, {}, torch.Generator())
 
     def replay(self) -> Replay:
@@ -132,7 +134,8 @@ class _Replayer:
         seeds = self._read([finding.seed for finding in stored])
         inputs = self._read([finding.input for finding in stored])
         index = torch.tensor([finding.seed_index for finding in stored])
-        case = Case(index, seeds, self.panel.observe(seeds).outputs)
+        labels = torch.tensor([finding.label for finding in stored]) if self._has_labels else None
+        case = Case(index, seeds, self.panel.observe(seeds).outputs, labels)
         outputs = self.panel.observe(inputs).outputs
         broken = first_non_finite(outputs) or first_non_finite(case.outputs)
         if broken and not getattr(self.oracle, "allows_non_finite", False):

@@ -33,6 +33,7 @@ class Finding:
     id: int
     seed_index: int
     seed_name: str
+    label: int | None
     constraint: str
     steps: int
     seed: Any
@@ -126,6 +127,7 @@ class Run(_Table):
             id=number,
             seed_index=place_of(stored.seed_index, self._reader.header["skipped"]),
             seed_name=stored.seed_name,
+            label=stored.label,
             constraint=stored.constraint,
             steps=stored.steps,
             seed=seed,

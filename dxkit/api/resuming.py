@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dxkit.api.components import as_list, is_object_label
-from dxkit.api.header import announce_code, domain_state, make_header, where_it_ran
+from dxkit.api.header import announce_code, domain_state, labels_digest, make_header, where_it_ran
 from dxkit.api.planning import make_plan
 from dxkit.api.settings import SOURCES, as_json, tidy
 from dxkit.errors import InputError
@@ -47,6 +47,8 @@ def resume_campaign(reader: Reader, given: Mapping[str, Any], progress: bool) ->
     _check_models(reader, plan, make_header(settings, plan)["models"])
     if plan.fitted.training_digest != reader.header["training_digest"]:
         raise InputError(f"--train is not what it was when {reader.folder} was started. {_CURE}")
+    if labels_digest(plan.seeds) != reader.header["labels_digest"]:
+        raise InputError(f"The labels are not those that {reader.folder} was started with. {_CURE}")
     campaign = Campaign(plan)
     campaign.standings = standings
     _restore(reader, campaign)

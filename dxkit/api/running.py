@@ -34,6 +34,7 @@ def run(
     strategy: Any = None,
     preset: str | None = None,
     limit: int | None = None,
+    labels: Any = None,
     train: Any = None,
     train_limit: int | None = None,
     keep_coverage: bool | None = None,

@@ -14,7 +14,7 @@ from dxkit.errors import InputError, suggest
 from dxkit.registry import Registry
 
 LISTS = ("constraints", "objectives", "criteria")
-SOURCES = ("seeds", "train")
+SOURCES = ("seeds", "labels", "train")
 # Each number's type, least and greatest value, and how to say so.
 _NUMBERS: dict[str, tuple[type, float, float, str]] = {
     "limit": (int, 1, math.inf, "a whole number, 1 or more"),
@@ -43,6 +43,7 @@ class Settings:
     seed: int
     preset: str | None = None
     limit: int | None = None
+    labels: Any = None
     train: Any = None
     train_limit: int | None = None
     keep_coverage: bool = False

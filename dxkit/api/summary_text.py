@@ -24,7 +24,7 @@ def summary_text(summary: Mapping[str, Any], header: Mapping[str, Any]) -> str:
             [f"{f['model']}: {f['before']} -> {f['after']}", f"{f['findings']:,}"] for f in faults
         ]
         parts.append(table([["commonest faults", "findings"], *rows]))
-    parts.append(_next_steps(summary))
+    parts.append(_next_steps(summary, header["models"]))
     return "\n\n".join(part for part in parts if part)
 
 
@@ -82,7 +82,7 @@ def _models(summary: Mapping[str, Any], units: Mapping[str, str]) -> str:
     return table(rows)
 
 
-def _next_steps(summary: Mapping[str, Any]) -> str:
+def _next_steps(summary: Mapping[str, Any], models: Sequence[Mapping[str, Any]]) -> str:
     run = shlex.quote(summary["run"])
     commands = []
     if summary["ending"] in ("time", "abandoned", "interrupted"):
@@ -97,6 +97,11 @@ def _next_steps(summary: Mapping[str, Any]) -> str:
     if commands:
         width = max(len(command) for command, _ in commands)
         return "\n".join(["Next:", *(f"  {one:<{width}}  # {why}" for one, why in commands)])
+    if len(models) > 1 and all(model["sample"] == models[0]["sample"] for model in models):
+        return (
+            "The models give identical outputs, so they look like the same model. If they should "
+            "differ, check what each -m names."
+        )
     if summary["ending"] == "coverage":
         return "Next: ask for a higher --until-coverage, or leave it out to search every seed."
     if summary["already_disagree"] == summary["seeds"]:

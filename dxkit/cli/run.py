@@ -5,12 +5,12 @@ from typing import Any
 import click
 
 from dxkit.cli import shared
-from dxkit.cli.config import read_config
 
 
 @click.command()
 @shared.models_option
 @click.option("--seeds", type=shared.PATH, help="Real inputs to start from: a folder or a file.")
+@click.option("--labels", type=shared.PATH, help="The seeds' true classes, for --oracle truth.")
 @click.option("--out", type=shared.PATH, metavar="DIR", help="The folder to store the run in.")
 @shared.limit_option
 @shared.domain_option
@@ -54,7 +54,9 @@ from dxkit.cli.config import read_config
 @shared.device_option
 @click.option("--resume", is_flag=True, help="Carry on with the run in --out.")
 @click.option("--overwrite", is_flag=True, help="Replace the run in --out.")
-@click.option("--config", type=shared.PATH, help="A TOML file of settings, which flags override.")
+@click.option(
+    "--config", type=shared.PATH, help="Settings, which flags override.  [default: ./dxkit.toml]"
+)
 @shared.json_option
 def run(config: Path | None, resume: bool, overwrite: bool, as_json: bool, **flags: Any) -> None:
     """Search for inputs on which models disagree.
@@ -66,13 +68,16 @@ def run(config: Path | None, resume: bool, overwrite: bool, as_json: bool, **fla
     dxkit run -m old.py:Net,weights=old.pt -m new.py:Net,weights=new.pt \\
         --seeds photos/ --constraint light:max=51 --out runs/first
     """
-    settings = (read_config(config, flags) if config else {}) | shared.given(flags)
-    if "out" not in settings:
-        raise click.UsageError("Missing option '--out': the folder to store the run in.")
-
     from dxkit.api import running
+    from dxkit.api.config import read_config
     from dxkit.store.folder import holds_run
 
+    settings = read_config(config) | shared.given(flags)
+    if "out" not in settings:
+        raise click.UsageError("Missing option '--out': the folder to store the run in.")
+    if resume and config is None and holds_run(Path(settings["out"]).expanduser()):
+        # The run knows its settings, and flags may have overridden the file's.
+        settings = {"out": settings["out"]} | shared.given(flags)
     try:
         with shared.quiet_stdout():
             result = running.run(**settings, resume=resume, overwrite=overwrite, progress=True)

@@ -16,7 +16,7 @@ models_option = click.option(
     "models",
     multiple=True,
     metavar="MODEL",
-    help="file.py:name, package.module:name or zoo:name, then any options: "
+    help="file.py:name, package.module:name, zoo:name, hf:repo or a model file, then any options: "
     "net.py:Net,weights=best.pt. Repeat for each model.",
 )
 domain_option = click.option(

@@ -1,56 +1,81 @@
 """A model under test."""
 
 import hashlib
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from dxkit.errors import InputError
+from dxkit.model.feeding import check_feeding, fed
+from dxkit.model.returns import tensor_among
+from dxkit.protocols.setup import OutputKind
 
-OutputKind = Literal["auto", "logits", "probabilities", "values"]
+Precision = Literal["float64", "float32", "float16", "bfloat16", "int8"]
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """An `nn.Module` or any callable from a batch of inputs to a batch of outputs.
+    """An `nn.Module`, a scikit-learn estimator, or any callable from a batch to a batch.
 
-    Normalising and resizing belong inside it, so that rivals share one input. It is run in
-    evaluation mode, and left as it was found.
+    Rivals share one input, so each one's preprocessing belongs to it. These are done in turn:
 
-    `outputs`: probabilities are turned into logits by their logarithm, so that oracles see one
-    kind; `auto` recognises them by their sum. Log-probabilities are logits already. `values` are
-    those of a regression.
-    `class_names`: in the order of the outputs, or a file of them.
-    `neuron_axis`: which axis of a feature map holds the neurons, where inferring it fails.
-    `tolerance`: how far, as a share of the largest, outputs may move with the batch or machine.
-    A finding must hold by that much.
+    - `size`: resize images to this side, or height and width.
+    - `bgr`: reverse their channels.
+    - `range`: stretch [0, 1] to this, such as `(0, 255)`.
+    - `mean`, `std`: standardise, by one number, or one for each channel or column.
+    - `channels_last`: give `[images, height, width, channels]`.
+    - `numpy`: give an array. That is also tried by itself, if the function refuses a tensor.
+
+    `outputs` is the kind of output, where inferring it fails. `output_key` chooses in a tuple or
+    dict. `class_names` are in the order of the outputs, or in a file. `fixed_batch` is the only
+    batch size that it takes. `gradient` says whether to steer by its gradient, rather than testing
+    that. `precision` is what it computes in, if that cannot be seen. `neuron_axis` is the axis of
+    a feature map that holds the neurons, where inferring it fails. `tolerance` is how far outputs
+    may move with the batch or machine, as a share of the largest; a finding must hold by that much.
+
+    It is run in evaluation mode, and left as it was found.
     """
 
-    function: Callable[[Tensor], Any]
+    function: Any
     _: KW_ONLY
     name: str | None = None
-    outputs: OutputKind = "auto"
+    size: Sequence[int] | int | None = None
+    bgr: bool = False
+    range: Sequence[float] | None = None
+    mean: Sequence[float] | float | None = None
+    std: Sequence[float] | float | None = None
+    channels_last: bool = False
+    numpy: bool = False
+    outputs: Literal["auto"] | OutputKind = "auto"
+    output_key: int | str | None = None
     class_names: Path | Sequence[str] | None = None
+    fixed_batch: int | None = None
+    gradient: bool | None = None
+    precision: Precision | None = None
     neuron_axis: int | None = None
     tolerance: float = 1e-4
 
     def __post_init__(self) -> None:
-        if not callable(self.function) or isinstance(self.function, type):
+        if isinstance(self.function, type) or not is_model(self.function):
             raise InputError(
                 f"{self.function!r:.80} is not a model. Give an nn.Module (the object, not its "
                 "class), or a function from inputs to outputs."
             )
-        if self.outputs not in get_args(OutputKind):
-            kinds = ", ".join(get_args(OutputKind))
-            raise InputError(f"A model's outputs are one of {kinds}, not {self.outputs!r}.")
+        if self.outputs not in (kinds := ("auto", *get_args(OutputKind))):
+            raise InputError(
+                f"A model's outputs are one of {', '.join(kinds)}, not {self.outputs!r}."
+            )
         if not 0 <= self.tolerance < 1:
             raise InputError(f"A model's tolerance lies from 0 to under 1, not {self.tolerance}.")
+        if self.fixed_batch is not None and self.fixed_batch < 1:
+            raise InputError(f"A model's fixed_batch is 1 or more, not {self.fixed_batch}.")
+        check_feeding(self)
 
     @property
     def module(self) -> nn.Module | None:
@@ -59,30 +84,58 @@ class Model:
         return owner if isinstance(owner, nn.Module) else None
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        """`[inputs, values]`, as the function gives them."""
-        with _evaluating(self.module):
-            # A model that normalises in place must not reach the caller's tensor.
-            output = self.function(inputs.clone())
-        if isinstance(output, np.ndarray) and output.dtype.kind in "biuf":
-            output = torch.from_numpy(output.copy())
-        if not isinstance(output, Tensor):
-            raise InputError(
-                f"The model {self.name} returns a {type(output).__name__}, not a tensor. "
-                "Wrap it in a module that returns only its logits or values."
-            )
-        if output.shape[:1] != inputs.shape[:1]:
+        """`[inputs, values]`, as float32."""
+        parts = [self._call(batch)[:count] for batch, count in full_batches(self, inputs)]
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+    def _call(self, inputs: Tensor) -> Tensor:
+        output = tensor_among(returned_by(self, inputs), self.output_key, self.name)
+        if output.shape[:1] != inputs.shape[:1] and len(inputs) > 1:
             raise InputError(
                 f"The model {self.name} returns the shape {list(output.shape)} for inputs of the "
                 f"shape {list(inputs.shape)}. It must give one row for each input: check the "
-                "inputs' size, and any squeeze() in it."
+                "inputs' size; if it takes one input at a time, add fixed_batch=1."
             )
         return output.reshape(len(inputs), -1).float()
 
 
+def is_model(given: object) -> bool:
+    return callable(given) or _method_of(given) is not None
+
+
+def full_batches(model: Model, inputs: Tensor) -> Iterator[tuple[Tensor, int]]:
+    """Batches of the size that the model takes, each with how many of its rows are not padding."""
+    if model.fixed_batch is None:
+        yield inputs, len(inputs)
+        return
+    for rows in inputs.split(model.fixed_batch):
+        yield rows[torch.arange(model.fixed_batch) % len(rows)], len(rows)
+
+
+def returned_by(model: Model, inputs: Tensor) -> Any:
+    """Whatever the function gives."""
+    batch: Any = fed(model, inputs)
+    if not callable(model.function):
+        return _method_of(model.function)(batch.detach().cpu().flatten(1).numpy())
+    with _evaluating(model.module), _uncompiled():
+        return model.function(batch.detach().cpu().numpy() if model.numpy else batch)
+
+
+def _method_of(estimator: object) -> Callable[[Any], Any] | Any:
+    names = ("predict_proba", "decision_function", "predict")
+    return next((getattr(estimator, name) for name in names if hasattr(estimator, name)), None)
+
+
+def _uncompiled() -> AbstractContextManager[Any]:
+    """Compiled code hides its layers, and would be compiled again for each size of batch."""
+    compiling = "torch._dynamo" in sys.modules
+    return torch.compiler.set_stance("force_eager") if compiling else nullcontext()
+
+
 def fingerprint(model: Model) -> str | None:
-    """A digest of the weights. A plain function has none."""
+    """A digest of the weights. A plain function has none, unless it carries its own."""
     if model.module is None:
-        return None
+        return getattr(model.function, "fingerprint", None)
     digest = hashlib.sha256()
     for value in model.module.state_dict().values():
         for part in value if isinstance(value, tuple) else (value,):

@@ -6,27 +6,39 @@ from typing import Any, NamedTuple
 
 from dxkit.protocols.activations import LayerKind
 
+
+class Operation(NamedTuple):
+    """`axis` holds its result's neurons, if the operation itself says so.
+
+    An `exposed` one is no function: the model gave it that name.
+    """
+
+    name: str
+    kind: LayerKind
+    axis: int | None = None
+    exposed: bool = False
+
+
 _ACTIVATIONS = (
     *("celu", "elu", "gelu", "glu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh"),
     *("leaky_relu", "log_sigmoid", "mish", "prelu", "relu", "relu6", "rrelu", "selu", "sigmoid"),
     *("silu", "softplus", "softshrink", "softsign", "tanh", "tanhshrink", "threshold"),
 )
+# Their gates are fused, so the hidden state is their neurons.
+_RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 _POOLINGS = ("max_pool", "avg_pool", "lp_pool", "adaptive_max_pool", "adaptive_avg_pool")
-_KINDS: dict[str, LayerKind] = {
-    **dict.fromkeys(_ACTIVATIONS, "activation"),
-    **{f"{name}{rank}d": "pooling" for name in _POOLINGS for rank in (1, 2, 3)},
-    **{f"{name}{rank}d": "linear" for name in ("conv", "conv_transpose") for rank in (1, 2, 3)},
-    "linear": "linear",
-}
-
-
-class Operation(NamedTuple):
-    name: str
-    kind: LayerKind
+_OPERATIONS = [
+    *(Operation(name, "activation") for name in _ACTIVATIONS),
+    *(Operation(name + end, "activation", -1) for name in _RECURRENT for end in ("", "_cell")),
+    *(Operation(f"{name}{rank}d", "pooling", 1) for name in _POOLINGS for rank in (1, 2, 3)),
+    *(Operation(f"conv{way}{rank}d", "linear", 1) for way in ("", "_transpose") for rank in "123"),
+    Operation("convolution", "linear", 1),
+    Operation("linear", "linear", -1),
+]
+_BY_NAME = {operation.name: operation for operation in _OPERATIONS}
 
 
 @lru_cache(maxsize=4096)
 def operation_of(function: Callable[..., Any]) -> Operation | None:
     """By name, so that `F.relu`, `torch.relu_`, `Tensor.relu` and `aten.relu.default` are one."""
-    name = getattr(function, "__name__", "").partition(".")[0].strip("_")
-    return Operation(name, _KINDS[name]) if name in _KINDS else None
+    return _BY_NAME.get(getattr(function, "__name__", "").partition(".")[0].strip("_"))

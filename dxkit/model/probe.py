@@ -7,18 +7,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from dxkit.errors import InputError, one_line
-from dxkit.model.model import Model
-from dxkit.model.operations import operation_of
-from dxkit.model.survey import Call, survey
-from dxkit.model.traits import channels_last, examine
+from dxkit.model.model import Model, full_batches
+from dxkit.model.operations import Operation
+from dxkit.model.survey import Call
+from dxkit.model.traits import as_scores, channels_last, try_out
+from dxkit.model.watching import is_scripted, watching
 from dxkit.protocols.activations import Activations, Layer
 
 Reduce = Callable[[Tensor], Tensor]
-# The logarithm of a probability that underflowed to zero must stay finite.
-SMALLEST_PROBABILITY = 1e-30
+Result = tuple[Tensor, Mapping[str, Activations]]
+"""The outputs, `[inputs, values]`, and the activations of each reading."""
 
 
 def channel_means(maps: Tensor) -> Tensor:
@@ -42,26 +42,30 @@ class Probe:
     """A model that has been tried on a sample. It leaves no hook on the model."""
 
     def __init__(self, model: Model, sample: Tensor) -> None:
-        self.model = model
-        self.traits = examine(model, sample)
-        found = survey(model, sample.to(self.traits.device))
+        self.model, self.traits, found = try_out(model, sample)
+        self._scripted = is_scripted(model)
         self._calls, self.unread = found.calls, found.unread
         self.bytes_per_input, self.input_bytes = found.bytes_per_input, sample[0].nbytes
         self.class_names = model.class_names if isinstance(model.class_names, Sequence) else None
-        if self.class_names is not None and len(self.class_names) != self.traits.width:
+        width = self.traits.width
+        counted = self.class_names and self.traits.kind != "classes"
+        if counted and len(self.class_names or ()) not in (width, max(width, 2)):
             raise InputError(
                 f"The model {model.name} gives {self.traits.width:,} outputs, and has "
-                f"{len(self.class_names):,} class names. Give one name for each output."
+                f"{len(self.class_names or ()):,} class names. Give one name for each output."
             )
         self.layers = [call.layer for call in found.calls if call.layer]
         self.layers.append(Layer("output", "output", self.traits.width))
-        if self.traits.width > 1 and model.outputs != "values":
+        if self.traits.width > 1 and self.traits.kind in ("logits", "probabilities"):
             self.layers.append(Layer("softmax", "softmax", self.traits.width))
 
-    def run(
-        self, inputs: Tensor, readings: Mapping[str, Reading]
-    ) -> tuple[Tensor, dict[str, Activations]]:
-        """The outputs, `[inputs, values]`, and the activations of each reading."""
+    def run(self, inputs: Tensor, readings: Mapping[str, Reading]) -> Result:
+        if self.model.fixed_batch is None:
+            return self._run(inputs, readings)
+        batches = full_batches(self.model, inputs)
+        return joined([self._run(batch, readings) for batch, _ in batches], len(inputs))
+
+    def _run(self, inputs: Tensor, readings: Mapping[str, Reading]) -> Result:
         reader = _Reader(self.model, self._calls, list(readings.values()))
         batch = inputs.to(self.traits.device)
         batch = batch if self.traits.differentiable else batch.detach()
@@ -71,8 +75,9 @@ class Probe:
             batch = batch.view_as(batch) if batch is inputs else batch
             batch.register_hook(lambda gradient: gradient.nan_to_num(0, 0, 0))
         tracking = torch.set_grad_enabled(batch.requires_grad)
+        watch = watching(reader.see, self._scripted) if reader.looks_inside else nullcontext()
         try:
-            with tracking, reader if reader.looks_inside else nullcontext():
+            with tracking, watch:
                 raw = self.model(batch)
         except InputError:
             raise
@@ -81,8 +86,7 @@ class Probe:
                 f"The model {self.model.name} raised {one_line(error)}, on a batch of the shape "
                 f"{list(inputs.shape)}. Mend the model, or try a smaller --batch-size."
             ) from error
-        output = raw.clamp_min(SMALLEST_PROBABILITY).log() if self.traits.probabilities else raw
-        output = output.to(inputs.device)
+        output = as_scores(raw, self.traits.kind).to(inputs.device)
         reader.finish(output)
         return output, {
             key: Activations(
@@ -93,11 +97,19 @@ class Probe:
         }
 
 
-class _Reader(TorchFunctionMode):
+def joined(parts: Sequence[Result], count: int | None = None) -> Result:
+    """The first `count` rows of several batches."""
+    output, readings = torch.cat([part[0] for part in parts])[:count], {}
+    for key, first in parts[0][1].items():
+        layers = {name: torch.cat([part[1][key][name] for part in parts])[:count] for name in first}
+        readings[key] = Activations(layers, output)
+    return output, readings
+
+
+class _Reader:
     """Reduces each wanted layer as it is computed, so no feature map is held for it."""
 
     def __init__(self, model: Model, calls: Sequence[Call], readings: Sequence[Reading]) -> None:
-        super().__init__()
         self._model, self._calls = model, iter(calls)
         self._wanted: dict[str, set[Reduce]] = {}
         for reading in readings:
@@ -106,20 +118,15 @@ class _Reader(TorchFunctionMode):
         self.looks_inside = bool(self._wanted.keys() - {"output", "softmax"})
         self.values: dict[tuple[str, Reduce], Tensor] = {}
 
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if isinstance(result, Tensor) and (operation := operation_of(func)):
-            call = next(self._calls, None)
-            if call is None or call.operation != operation:
-                raise self._changed_path()
-            if call.layer and call.layer.name in self._wanted:
-                maps = result if result.ndim > 1 else result[:, None]
-                self._read(
-                    call.layer.name, maps.movedim((call.batch_axis, call.neuron_axis), (0, 1))
-                )
-        return result
+    def see(self, operation: Operation | None, result: Tensor, args: tuple[Any, ...]) -> None:
+        if operation is None:
+            return
+        call = next(self._calls, None)
+        if call is None or call.operation != operation:
+            raise self._changed_path()
+        if call.layer and call.layer.name in self._wanted:
+            maps = result if result.ndim > 1 else result[:, None]
+            self._read(call.layer.name, maps.movedim((call.batch_axis, call.neuron_axis), (0, 1)))
 
     def finish(self, output: Tensor) -> None:
         if self.looks_inside and next(self._calls, None):

@@ -1,15 +1,27 @@
 """Try a model on a few seeds, to learn what can be relied on."""
 
 import itertools
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from dxkit.errors import InputError, one_line
-from dxkit.model.model import Model
+from dxkit.model.gradients import Verdict, judge_gradient
+from dxkit.model.model import Model, Precision, full_batches, returned_by
+from dxkit.model.precision import precision_of
+from dxkit.model.returns import chosen_key, parts_of, tensor_among
+from dxkit.model.survey import Survey, survey
+from dxkit.model.watching import is_scripted
+from dxkit.protocols.setup import OutputKind
+
+log = logging.getLogger("dxkit")
+
+# The logarithm of a probability that underflowed to zero must stay finite.
+SMALLEST_PROBABILITY = 1e-30
 
 
 class RefusedInputError(InputError):
@@ -20,40 +32,59 @@ class RefusedInputError(InputError):
 class Traits:
     device: torch.device
     width: int
-    probabilities: bool
-    differentiable: bool
+    kind: OutputKind
+    precision: Precision
+    gradient: Verdict
     batch_dependent: bool
     channels_last: bool
 
+    @property
+    def differentiable(self) -> bool:
+        return self.gradient == "right"
 
-def examine(model: Model, sample: Tensor) -> Traits:
+    @property
+    def judged_alone(self) -> bool:
+        """In 16 bits, another batch may round otherwise, even if the sample did not."""
+        return self.batch_dependent or self.precision in ("float16", "bfloat16")
+
+
+def try_out(model: Model, sample: Tensor) -> tuple[Model, Traits, Survey]:
+    """The model as it can be called, and what was learnt of it."""
     device = home_device(model)
     sample = sample.to(device)
     with torch.no_grad():
         with _guarding_buffers(model):
-            output = _first_call(model, sample)
-        if model.outputs == "probabilities" and (output < 0).any():
-            raise InputError(
-                f"The model {model.name} gives negative outputs, which are no probabilities. "
-                "For logits or log-probabilities, use outputs=logits."
-            )
+            model, output = _as_it_runs(model, sample)
         if not _close(model, output, model(sample)):
             raise InputError(
                 f"The model {model.name} gives other outputs each time for the same input, so no "
-                "finding could be confirmed. Turn its randomness off; F.dropout needs "
-                "training=self.training."
+                "finding could be confirmed. Turn its randomness off: F.dropout needs "
+                "training=self.training, and a module inside a function or an export needs eval()."
             )
         alone = torch.cat([_first_call(model, row) for row in sample.split(1)])
-    differentiable = _gives_gradient(model, sample)
-    return Traits(
+        whole_numbers = _gives_whole_numbers(model, sample)
+    found = survey(model, sample)
+    precision = precision_of(model, found.dtypes)
+    if model.gradient is False or model.numpy:
+        gradient: Verdict = "none"
+    else:
+        gradient = judge_gradient(model, sample, precision in ("float32", "float64"))
+        gradient = "right" if model.gradient and gradient != "none" else gradient
+    traits = Traits(
         device=device,
         width=output.shape[1],
-        probabilities=model.outputs == "probabilities"
-        or (model.outputs == "auto" and _are_probabilities(output)),
-        differentiable=differentiable,
+        kind=_kind(model, output, whole_numbers, found.last, gradient),
+        precision=precision,
+        gradient=gradient,
         batch_dependent=not _close(model, output, alone),
-        channels_last=differentiable and _accepts_channels_last(model, sample, output),
+        channels_last=gradient == "right" and _accepts_channels_last(model, sample, output),
     )
+    return model, traits, found
+
+
+def as_scores(output: Tensor, kind: OutputKind) -> Tensor:
+    """What components are given."""
+    return output.clamp_min(SMALLEST_PROBABILITY).log() if kind == "probabilities" else output
 
 
 def home_device(model: Model) -> torch.device:
@@ -67,6 +98,52 @@ def channels_last(images: Tensor) -> Tensor:
     return images.to(memory_format=torch.channels_last)
 
 
+def _as_it_runs(model: Model, sample: Tensor) -> tuple[Model, Tensor]:
+    """A plain function that refuses a tensor may take an array."""
+    try:
+        return model, _first_call(model, sample)
+    except RefusedInputError as refusal:
+        if model.module is None and not model.numpy:
+            with suppress(RefusedInputError):
+                return _as_it_runs(replace(model, numpy=True), sample)
+        raise refusal
+
+
+def _gives_whole_numbers(model: Model, sample: Tensor) -> bool:
+    returned = returned_by(model, next(full_batches(model, sample[:2]))[0])
+    parts = parts_of(returned) or {}
+    others = sum(isinstance(part, Tensor) and part.ndim > 0 for part in parts.values()) > 1
+    key = chosen_key(parts, None, model.name) if others and model.output_key is None else None
+    if isinstance(key, int):
+        log.warning(
+            "The model %s returns several tensors, and number %d is taken for its output. "
+            "To choose, add output_key=NUMBER.",
+            *(model.name, key),
+        )
+    return not tensor_among(returned, model.output_key, model.name).is_floating_point()
+
+
+def _kind(
+    model: Model, output: Tensor, whole_numbers: bool, last: str | None, gradient: Verdict
+) -> OutputKind:
+    single, shares = output.shape[1] == 1, not ((output < 0) | (output > 1.001)).any()
+    if model.outputs in ("probabilities", "sigmoid") and not shares:
+        raise InputError(
+            f"The model {model.name} gives outputs that are negative or above 1, which are no "
+            "probabilities. For logits or log-probabilities, use outputs=logits."
+        )
+    if model.outputs != "auto":
+        return "sigmoid" if model.outputs == "probabilities" and single else model.outputs
+    if whole_numbers:
+        return "classes" if single else "sigmoid" if shares else "values"
+    if last == "sigmoid":
+        return "sigmoid"
+    if not single and shares and ((output.sum(1) - 1).abs() < 0.02).all():
+        return "probabilities"
+    # Inside a black box the sigmoid cannot be seen.
+    return "sigmoid" if shares and last is None and gradient == "none" else "logits"
+
+
 def _first_call(model: Model, sample: Tensor) -> Tensor:
     try:
         return model(sample)
@@ -76,8 +153,8 @@ def _first_call(model: Model, sample: Tensor) -> Tensor:
         raise RefusedInputError(
             f"The model {model.name} refuses seeds of the shape {list(sample.shape[1:])}, as "
             f"{sample.dtype} in a batch of {len(sample)}: {one_line(error)}. Give it seeds like "
-            "those that it was trained on, or convert them inside the model or by the domain's "
-            "options (`dxkit list domains`)."
+            "those that it was trained on, or convert them by its options (size, channels_last) or "
+            "the domain's (`dxkit list domains`)."
         ) from error
 
 
@@ -113,24 +190,9 @@ def _close(model: Model, output: Tensor, other: Tensor) -> bool:
     return bool((output - other).abs().max() <= model.tolerance / 4 * output.abs().max())
 
 
-def _are_probabilities(output: Tensor) -> bool:
-    sums_to_one = (output.sum(1) - 1).abs() < 0.01
-    return output.shape[1] > 1 and bool((output >= 0).all() and sums_to_one.all())
-
-
-def _gives_gradient(model: Model, sample: Tensor) -> bool:
-    try:
-        with torch.enable_grad():
-            inputs = sample.clone().requires_grad_()
-            torch.autograd.grad(model(inputs).sum(), inputs)
-    except Exception:  # It ran without gradients, so it is a black box rather than broken.
-        return False
-    return True
-
-
 def _accepts_channels_last(model: Model, sample: Tensor, output: Tensor) -> bool:
     # Decided by a rule, not by timing, so that one seed always gives the same findings.
-    if sample.ndim != 4:
+    if sample.ndim != 4 or model.fixed_batch or model.channels_last or is_scripted(model):
         return False
     # Two rows at least: with one, a view() can succeed that fails on a batch.
     rows = torch.arange(max(len(sample), 2)) % len(sample)
@@ -140,4 +202,4 @@ def _accepts_channels_last(model: Model, sample: Tensor, output: Tensor) -> bool
             same = _close(model, output[rows], model(batch))
     except Exception:  # Usually a view() that needs the plain layout.
         return False
-    return same and _gives_gradient(model, batch)
+    return same and judge_gradient(lambda x: model(channels_last(x)), sample, False) != "none"

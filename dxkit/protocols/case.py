@@ -25,23 +25,31 @@ def join_rows(first: Mapping[str, Tensor], second: Mapping[str, Tensor]) -> Rows
 
 @dataclass(frozen=True)
 class Case:
-    """Seeds, with what every model made of them. `case[rows]` slices and `+` joins."""
+    """Seeds, with what every model made of them. `case[rows]` slices and `+` joins.
+
+    `labels` holds their true classes, if those are known.
+    """
 
     index: Tensor
     seeds: Tensor
     outputs: Outputs
+    labels: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.index)
 
     def __getitem__(self, which: Tensor | slice) -> "Case":
-        return Case(self.index[which], self.seeds[which], select_rows(self.outputs, which))
+        labels = None if self.labels is None else self.labels[which]
+        return Case(self.index[which], self.seeds[which], select_rows(self.outputs, which), labels)
 
     def __add__(self, other: "Case") -> "Case":
         return Case(
             torch.cat([self.index, other.index]),
             torch.cat([self.seeds, other.seeds]),
             join_rows(self.outputs, other.outputs),
+            None
+            if self.labels is None or other.labels is None
+            else torch.cat([self.labels, other.labels]),
         )
 
 

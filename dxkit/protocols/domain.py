@@ -26,8 +26,8 @@ class Domain(Protocol):
     def load(self, source: Any) -> Sequence[Any]:
         """Records, best read lazily.
 
-        The result may have `names`, one for each, and `skipped`: for each input that could not be
-        read, its place in the source → a message that names it, the cause and the cure.
+        The result may have `names` and `labels`, one for each, and `skipped`: for each input that
+        could not be read, its place in the source → a message with its name, cause and cure.
         """
 
     def to_tensor(self, records: Sequence[Any]) -> Tensor:

@@ -30,6 +30,7 @@ class StoredFinding:
     pass_number: int
     seed_index: int
     seed_name: str
+    label: int | None
     constraint: str
     steps: int
     seed: bytes

@@ -21,8 +21,11 @@ class Oracle(Protocol):
     - `prepare(setup)`.
     - `distance(outputs, case) -> [inputs]` or `[inputs, routes]`: differentiable, and negative
       until the fault. Each route is one way to get there; `-inf` closes it for that row.
+      `[inputs, groups, routes]` also says which are alike, such as those of one model.
+    - `boundary(outputs, case) -> [inputs]`: negative while the models together give the seed's
+      answer, and positive past that. A row that gets past with no fault is led back to 0.
     - `faults(outputs, case) -> list[list[Fault]]`: what each row shows, asked of rows that fire.
-    - `answers(output) -> list[str]`: one model's `[inputs, values]`, as people say them.
+    - `answers(output, model) -> list[str]`: that model's `[inputs, values]`, as people say them.
     - `applies(case) -> [inputs]`: false for seeds that are not worth searching.
     - `allows_non_finite = True`, if NaN and infinite outputs are what it looks for.
     """

@@ -1,5 +1,6 @@
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 import torch
 
@@ -7,6 +8,11 @@ from dxkit.protocols.case import Case
 from dxkit.protocols.criterion import Criterion
 from dxkit.protocols.domain import Domain
 from dxkit.protocols.oracle import Oracle
+
+OutputKind = Literal["logits", "probabilities", "sigmoid", "classes", "values"]
+"""`logits` may be log-probabilities. `probabilities` sum to 1, and components are given their
+logarithm. `sigmoid` values are each a probability of their own. `classes` is the class's number
+alone. `values` are those of a regression."""
 
 
 @dataclass(frozen=True)
@@ -16,7 +22,8 @@ class Setup:
     That is the place to keep what it needs, and to raise `InputError` about what is missing.
     `sample` is the first few seeds. `criteria` is model → spec → that model's own copy.
     `differentiable` names the models that give gradients. `class_names` are given if
-    a model has them.
+    a model has them. `kinds` is each model's kind of output: `logits`, `probabilities` (given as
+    their logarithm), `sigmoid`, `classes` or `values`.
     """
 
     domain: Domain
@@ -26,3 +33,4 @@ class Setup:
     differentiable: frozenset[str]
     generator: torch.Generator
     class_names: Sequence[str] | None = None
+    kinds: Mapping[str, OutputKind] = field(default_factory=dict)

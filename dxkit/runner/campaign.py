@@ -63,7 +63,7 @@ class Campaign:
         records, inputs = plan.seeds.read(indices)
         evaluation = plan.panel.observe(inputs, plan.panel.criteria)
         self.require_finite(evaluation.outputs, indices, changed=False)
-        case = Case(torch.tensor(indices), inputs, evaluation.outputs)
+        case = plan.seeds.case(indices, inputs, evaluation.outputs)
         self.seed_coverage.update(evaluation)
         self.cover(evaluation)
 
@@ -115,7 +115,7 @@ class Campaign:
             plan.oracle,
             plan.seeds.domain,
             plan.panel,
-            Case(torch.arange(len(inputs)), inputs, evaluation.outputs),
+            plan.seeds.case(range(len(inputs)), inputs, evaluation.outputs),
             self.coverage.criteria,
             self.generator,
         )

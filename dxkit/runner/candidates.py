@@ -33,7 +33,7 @@ def as_stored(
     stored = domain.encode(domain.snap(inputs.detach()), records)
     return Candidates(
         # From the records, in case a strategy has changed its copy of the seeds.
-        case=Case(case.index, domain.to_tensor(records), case.outputs),
+        case=plan.seeds.case(case.index.tolist(), domain.to_tensor(records), case.outputs),
         seed_records=records,
         stored=stored,
         recipes=json.loads(json.dumps(list(recipes or [{}] * len(case)))),
@@ -61,6 +61,7 @@ def to_store(
             pass_number=pass_number,
             seed_index=indices[row],
             seed_name=plan.seeds.name(indices[row]),
+            label=None if case.labels is None else int(case.labels[row]),
             constraint=constraint,
             steps=steps[row],
             seed=seeds[row],

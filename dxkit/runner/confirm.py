@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from dxkit.protocols.case import Case, Outputs, select_rows
+from dxkit.protocols.case import Case, Outputs, Rows, select_rows
 from dxkit.protocols.constraint import Constraint, Recipe
 from dxkit.protocols.oracle import Fault, Oracle
 from dxkit.protocols.shapes import checked
@@ -46,6 +46,13 @@ def contains(
     return checked(verdicts, [len(case)], constraint, "contains", boolean=True)
 
 
+def recipes_of(constraint: Constraint, state: Rows, which: Tensor) -> list[Recipe]:
+    """`which` is true for the rows that are wanted."""
+    if hasattr(constraint, "recipes"):
+        return constraint.recipes(select_rows(state, which))
+    return [{}] * int(which.sum())
+
+
 def faults_of(oracle: Oracle, outputs: Outputs, case: Case) -> list[list[Fault]]:
     if hasattr(oracle, "faults"):
         return oracle.faults(outputs, case)
@@ -55,11 +62,11 @@ def faults_of(oracle: Oracle, outputs: Outputs, case: Case) -> list[list[Fault]]
 def answers_of(oracle: Oracle, outputs: Outputs) -> list[dict[str, str]]:
     """For each row, model → its answer in words."""
     words = getattr(oracle, "answers", _numbers)
-    columns = [map(str, words(output)) for output in outputs.values()]
+    columns = [map(str, words(output, name)) for name, output in outputs.items()]
     return [dict(zip(outputs, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def _numbers(output: Tensor) -> list[str]:
+def _numbers(output: Tensor, model: str) -> list[str]:
     more = " ..." if output.shape[1] > 4 else ""
     return [" ".join(f"{value:.4g}" for value in row) + more for row in output[:, :4].tolist()]
 

@@ -13,7 +13,8 @@ from dxkit.protocols.constraint import Ascent
 from dxkit.protocols.setup import Setup
 from dxkit.protocols.shapes import checked
 from dxkit.protocols.strategy import Search
-from dxkit.runner.confirm import judge
+from dxkit.runner.confirm import judge, recipes_of
+from dxkit.runner.landing import Lander
 
 log = logging.getLogger("dxkit")
 
@@ -23,34 +24,37 @@ class GradientAscent:
 
     step: the paper's s, in the constraint's units. Each move is then s times the gradient over
     its root mean square. Without it, the constraint chooses its own moves, which finds more.
+    land: when a step takes all the models across the boundary together, go back and find it.
+      Without it, near-identical models seldom disagree. It is not done with a fixed step.
     """
 
     uses_objectives = True
 
-    def __init__(self, step: float | None = None) -> None:
+    def __init__(self, step: float | None = None, land: bool = True) -> None:
         if step is not None and step <= 0:
             raise ValueError("step must be above 0")
-        self.step = step
+        self.step, self.land = step, land and step is None
 
     def prepare(self, setup: Setup) -> None:
         blind = ", ".join(name for name in setup.sample.outputs if name not in setup.differentiable)
         if not setup.differentiable:
             raise InputError(
-                f"Gradient ascent needs gradients, and no model gives any ({blind}). Look for "
-                "no_grad(), detach() or numpy() inside forward."
+                f"Gradient ascent needs gradients, and no model gives any that are right "
+                f"({blind}). `dxkit check` says why: look for no_grad(), detach() or numpy() in "
+                "forward. Or add the model that they were made from, to steer."
             )
         if blind:
-            log.warning("No gradient from %s: only the other models steer the search.", blind)
+            log.info("No usable gradient from %s: the other models steer the search.", blind)
+        self._snap = setup.domain.snap
 
     def run(self, search: Search) -> None:
         constraint = search.constraint
         criteria = {spec for one in search.objectives for spec in getattr(one, "criteria", ())}
         criteria |= set(search.criteria if search.keep_coverage else ())
+        lander = Lander(search, self._snap, self.land)
         flight = None
-        while search.running and (flight := _refill(flight, search)):
-            inputs = checked(
-                constraint.inputs(flight.moves), flight.case.seeds.shape, constraint, "inputs"
-            )
+        while search.running and (flight := _refill(flight, search, lander)):
+            inputs = lander.inputs(flight.landing, flight.case, flight.moves)
             seen = search.evaluate(inputs, flight.case, criteria=criteria, gradient=True)
             found = _submit_faults(seen, flight, search)
             if search.keep_coverage:
@@ -60,39 +64,44 @@ class GradientAscent:
             going = ~(found | out_of_steps)
 
             gradient = _gradient(seen, flight, search)[going]
+            flight.landing = lander.update(flight.landing, seen.outputs, flight.case)
             if flight := flight[going]:
                 taken = search.spent(flight.case)
                 ascent = Ascent(gradient, taken, search.steps, self.step, search.generator)
-                flight.moves = constraint.step(flight.moves, ascent)
+                moved = constraint.step(flight.moves, ascent)
+                flight.moves = lander.held(flight.landing, flight.moves, moved)
                 search.spend(flight.case)
 
 
 @dataclass
 class _Flight:
-    """The seeds being searched, with the constraint's state and each objective's."""
+    """The seeds being searched, with the constraint's state, each objective's and landing's."""
 
     case: Case
     moves: Rows
     aims: list[Rows]
+    landing: Rows
 
     def __len__(self) -> int:
         return len(self.case)
 
     def __getitem__(self, which: Tensor) -> "_Flight":
         aims = [select_rows(aim, which) for aim in self.aims]
-        return _Flight(self.case[which], select_rows(self.moves, which), aims)
+        moves, landing = select_rows(self.moves, which), select_rows(self.landing, which)
+        return _Flight(self.case[which], moves, aims, landing)
 
     def __add__(self, other: "_Flight") -> "_Flight":
         aims = [join_rows(*pair) for pair in zip(self.aims, other.aims, strict=True)]
-        return _Flight(self.case + other.case, join_rows(self.moves, other.moves), aims)
+        moves, landing = join_rows(self.moves, other.moves), join_rows(self.landing, other.landing)
+        return _Flight(self.case + other.case, moves, aims, landing)
 
 
-def _refill(flight: _Flight | None, search: Search) -> _Flight | None:
+def _refill(flight: _Flight | None, search: Search, lander: Lander) -> _Flight | None:
     case = search.take(search.batch_size - len(flight or ()))
     if not case:
         return flight
     aims = [one.start(case) if hasattr(one, "start") else Rows() for one in search.objectives]
-    fresh = _Flight(case, search.constraint.start(case.seeds), aims)
+    fresh = _Flight(case, search.constraint.start(case.seeds), aims, lander.start(case))
     return flight + fresh if flight else fresh
 
 
@@ -107,9 +116,7 @@ def _offer(
     """Which of `rows` were taken, by `search.submit` or `search.keep`."""
     taken = torch.zeros_like(rows)
     if rows.any():
-        recipes = None
-        if hasattr(search.constraint, "recipes"):
-            recipes = search.constraint.recipes(select_rows(flight.moves, rows))
+        recipes = recipes_of(search.constraint, flight.moves, rows)
         taken[rows] = door(seen.inputs[rows], flight.case[rows], recipes)
     return taken
 

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from dxkit.errors import InputError
-from dxkit.model.probe import Probe, Reading, channel_means, default_layers
-from dxkit.protocols.activations import Activations
-from dxkit.protocols.case import Evaluation, Rows, select_rows
+from dxkit.model.probe import Probe, Reading, Result, channel_means, default_layers, joined
+from dxkit.protocols.case import Evaluation, select_rows
 from dxkit.protocols.criterion import Criterion
 
 log = logging.getLogger("dxkit")
@@ -19,6 +18,8 @@ BATCH_BYTES = 2**30
 MAX_BATCH_SIZE = 512
 # About how many tensors of an input's size the search holds at once, outside the models.
 INPUT_COPIES = 16
+# Under 1, so that it does not cancel out of the difference between a model and its twin.
+LENT = 0.9
 
 
 class Panel:
@@ -34,7 +35,8 @@ class Panel:
             if probe.unread and criteria:
                 parts = ", ".join(probe.unread[:3]) + " and more" * (len(probe.unread) > 3)
                 log.warning("The coverage of %s leaves out what cannot be read: %s.", name, parts)
-            if probe.traits.batch_dependent:
+            # That is in the nature of dynamic quantisation and of 16-bit sums.
+            if probe.traits.batch_dependent and probe.traits.precision in ("float32", "float64"):
                 log.warning(
                     "The outputs of %s depend on the rest of the batch, so its findings hold for "
                     "one input at a time. Is a BatchNorm in training mode?",
@@ -57,31 +59,40 @@ class Panel:
     def evaluate(
         self, inputs: Tensor, criteria: Collection[str] = (), models: Collection[str] | None = None
     ) -> Evaluation:
-        """For the ascent: one batch, with gradients if `inputs` asks for them."""
-        results = {
-            name: self._run(name, inputs, criteria)
-            for name in self.probes
-            if models is None or name in models
-        }
+        """For the ascent, with gradients if `inputs` asks for them.
+
+        A black box borrows those of a model like it, so that objectives can aim at it too.
+        """
+        results = {}
+        for name, probe in self.probes.items():
+            if models is None or name in models:
+                alone = probe.traits.batch_dependent and not probe.traits.differentiable
+                results[name] = self._run(name, inputs, criteria, alone)
+        guides = [output for output, _ in results.values() if output.requires_grad]
+        for name, (output, readings) in results.items():
+            alike = [guide for guide in guides if guide.shape == output.shape]
+            if alike and not output.requires_grad:
+                results[name] = (
+                    output + LENT * (alike[0] - alike[0].detach()).nan_to_num(),
+                    readings,
+                )
         return _evaluation(inputs, results)
 
     def observe(self, inputs: Tensor, criteria: Collection[str] = ()) -> Evaluation:
-        """For the record: a model whose outputs depend on the batch sees each input alone."""
+        """For the record: a model whose outputs may depend on the batch sees each input alone."""
         inputs = inputs.detach()
-        results = {}
-        for name, probe in self.probes.items():
-            if probe.traits.batch_dependent:
-                results[name] = _joined([self._run(name, row, criteria) for row in inputs.split(1)])
-            else:
-                results[name] = self._run(name, inputs, criteria)
+        results = {
+            name: self._run(name, inputs, criteria, probe.traits.judged_alone)
+            for name, probe in self.probes.items()
+        }
         return _evaluation(inputs, results)
 
-    def _run(self, name: str, inputs: Tensor, criteria: Collection[str]) -> "_Result":
+    def _run(self, name: str, inputs: Tensor, criteria: Collection[str], alone: bool) -> Result:
         self.calls += len(inputs)
-        return self.probes[name].run(inputs, {key: self.readings[name][key] for key in criteria})
-
-
-_Result = tuple[Tensor, Mapping[str, Activations]]
+        probe, readings = self.probes[name], {key: self.readings[name][key] for key in criteria}
+        if alone:
+            return joined([probe.run(row, readings) for row in inputs.detach().split(1)])
+        return probe.run(inputs, readings)
 
 
 def select_evaluation(evaluation: Evaluation, which: Tensor) -> Evaluation:
@@ -93,6 +104,10 @@ def select_evaluation(evaluation: Evaluation, which: Tensor) -> Evaluation:
             for model, readings in evaluation.activations.items()
         },
     )
+
+
+def finite_rows(outputs: Mapping[str, Tensor]) -> Tensor:
+    return torch.cat(list(outputs.values()), 1).isfinite().all(1)
 
 
 def first_non_finite(outputs: Mapping[str, Tensor]) -> tuple[str, int] | None:
@@ -121,23 +136,14 @@ def _reading(probe: Probe, spec: str, criterion: Criterion) -> Reading:
     return Reading(layers, getattr(criterion, "reduce", channel_means))
 
 
-def _evaluation(inputs: Tensor, results: Mapping[str, _Result]) -> Evaluation:
+def _evaluation(inputs: Tensor, results: Mapping[str, Result]) -> Evaluation:
     outputs = {name: result[0] for name, result in results.items()}
     return Evaluation(inputs, outputs, {name: result[1] for name, result in results.items()})
 
 
 def join_evaluations(parts: list[Evaluation]) -> Evaluation:
     results = {
-        name: _joined([(part.outputs[name], part.activations[name]) for part in parts])
+        name: joined([(part.outputs[name], part.activations[name]) for part in parts])
         for name in parts[0].outputs
     }
     return _evaluation(torch.cat([part.inputs for part in parts]), results)
-
-
-def _joined(rows: list[_Result]) -> _Result:
-    output = torch.cat([row[0] for row in rows])
-    readings = {}
-    for spec, first in rows[0][1].items():
-        layers: Rows = {name: torch.cat([row[1][spec][name] for row in rows]) for name in first}
-        readings[spec] = Activations(layers, output)
-    return output, readings

@@ -1,6 +1,7 @@
 """Show components what they will work with, so that they can object in time."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import torch
 
@@ -21,10 +22,23 @@ def prepare(
     criteria: Mapping[str, Mapping[str, Criterion]],
     generator: torch.Generator,
 ) -> None:
-    probes = panel.probes
-    differentiable = frozenset(name for name in probes if probes[name].traits.differentiable)
-    setup = Setup(domain, oracle, criteria, sample, differentiable, generator, panel.class_names())
+    setup = setup_of(oracle, domain, panel, sample, criteria, generator)
     # The oracle comes first: objectives may already ask it things.
     for component in (oracle, *components):
         if hasattr(component, "prepare"):
             component.prepare(setup)
+
+
+def setup_of(
+    oracle: Any,
+    domain: Domain,
+    panel: Panel,
+    sample: Case,
+    criteria: Mapping[str, Mapping[str, Criterion]],
+    generator: torch.Generator,
+) -> Setup:
+    traits = {name: probe.traits for name, probe in panel.probes.items()}
+    differentiable = frozenset(name for name in traits if traits[name].differentiable)
+    kinds = {name: one.kind for name, one in traits.items()}
+    names = panel.class_names()
+    return Setup(domain, oracle, criteria, sample, differentiable, generator, names, kinds)

@@ -13,7 +13,7 @@ from dxkit.protocols.oracle import Fault
 from dxkit.runner.campaign import Campaign
 from dxkit.runner.candidates import Candidates, as_stored, to_store
 from dxkit.runner.confirm import confirm, contains, judge
-from dxkit.runner.panel import select_evaluation
+from dxkit.runner.panel import finite_rows, select_evaluation
 
 
 class SearchPass:
@@ -98,8 +98,8 @@ class SearchPass:
             if index in self._open and not self._ledger.holds(index, finding.input):
                 self._close(index, finding)
                 accepted[row] = True
-        if accepted.any():
-            self._campaign.cover(select_evaluation(seen, accepted))
+        if (covering := accepted & finite_rows(seen.outputs)).any():
+            self._campaign.cover(select_evaluation(seen, covering))
         self._ledger.checkpoint()
         return accepted
 
@@ -161,7 +161,7 @@ class SearchPass:
             records, case = campaign.screen(indices, self._ledger)
         elif indices := [index for index in indices if self._is_due(index)]:
             records, inputs = seeds.read(indices)
-            case = Case(torch.tensor(indices), inputs, self._plan.panel.observe(inputs).outputs)
+            case = seeds.case(indices, inputs, self._plan.panel.observe(inputs).outputs)
         else:
             return None
         due = [row for row, index in enumerate(indices) if self._is_due(index)]

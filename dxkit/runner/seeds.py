@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from dxkit.errors import InputError
-from dxkit.protocols.case import Outputs
+from dxkit.protocols.case import Case, Outputs
 from dxkit.protocols.domain import Domain
 from dxkit.protocols.shapes import checked
 from dxkit.runner.panel import first_non_finite
@@ -25,12 +26,17 @@ class Seeds:
     records: Sequence[Any]
     count: int
     noun: str = "seed"
+    labels: Tensor | None = None
 
     def read(self, indices: Sequence[int]) -> tuple[list[Any], Tensor]:
         records = [self.records[index] for index in indices]
         inputs = self.domain.to_tensor(records)
         shape = [len(records), *[None] * (getattr(inputs, "ndim", 2) - 1)]
         return records, checked(inputs, shape, self.domain, "to_tensor")
+
+    def case(self, indices: Sequence[int], inputs: Tensor, outputs: Outputs) -> Case:
+        index = torch.tensor(indices, dtype=torch.long)
+        return Case(index, inputs, outputs, None if self.labels is None else self.labels[index])
 
     def sample(self) -> Tensor:
         return self.read(range(min(self.count, SAMPLE_SIZE)))[1]
@@ -64,7 +70,7 @@ class Seeds:
         raise InputError(
             f"The model {model} gives NaN or infinity for {'a change to ' * changed}{seed}. Look "
             "for a division, logarithm or root in the model, and at its weights; or leave that "
-            "one out."
+            "one out. To search for such inputs, use --oracle nan."
         )
 
 

@@ -3,9 +3,10 @@
 import contextlib
 import inspect
 import math
+import re
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -29,7 +30,7 @@ class Option:
     @property
     def expected(self) -> str:
         """The values that it takes, in words."""
-        return " or ".join(_in_words(choice) for choice in _choices(self.type))
+        return " or ".join(dict.fromkeys(map(_in_words, _choices(self.type))))
 
     def convert(self, text: str) -> Any:
         for choice in _choices(self.type):
@@ -84,12 +85,20 @@ def _choices(kind: Any) -> list[Any]:
 def _in_words(kind: Any) -> str:
     if typing.get_origin(kind) is Literal:
         return " or ".join(map(str, typing.get_args(kind)))
-    return _WORDS.get(kind, "text")
+    return "numbers with commas between" if _item_of(kind) else _WORDS.get(kind, "text")
+
+
+def _item_of(kind: Any) -> Any:
+    """For a sequence of numbers, their type."""
+    is_sequence = typing.get_origin(kind) is Sequence
+    return next((one for one in typing.get_args(kind) if is_sequence and one in (int, float)), None)
 
 
 def _convert(text: str, kind: Any) -> Any:
     if typing.get_origin(kind) is Literal:
         return {str(value): value for value in typing.get_args(kind)}[text]
+    if item := _item_of(kind):
+        return [_convert(part, item) for part in re.split(r"\s*[,/x]\s*", text.strip("[]() "))]
     if kind is bool:
         return _BOOLEANS[text.lower()]
     if kind is float and not math.isfinite(float(text)):

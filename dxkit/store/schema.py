@@ -19,6 +19,7 @@ _INPUT_COLUMNS = """
     pass_number INTEGER NOT NULL,
     seed_index INTEGER NOT NULL,
     seed_name TEXT NOT NULL,
+    label INTEGER,
     "constraint" TEXT NOT NULL,
     steps INTEGER NOT NULL,
     recipe TEXT NOT NULL,

@@ -25,7 +25,7 @@ def check_oracle(oracle: Any, **settings: Any) -> None:
             )
             clauses.require(fits, "shapes", "faults must give a list of dxkit.Fault for each row.")
     if hasattr(oracle, "answers"):
-        fits = len(oracle.answers(case.outputs[first])) == count
+        fits = len(oracle.answers(case.outputs[first], first)) == count
         clauses.require(fits, "shapes", "answers must give one text for each row.")
     if hasattr(oracle, "applies"):
         case = case[clauses.tensor(oracle.applies(case), [count], "applies", boolean=True)]
@@ -33,7 +33,7 @@ def check_oracle(oracle: Any, **settings: Any) -> None:
         leaves = {name: output.clone().requires_grad_() for name, output in case.outputs.items()}
         with clauses.untouched("distance", given := {k: v * 1 for k, v in leaves.items()}, case):
             distance = oracle.distance(given, case)
-        shape = [len(case), None] if getattr(distance, "ndim", 1) == 2 else [len(case)]
+        shape = [len(case), None, None][: max(getattr(distance, "ndim", 1), 1)]
         nearest = clauses.tensor(distance, shape, "distance").reshape(len(case), -1).amax(1)
         clauses.require(nearest.median() <= 0, "values", "distance is positive before the fault.")
         clauses.gradient(nearest, list(leaves.values()), "distance")

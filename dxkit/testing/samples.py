@@ -57,4 +57,4 @@ def prepared(settings: Mapping[str, Any]) -> tuple[Campaign, Case]:
     """Components that have been through `prepare`, and the first seeds."""
     campaign = Campaign(plan := sample_plan(settings))
     inputs = plan.seeds.read(range(min(plan.seeds.count, COUNT)))[1]
-    return campaign, Case(torch.arange(len(inputs)), inputs, plan.panel.observe(inputs).outputs)
+    return campaign, plan.seeds.case(range(len(inputs)), inputs, plan.panel.observe(inputs).outputs)

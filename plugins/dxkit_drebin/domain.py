@@ -97,10 +97,15 @@ class Apps:
         return path
 
     def _load_text(self, source: Path, order: Sequence[str]) -> AppList:
-        apps = read_apps(source)
+        apps = read_apps(source, leaving=self._features)
         seen = set[str]().union(*apps)
         if not self.vocabulary.names:
             self.vocabulary = by_prefix(order or sorted(seen), self._features or source)
+        if apps and order and seen.isdisjoint(order):
+            raise dxkit.InputError(
+                f"No app in {source} has any of the models' features, such as {order[0]}. List "
+                "them as the apps' files spell them."
+            )
         if apps and not order:
             log.info(
                 "The models get the %s features that %s holds, sorted. If they were trained on "

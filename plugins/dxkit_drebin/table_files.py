@@ -21,7 +21,7 @@ _MANIFEST_CATEGORY = re.compile(
     r"manifest.*|(feature|permission|activit(y|ie)|service_receiver|provider|intent)s?",
     re.IGNORECASE,
 )
-_HEADER_WORDS = ("category", "categories", "type", "kind", "group")
+_HEADING = re.compile(r"(.* )?(category|categories|type|kind|group)", re.IGNORECASE)
 
 
 def vocabulary_of(sheet: Sheet, categories: Path | None, order: Sequence[str]) -> Vocabulary:
@@ -36,7 +36,7 @@ def vocabulary_of(sheet: Sheet, categories: Path | None, order: Sequence[str]) -
         if unlisted := set(found) - set(listed):
             raise dxkit.InputError(
                 f"{categories} gives no category for the column {min(unlisted)} of "
-                f"{sheet.source}. Add a line for it."
+                f"{sheet.source}. Add a line for it; if it is no feature, name it id or class."
             )
         if found != listed:
             log.info("The models get the features in the order of %s.", categories)
@@ -76,5 +76,5 @@ def _read_categories(path: Path) -> dict[str, str]:
     return {
         name: kind
         for name, kind in pairs
-        if not LABEL.fullmatch(name) and kind.lower() not in _HEADER_WORDS
+        if not LABEL.fullmatch(name) and not _HEADING.fullmatch(kind)
     }

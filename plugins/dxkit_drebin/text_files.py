@@ -14,9 +14,10 @@ FILES_TRIED = 5
 _FEATURE = re.compile(r"\w+::")
 
 
-def read_apps(source: Path) -> AppList:
+def read_apps(source: Path, leaving: Path | None = None) -> AppList:
     apps = AppList()
-    for place, file in enumerate(sorted(_files(source))):
+    files = (file for file in _files(source) if not (leaving and file.samefile(leaving)))
+    for place, file in enumerate(sorted(files)):
         try:
             apps.append(_read_app(file))
             apps.names.append(

@@ -14,7 +14,7 @@ class Steering:
         self.gap = gap
 
     def prepare(self, setup: dxkit.Setup) -> None:
-        if (width := common_width(setup, "steering", "outputs")) != 1:
+        if (width := common_width(setup, "steering")) != 1:
             raise dxkit.InputError(
                 f"The oracle steering needs one angle from each model, and they give {width} "
                 "values. Return only the angle, or use --oracle tolerance."
@@ -41,7 +41,7 @@ class Steering:
             for model, old, new in zip(furthest, before.tolist(), after.tolist(), strict=True)
         ]
 
-    def answers(self, output: Tensor) -> list[str]:
+    def answers(self, output: Tensor, model: str) -> list[str]:
         return [f"{angle:+.2f}" for angle in output[:, 0].tolist()]
 
     def _way(self, angle: float) -> str:

@@ -26,7 +26,8 @@ def holds_table(path: Path) -> bool:
     try:
         with path.open("rb") as file:
             if file.peek(8).startswith(npy.MAGIC_PREFIX):
-                return len(_header(file)[0]) == 2
+                shape, _, dtype = _header(file)
+                return len(shape) == 2 or dtype.names is not None
         with zipfile.ZipFile(path) as archive:
             return max(len(shape) for shape, *_ in _headers(archive).values()) == 2
     except (OSError, *_DAMAGE):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 import dxkit
 from dxkit_image.limits import MAX_PIXELS, check_picture_size
@@ -21,11 +21,20 @@ from dxkit_image.reshaping import Reshaping, pixels_of
 
 log = logging.getLogger("dxkit.image")
 
-FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP")
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 GREY_MODES = ("1", "L", "LA")
 # What most networks for photos take.
 USUAL_SIZE = (224, 224)
 SIZES_TRIED = 8
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class _DamagedError(dxkit.InputError):
@@ -58,6 +67,8 @@ class FileImages(Sequence[Picture]):
             raise dxkit.InputError(
                 f"{source} holds no images. Put PNG or JPEG files in it, or name another place."
             )
+        # Subfolders name the classes, as they do for torchvision.
+        self.labels = [name.split("/")[-2] for name in self.names if "/" in name]
         self.sizes = [reshape.size] if reshape.size else _likely_sizes(sizes)
         self._reshape = Reshaping(self.sizes[0], reshape.channels or channels)
         # As with arrays: 16-bit files that never pass 255 hold 8-bit levels.
@@ -96,9 +107,9 @@ def _likely_sizes(counts: Counter[tuple[int, int]]) -> list[tuple[int, int]]:
 def _read(files: Listing, name: str) -> np.ndarray:
     """As a viewer would show it: upright, and on white."""
     path = files.shown(name)
-    with _explained(path), files.open(name) as data, Image.open(data, formats=FORMATS) as file:
+    with _explained(path), files.open(name) as data, Image.open(data, formats=_formats()) as file:
         check_picture_size(path, file.height, file.width)
-        image = ImageOps.exif_transpose(file)
+        image = _upright(file)
         if image.mode.startswith("I"):
             return pixels_of(image)
         if image.mode == "F":
@@ -108,6 +119,17 @@ def _read(files: Listing, name: str) -> np.ndarray:
             white = Image.new("RGBA", image.size, "white")
             image = Image.alpha_composite(white, image.convert("RGBA"))
         return pixels_of(image.convert(mode))
+
+
+def _formats() -> list[str]:
+    return [one for one in FORMATS if one in Image.registered_extensions().values()]
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Not by `exif_transpose`, which writes the tags back, and fails on any that is malformed."""
+    image.load()
+    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if turn is None else image.transpose(turn)
 
 
 @contextmanager
@@ -121,6 +143,8 @@ def _explained(path: Path) -> Iterator[None]:
         raise dxkit.InputError(
             f"{path} is past the limit of {MAX_PIXELS:,} pixels. Scale it down."
         ) from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
-        cause = getattr(error, "strerror", None) or "it is damaged, cut short, or not an image"
+    except dxkit.InputError:
+        raise
+    except Exception as error:  # Each of Pillow's readers fails in its own way.
+        cause = getattr(error, "strerror", None) or "it is damaged, cut short, or of another format"
         raise _DamagedError(f"{path} cannot be read: {cause}. Replace or remove it.") from error

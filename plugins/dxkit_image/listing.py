@@ -11,7 +11,11 @@ from typing import IO
 import dxkit
 from dxkit_image.limits import MAX_MEMBER_BYTES
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+# HEIC cannot be read, and is here so that such photos are named and counted.
+SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+    *(".ppm", ".pgm", ".avif", ".heic"),
+)
 
 
 def is_listable(source: Path) -> bool:

@@ -25,6 +25,10 @@ class DeepXplore:
 
     def prepare(self, setup: dxkit.Setup) -> None:
         self._models, self._generator = list(setup.sample.outputs), setup.generator
+        if len({output.shape[1] for output in setup.sample.outputs.values()}) > 1:
+            raise dxkit.InputError(
+                "The objective deepxplore needs as many outputs from each model. Use margin."
+            )
         if self.target is not None and self.target not in self._models:
             raise dxkit.InputError(
                 f"The target {self.target} is not one of the models. "

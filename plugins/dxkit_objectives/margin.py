@@ -9,6 +9,9 @@ import dxkit
 # what is left of the way.
 PATIENCE = 2
 PROGRESS = 0.1
+# Each route given up makes the rest of its group look this much further: a stiff model is stiff
+# toward every class.
+WARINESS = 1.5
 
 
 class Margin:
@@ -44,18 +47,28 @@ class Margin:
     def score(self, evaluation: dxkit.Evaluation, case: dxkit.Case, state: dxkit.Rows) -> Tensor:
         routes = self._routes(evaluation.outputs, case)
         values, given_up, best = routes.detach(), state["given_up"], state["best"]
-        nearest, route = values.masked_fill(given_up, -torch.inf).max(1)
+        nearest, route = _nearest(values, given_up)
         nearer = best.isinf() | (nearest > best + PROGRESS * best.abs())
         idle = (state["idle"] + 1) * ~nearer
         stuck = idle >= PATIENCE
 
-        given_up = given_up.scatter(1, route[:, None], stuck[:, None])
+        given_up = given_up.flatten(1).scatter(1, route, stuck[:, None]).view_as(values)
         # With every route given up, begin again.
-        given_up &= (~given_up & values.isfinite()).any(1, keepdim=True)
-        nearest, route = values.masked_fill(given_up, -torch.inf).max(1)
+        given_up &= (~given_up & values.isfinite()).any((1, 2), keepdim=True)
+        nearest, route = _nearest(values, given_up)
         best = torch.where(stuck, -torch.inf, torch.maximum(best, nearest))
         state.update(given_up=given_up, best=best, idle=idle * ~stuck)
-        return self.weight * routes.gather(1, route[:, None])[:, 0]
+        return self.weight * routes.flatten(1).gather(1, route)[:, 0]
 
     def _routes(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
-        return self._distance(outputs, case).reshape(len(case), -1)
+        """`[inputs, groups, routes]`."""
+        routes = self._distance(outputs, case)
+        return routes if routes.ndim == 3 else routes.reshape(len(case), 1, -1)
+
+
+def _nearest(values: Tensor, given_up: Tensor) -> tuple[Tensor, Tensor]:
+    """The distance, `[inputs]`, and the flat place, `[inputs, 1]`, of the route to take."""
+    wariness = WARINESS ** given_up.sum(2, keepdim=True).clamp_max(30)
+    felt = torch.where(values < 0, values * wariness, values).masked_fill(given_up, -torch.inf)
+    route = felt.flatten(1).argmax(1, keepdim=True)
+    return values.flatten(1).gather(1, route)[:, 0], route

@@ -11,6 +11,10 @@ def dxkit_oracles() -> Iterator[dxkit.Component]:
         ("label", "label:Label", "Two classifiers name different classes."),
         ("topk", "topk:OutsideTopK", "One classifier's answer is not among another's best k."),
         ("tolerance", "tolerance:Tolerance", "Two models' values differ by more than a tolerance."),
+        ("multilabel", "multilabel:MultiLabel", "Two models give different sets of labels."),
+        ("changed", "alone:Changed", "A model changes its own answer. One is enough."),
+        ("truth", "alone:Truth", "A model leaves the seed's known class. One is enough."),
+        ("nan", "non_finite:NonFinite", "A model gives NaN or infinity. One is enough."),
         ("none", "none:NoFault", "Nothing is a fault."),
     ):
         yield dxkit.Component(name, f"dxkit_oracles.{target}", summary)

@@ -1,13 +1,15 @@
 """What oracles for classifiers share."""
 
 import difflib
-from collections.abc import Sequence
+import logging
 
 import torch
 from torch import Tensor
 
 import dxkit
-from dxkit_oracles.rivals import common_width, stack
+from dxkit_oracles.rivals import one_width
+
+log = logging.getLogger("dxkit.oracles")
 
 # A model is held once it is within this many logits of giving way. Until it has, holding weighs
 # less than pushing, or two models that move together would never reach the boundary. Once it has,
@@ -16,55 +18,89 @@ HOLD_WITHIN = 1.0
 HOLD_BEFORE, HOLD_AFTER = 0.8, 2.0
 
 
-def class_count(setup: dxkit.Setup, oracle: str) -> int:
-    if (count := common_width(setup, oracle, "classes")) < 2:
-        raise dxkit.InputError(
-            f"The oracle {oracle} needs a score for each class, and the models give one number. "
-            "For a single logit z, return torch.cat([0 * z, z], 1); for a regression, use "
-            "--oracle tolerance."
-        )
-    return count
+class Classes:
+    """Every kind of classifier's output as logits, and classes in words: `3`, or `cat (3)`."""
 
+    def __init__(self, setup: dxkit.Setup | None = None, oracle: str = "") -> None:
+        self._names = list(setup.class_names or ()) if setup else []
+        self._kinds = setup.kinds if setup else {}
+        self.count = self._count(setup, oracle) if setup else 0
 
-class ClassNames:
-    """Classes in words: `3`, or `cat (3)` if they have names, which need not be unique."""
+    def logits(self, outputs: dxkit.Outputs) -> Tensor:
+        """`[inputs, models, classes]`."""
+        return torch.stack([self._logits(one, model) for model, one in outputs.items()], 1)
 
-    def __init__(self, names: Sequence[str] | None = None) -> None:
-        self._names = list(names or ())
+    def vote(self, outputs: dxkit.Outputs) -> Tensor:
+        """`[inputs]`: the class with the most probability, summed over the models."""
+        return self.logits(outputs).softmax(2).sum(1).argmax(1)
 
-    def number(self, given: int | str, count: int, where: str) -> int:
-        if isinstance(given, int) and 0 <= given < count:
+    def number(self, given: int | str, where: str) -> int:
+        if isinstance(given, int) and 0 <= given < self.count:
             return given
         if self._names.count(str(given)) == 1:
             return self._names.index(str(given))
         close = difflib.get_close_matches(str(given), set(self._names) - {str(given)}, n=1)
         raise dxkit.InputError(
-            f"{where}{given} names no class. Choose from 0 to {count - 1}"
+            f"{where}{given} names no class. Choose from 0 to {self.count - 1}"
             f"{f', or by name, such as {close[0]}' if close else ''}."
         )
 
     def word(self, number: int) -> str:
         return f"{self._names[number]} ({number})" if self._names else str(number)
 
-    def answers(self, output: Tensor) -> list[str]:
-        return [self.word(number) for number in output.argmax(1).tolist()]
+    def answers(self, output: Tensor, model: str) -> list[str]:
+        return [self.word(number) for number in self._logits(output, model).argmax(1).tolist()]
 
     def faults(
         self, outputs: dxkit.Outputs, before: Tensor, asked: Tensor | bool = True
     ) -> list[list[dxkit.Fault]]:
-        """One for each model that left the class `before`, where `asked` is true."""
-        classes = stack(outputs).argmax(2)
+        """Of each model that left its class in `before`, `[inputs, 1 or models]`, if `asked`."""
+        classes = self.logits(outputs).argmax(2)
         faults: list[list[dxkit.Fault]] = [[] for _ in range(len(before))]
-        models, old, new = list(outputs), before.tolist(), classes.tolist()
-        for row, model in ((classes != before[:, None]) & asked).nonzero().tolist():
-            words = self.word(old[row]), self.word(new[row][model])
+        models, old, new = list(outputs), before.expand_as(classes).tolist(), classes.tolist()
+        for row, model in ((classes != before) & asked).nonzero().tolist():
+            words = self.word(old[row][model]), self.word(new[row][model])
             faults[row].append(dxkit.Fault(models[model], *words))
         return faults
 
+    def _logits(self, output: Tensor, model: str) -> Tensor:
+        kind = self._kinds.get(model, "logits")
+        if kind == "classes":
+            if not 0 <= output.round().min() <= output.round().max() < self.count:
+                raise dxkit.InputError(
+                    f"The model {model} names a class outside 0 to {self.count - 1}. Make it give "
+                    "scores, or number its classes as the other models do."
+                )
+            return (torch.arange(self.count) == output.round()).float()
+        output = log_odds(output, model) if kind == "sigmoid" else output
+        return output if output.shape[1] > 1 else torch.cat([torch.zeros_like(output), output], 1)
 
-def vote(outputs: dxkit.Outputs) -> Tensor:
-    """`[inputs]`: the class with the most probability, summed over the models."""
-    return stack(outputs).softmax(2).sum(1).argmax(1)
+    def _count(self, setup: dxkit.Setup, oracle: str) -> int:
+        counts = {}
+        for model, output in setup.sample.outputs.items():
+            kind = self._kinds.get(model)
+            if kind == "values":
+                raise dxkit.InputError(
+                    f"The oracle {oracle} is for classifiers, and {model} gives the values of a "
+                    "regression. Use --oracle tolerance, or changed:by=DISTANCE for one model."
+                )
+            if kind == "sigmoid" and output.shape[1] > 1:
+                log.warning(
+                    "If %s may give several labels at once, use --oracle multilabel.", model
+                )
+            if kind != "classes":
+                counts[model] = max(output.shape[1], 2)
+        return one_width(counts, "classes") if counts else max(len(self._names), 2)
+
+
+def log_odds(shares: Tensor, model: str) -> Tensor:
+    """A sigmoid, undone. Confirmation nudges values a little past their ends."""
+    if shares.numel() and not -0.5 < shares.min() <= shares.max() < 1.5:
+        raise dxkit.InputError(
+            f"The model {model} was taken to give probabilities, and has now left 0 to 1. Say "
+            "what it gives, with its option outputs=logits or outputs=values."
+        )
+    return shares.clamp_min(1e-30).log() - (1 - shares).clamp_min(1e-8).log()
 
 
 def slipping(lead: Tensor) -> Tensor:

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 import dxkit
-from dxkit_oracles.classes import ClassNames, class_count, leads, slipping, vote
-from dxkit_oracles.rivals import stack
+from dxkit_oracles.classes import Classes, leads, slipping
+from dxkit_oracles.rivals import require_rivals
 
 
 class Label:
@@ -24,21 +24,22 @@ class Label:
             raise ValueError("confidence must be from 0 to under 1, such as 0.9")
         if from_ is not None and from_ == to:
             raise ValueError("from and to must be different classes")
-        self.confidence, self._names = confidence, ClassNames()
+        self.confidence, self._classes = confidence, Classes()
         # Names become numbers once the models are known.
         self.from_: Any = from_
         self.to: Any = to
 
     def prepare(self, setup: dxkit.Setup) -> None:
-        count, self._names = class_count(setup, "label"), ClassNames(setup.class_names)
+        require_rivals(setup, "label")
+        self._classes = Classes(setup, "label")
         if self.from_ is not None:
-            self.from_ = self._names.number(self.from_, count, "label:from=")
+            self.from_ = self._classes.number(self.from_, "label:from=")
         if self.to is not None:
-            self.to = self._names.number(self.to, count, "label:to=")
+            self.to = self._classes.number(self.to, "label:to=")
 
     def applies(self, case: dxkit.Case) -> Tensor:
         if self.from_ is not None:
-            return (stack(case.outputs).argmax(2) == self.from_).any(1)
+            return (self._classes.logits(case.outputs).argmax(2) == self.from_).any(1)
         return self._seed_class(case) != (-1 if self.to is None else self.to)
 
     def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
@@ -50,8 +51,8 @@ class Label:
         return fires if self.from_ is None and self.to is None else fires & self.applies(case)
 
     def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
-        """`[inputs, models × classes]`: how far each model is from calling each other class."""
-        logits = stack(outputs)
+        """`[inputs, models, classes]`: how far each model is from calling each other class."""
+        logits = self._classes.logits(outputs)
         is_own = torch.arange(logits.shape[2]) == self._seed_class(case)[:, None, None]
         if self.confidence > 0.5:
             lead = _log_odds(logits) - math.log(self.confidence / (1 - self.confidence))
@@ -64,20 +65,27 @@ class Label:
         cost = slipping(firmest_other).nan_to_num(posinf=0)
         closed = is_own if self.to is None else torch.arange(logits.shape[2]) != self.to
         routes = lead - cost[:, :, None]
-        return routes.masked_fill(closed, -torch.inf).flatten(1)
+        return routes.masked_fill(closed, -torch.inf)
+
+    def boundary(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+        """At the boundary no model is sure, and the class beyond it may be any."""
+        if self.confidence or (self.to is not None and self._classes.count > 2):
+            return torch.zeros(len(case))
+        lead = leads(self._classes.logits(outputs))
+        return -lead[torch.arange(len(case)), :, self._seed_class(case)].mean(1)
 
     def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
         """One for each model that left the seed's class in a way that was asked about."""
         classes, sure = self._calls(outputs)
         asked = sure if self.to is None else sure & (classes == self.to)
-        return self._names.faults(outputs, self._seed_class(case), asked)
+        return self._classes.faults(outputs, self._seed_class(case)[:, None], asked)
 
-    def answers(self, output: Tensor) -> list[str]:
-        return self._names.answers(output)
+    def answers(self, output: Tensor, model: str) -> list[str]:
+        return self._classes.answers(output, model)
 
     def _calls(self, outputs: dxkit.Outputs) -> tuple[Tensor, Tensor]:
         """`[inputs, models]`: each model's class, and whether it is sure enough."""
-        logits = stack(outputs)
+        logits = self._classes.logits(outputs)
         classes = logits.argmax(2)
         if not self.confidence:
             return classes, torch.ones_like(classes, dtype=torch.bool)
@@ -87,7 +95,7 @@ class Label:
         """Under `confidence`, a searched seed may split the models weakly, so they vote."""
         if self.from_ is not None:
             return torch.full((len(case),), self.from_)
-        return vote(case.outputs)
+        return self._classes.vote(case.outputs)
 
 
 def _log_odds(logits: Tensor) -> Tensor:

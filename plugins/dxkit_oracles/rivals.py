@@ -1,18 +1,28 @@
 """What oracles that compare models share."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor
 
 import dxkit
 
 
-def common_width(setup: dxkit.Setup, oracle: str, noun: str) -> int:
-    """How many values each model gives, once it is known that they can be compared."""
-    widths = {name: output.shape[1] for name, output in setup.sample.outputs.items()}
-    if len(widths) < 2:
+def require_rivals(setup: dxkit.Setup, oracle: str) -> None:
+    if len(setup.sample.outputs) < 2:
         raise dxkit.InputError(
-            f"The oracle {oracle} compares models, and there is only one. Add another with -m."
+            f"The oracle {oracle} compares models, and there is only one. Add another with -m, or "
+            "test it alone with --oracle changed, truth or nan."
         )
+
+
+def common_width(setup: dxkit.Setup, oracle: str) -> int:
+    """How many values each model gives, once it is known that they can be compared."""
+    require_rivals(setup, oracle)
+    return one_width({name: one.shape[1] for name, one in setup.sample.outputs.items()}, "outputs")
+
+
+def one_width(widths: Mapping[str, int], noun: str) -> int:
     if len(set(widths.values())) > 1:
         counts = ", ".join(f"{name} has {width}" for name, width in widths.items())
         raise dxkit.InputError(

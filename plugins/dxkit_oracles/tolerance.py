@@ -17,7 +17,7 @@ class Tolerance:
         self.absolute, self.relative = absolute, relative
 
     def prepare(self, setup: dxkit.Setup) -> None:
-        common_width(setup, "tolerance", "outputs")
+        common_width(setup, "tolerance")
 
     def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
         return (self._excess(stack(outputs)) > 0).flatten(1).any(1)

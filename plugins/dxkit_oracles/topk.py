@@ -2,8 +2,8 @@ import torch
 from torch import Tensor
 
 import dxkit
-from dxkit_oracles.classes import ClassNames, class_count, slipping, vote
-from dxkit_oracles.rivals import pair_routes, stack
+from dxkit_oracles.classes import Classes, slipping
+from dxkit_oracles.rivals import pair_routes, require_rivals
 
 
 class OutsideTopK:
@@ -15,29 +15,30 @@ class OutsideTopK:
     def __init__(self, k: int = 5) -> None:
         if k < 1:
             raise ValueError("k must be 1 or more")
-        self.k, self._names = k, ClassNames()
+        self.k, self._classes = k, Classes()
 
     def prepare(self, setup: dxkit.Setup) -> None:
-        self._names = ClassNames(setup.class_names)
-        if self.k >= (count := class_count(setup, "topk")):
+        require_rivals(setup, "topk")
+        self._classes = Classes(setup, "topk")
+        if self.k >= (count := self._classes.count):
             raise dxkit.InputError(f"topk:k={self.k} can never fire on {count} classes. Lower k.")
 
     def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
-        return (self._shortfalls(stack(outputs)) > 0).flatten(1).any(1)
+        return (self._shortfalls(self._classes.logits(outputs)) > 0).flatten(1).any(1)
 
     def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
         """A route for each pair: one model is held to its class, which the other pushes down."""
-        logits = stack(outputs)
+        logits = self._classes.logits(outputs)
         best = logits.topk(2).values
         return pair_routes(
             self._shortfalls(logits) - slipping(best[..., 0] - best[..., 1])[:, None]
         )
 
     def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
-        return self._names.faults(outputs, vote(case.outputs))
+        return self._classes.faults(outputs, self._classes.vote(case.outputs)[:, None])
 
-    def answers(self, output: Tensor) -> list[str]:
-        return self._names.answers(output)
+    def answers(self, output: Tensor, model: str) -> list[str]:
+        return self._classes.answers(output, model)
 
     def _shortfalls(self, logits: Tensor) -> Tensor:
         """`[inputs, i, j]`: how far model i puts model j's class below its k-th best other one."""

@@ -41,7 +41,11 @@ TOTALS: dict[str, dict[str, Any]] = {
         for part in ("ts", "tz")
     },
     "count_image_total": {"sum": _IMAGES},
-    "count_stream_diff": {"sum": ["count_stream"], "minus": ["count_endstream"]},
+    "count_stream_diff": {
+        "sum": ["count_stream"],
+        "minus": ["count_endstream"],
+        "range": (0, math.inf),
+    },
     "box_nonother_types": {"sum": _BOXES},
 }
 # Dots are among the other characters, and obfuscated keywords among all.
@@ -72,5 +76,7 @@ def schema(consistent: bool) -> dict[str, Any]:
     columns |= {name: {"whole": True, "range": limits} for name, limits in EITHER_WAY.items()}
     if consistent:
         columns |= TOTALS
+        # One more box could turn box_other_only, which no sum can follow.
+        columns |= {name: {"change": "frozen"} for name in (*_BOXES, "count_box_other")}
         columns |= {name: columns[name] | {"at_most": cap} for name, cap in CAPS.items()}
     return {"order": FEATURES, "columns": {**columns, "class": "label", "*": "id"}}

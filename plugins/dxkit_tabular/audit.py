@@ -28,7 +28,7 @@ def keeps_rules(
             counted += rows
         if column.at_most:
             cap = schema.place[column.at_most]
-            kept &= ~(rows | moved[:, cap]) | (after[:, at] <= after[:, cap])
+            kept &= ~(rows | moved[:, cap]) | _surely_within(schema, at, cap, after)
     for members in groups.values():
         switched = moved[:, members].any(1)
         kept &= ~switched | (after[:, members].sum(1) == 1)
@@ -38,8 +38,7 @@ def keeps_rules(
 
 def _cell_may_be(column: Column, old: np.ndarray, new: np.ndarray, reach: float) -> np.ndarray:
     fine = {"any": new != old, "up": new > old, "down": new < old, "frozen": new == old}
-    # A total changes only with its parts, whatever it may do by itself.
-    allowed = fine["any" if column.parts else column.change]
+    allowed = fine[column.change]
     if column.values:
         return allowed & np.isin(new, np.array(column.choices, np.float32))
     stored = as_written(new)
@@ -51,6 +50,13 @@ def _cell_may_be(column: Column, old: np.ndarray, new: np.ndarray, reach: float)
     # The seed's exact cell may lie half a float32 step from what is seen of it here.
     unseen = np.where(column.whole & (np.abs(old) < 2**24), 0, np.spacing(np.abs(old)) / 2)
     return allowed & (np.abs(stored - old) + unseen <= max(reach * column.scale, column.whole))
+
+
+def _surely_within(schema: Schema, lesser: int, greater: int, rows: np.ndarray) -> np.ndarray:
+    """Cells that are equal as float32 may not be so exactly."""
+    whole = schema.features[lesser].whole and schema.features[greater].whole
+    exact = whole & (np.abs(rows[:, greater]) < 2**24)
+    return (rows[:, lesser] < rows[:, greater]) | exact & (rows[:, lesser] == rows[:, greater])
 
 
 def _total_follows(

@@ -69,9 +69,10 @@ class Table:
 
     def load(self, source: Any) -> Rows:
         sheet = self._reading.sheet(source)
-        if self._schema is None:
-            self._schema, guessed = infer(sheet, self._rules())
-            _show(sheet.source, guessed)
+        if self._schema is not None:
+            return Rows(sheet, self._schema, only_whole=False)
+        self._schema, guessed = infer(sheet, self._rules())
+        _show(sheet.source, guessed)
         return Rows(sheet, self._schema)
 
     def inferred_for(self, source: Any) -> Schema:

@@ -16,7 +16,8 @@ from dxkit_tabular.schema_file import Rules
 from dxkit_tabular.sheet import Sheet, check_width, folded
 
 LABEL = re.compile(r"class|labels?|target|outcome", re.IGNORECASE)
-ID = re.compile(r"(?i:id|uuid|index|file_?name|unnamed: 0|sha256|md5|.*[_ ]id)|.*[a-z]I[dD]")
+ID = re.compile(r"(?i:id|uuid|index|file_?name|unnamed: 0|sha256|md5|.*[_ ]id)|[a-z]+I[dD]")
+_DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}([ T].*)?")
 # Text with more values than this, most of them met only once, names its rows.
 MOST_VALUES = 20
 
@@ -29,13 +30,19 @@ def infer(sheet: Sheet, rules: Rules) -> tuple[Schema, list[Column]]:
     has_label = any(rule.get("role") == "label" for rule in stated.values())
     columns = {}
     for name, place in places.items():
-        rule = stated[name] or {"role": _role(sheet, place, name, name in rules.order, has_label)}
+        rule = dict(stated[name])
+        if "role" not in rule:
+            rule["role"] = _role(sheet, place, name, name in rules.order, has_label)
         columns[name] = _column(sheet, place, name, rule)
         if rules.order and name not in rules.order and rule["role"] == "feature":
             raise dxkit.InputError(
                 f"{sheet.source} has a column {name}, which is not in the schema's order. "
                 f'Add it there, or write {name} = "id".'
             )
+
+    def is_guessed(name: str) -> bool:
+        return not stated[name] or ("role" not in stated[name] and columns[name].role != "feature")
+
     free = [name for name in places if not stated[name] and columns[name].role == "feature"]
     for group, members in _one_hot_groups({name: sheet.numbers(places[name]) for name in free}):
         columns |= {name: Column(name, group=group, values=[0, 1]) for name in members}
@@ -44,7 +51,7 @@ def infer(sheet: Sheet, rules: Rules) -> tuple[Schema, list[Column]]:
     schema = Schema(list(columns.values()))
     check_width(f"{sheet.source}, once encoded,", schema.width)
     _check_rules(schema, rules.source)
-    return schema, [columns[name] for name in places if not stated[name]]
+    return schema, [columns[name] for name in places if is_guessed(name)]
 
 
 def _role(sheet: Sheet, place: int, name: str, ordered: bool, has_label: bool) -> str:
@@ -54,8 +61,9 @@ def _role(sheet: Sheet, place: int, name: str, ordered: bool, has_label: bool) -
         return "id"
     if ordered or sheet.holds_numbers(place):
         return "feature"
-    distinct = len(set(sheet.texts(place)))
-    return "id" if distinct > max(MOST_VALUES, len(sheet.where) / 2) else "feature"
+    distinct = set(sheet.texts(place)) - MISSING_TEXT
+    many = len(distinct) > max(MOST_VALUES, len(sheet.where) / 2)
+    return "id" if many or all(map(_DATE.fullmatch, distinct)) else "feature"
 
 
 def _column(sheet: Sheet, place: int, name: str, rule: Mapping[str, Any]) -> Column:
@@ -69,7 +77,9 @@ def _column(sheet: Sheet, place: int, name: str, rule: Mapping[str, Any]) -> Col
         cells += [] if column.missing is None else [str(column.missing)]
         # Spellings that differ only in case or Unicode form are one value: the commonest.
         spellings = {folded(cell): cell for cell, _ in reversed(Counter(cells).most_common())}
-        return replace(column, values=sorted(spellings.values()))
+        known = sheet.categories.get(place, [])
+        more = sorted(set(spellings.values()).difference(known))
+        return replace(column, values=[*known, *more])
     numbers = sheet.numbers(place)
     numbers = numbers[np.abs(numbers) <= np.finfo(np.float32).max]
     if column.encoding == "one-hot":
@@ -99,7 +109,12 @@ def _one_hot_groups(columns: Mapping[str, np.ndarray]) -> Iterator[tuple[str, Se
         stem = re.fullmatch(r"(.+)[_=:. ].*(?:\n\1[_=:. ].*)+", "\n".join(members))
         found = stem is not None and bool((total == 1).all())
         if stem and found:
-            yield stem[1], members
+            # The last values may never occur among the seeds.
+            while (
+                end < len(names) and names[end].startswith(stem[1]) and not flags[names[end]].any()
+            ):
+                end += 1
+            yield stem[1], names[start:end]
         start = end if found else start + 1
 
 
@@ -114,6 +129,14 @@ def _check_rules(schema: Schema, source: str) -> None:
                     f"{where}: it cannot follow {other}. Relate columns of numbers that the table "
                     "has, and sum none that is a total itself."
                 )
+        if column.parts and column.change != "any":
+            raise dxkit.InputError(
+                f"{where}: a total follows its parts. Give `change` to those, or a range to this."
+            )
+        if column.parts and column.whole and not all(numbers[one].whole for one in column.parts):
+            raise dxkit.InputError(f"{where}: its parts are not all whole. Add whole = false.")
+        if column.values and column.missing is not None and column.missing not in column.values:
+            raise dxkit.InputError(f"{where}: missing must be one of its values. Add it to them.")
         if column.group and list(column.values) != [0, 1]:
             raise dxkit.InputError(f"{where}: a group's columns hold 0 and 1. Remove its values.")
         if column.missing is not None and isinstance(column.missing, str) != column.is_text:

@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 
 import dxkit
-from dxkit_tabular.schema_file import Rules, hint
+from dxkit_tabular.schema_file import Rules, fits, hint
 from dxkit_tabular.sheet import Sheet
 
 log = logging.getLogger("dxkit.tabular")
@@ -40,6 +40,9 @@ def places_of(sheet: Sheet, rules: Rules) -> dict[str, int]:
         elif not _is_optional(rules, name) or not rules.order:
             cure = hint(name, spelling.values()) or " Check its header, and the schema."
             raise dxkit.InputError(f"{sheet.source} has no column named {name}.{cure}")
+    for pattern in rules.columns.keys() - {"*", *stated}:
+        if not any(fits(pattern, name) for name in spelling.values()):
+            raise dxkit.InputError(f"{sheet.source} has no column like {pattern}. Mend the schema.")
     places = {name: place for place, name in spelling.items()}
     features = [name for name in places if not _is_optional(rules, name)]
     listed = [name for name in stated if not _is_optional(rules, name)]

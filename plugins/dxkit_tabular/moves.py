@@ -56,7 +56,11 @@ class Moves:
             if one.parts
         ]
         self._total_ranges = [(slot(one.name), one.range) for one in schema.features if one.parts]
-        self._caps = [(slot(one.name), slot(one.at_most)) for one in schema.features if one.at_most]
+        self._caps = [
+            (slot(one.name), slot(one.at_most), one.whole and schema.columns[one.at_most].whole)
+            for one in schema.features
+            if one.at_most
+        ]
 
     def bounds(self, seeds: Tensor, reach: float) -> tuple[Tensor, Tensor]:
         """`[rows, numbers]`: least and greatest values; the seed's, where there is no room."""
@@ -103,11 +107,14 @@ class Moves:
     def capped(self, values: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
         """Bounds narrowed by `at_most`, for moving one column while the others stay."""
         floor, ceiling = torch.full_like(values, -math.inf), torch.full_like(values, math.inf)
-        for lesser, greater in self._caps:
-            least, most = values[:, [lesser, greater]].aminmax(dim=1)
-            ceiling[:, lesser], floor[:, greater] = most, floor[:, greater].maximum(least)
-        own = self.slot[: self.numbers]
-        return low.maximum(floor[:, own]), high.minimum(ceiling[:, own])
+        for lesser, greater, whole in self._caps:
+            most = values[:, greater] - _doubt(values[:, greater], whole)
+            least = values[:, lesser] + _doubt(values[:, lesser], whole)
+            ceiling[:, lesser] = most.maximum(values[:, lesser])
+            floor[:, greater] = floor[:, greater].maximum(least.minimum(values[:, greater]))
+        floor, ceiling = floor[:, self.slot[: self.numbers]], ceiling[:, self.slot[: self.numbers]]
+        low = low.maximum(torch.where(self.whole, floor.ceil(), floor))
+        return low, high.minimum(torch.where(self.whole, ceiling.floor(), ceiling))
 
     def breaks_relations(self, seeds: Tensor, values: Tensor) -> Tensor:
         """`[rows]`: true where a total has left its range, or a column passed its `at_most`."""
@@ -115,9 +122,16 @@ class Moves:
         moved, broken = values != seeds, torch.zeros(len(seeds), dtype=torch.bool)
         for total, (low, high) in self._total_ranges:
             broken |= moved[:, total] & ((values[:, total] < low) | (values[:, total] > high))
-        for lesser, greater in self._caps:
-            broken |= moved[:, [lesser, greater]].any(1) & (values[:, lesser] > values[:, greater])
+        for lesser, greater, whole in self._caps:
+            room = values[:, greater] - values[:, lesser] - _doubt(values[:, greater], whole) / 4
+            broken |= moved[:, [lesser, greater]].any(1) & (room < 0)
         return broken
+
+
+def _doubt(values: Tensor, whole: bool) -> Tensor:
+    """More than float32 may hide of each exact value."""
+    exact = (values.abs() < EXACT_BELOW) & whole
+    return ~exact * (ROUNDING * values.abs() + torch.finfo(torch.float32).tiny)
 
 
 def _choices(schema: Schema, column: Column) -> list[tuple[int, float]]:

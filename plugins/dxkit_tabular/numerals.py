@@ -7,7 +7,7 @@ from typing import Literal
 
 Decimal = Literal["point", "comma"]
 
-MISSING_TEXT = frozenset(["", "?"])
+MISSING_TEXT = frozenset(["", "?", "NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL"])
 MISSING_NUMBER = MISSING_TEXT | {"na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "."}
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _TIDY = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2019": " ", "'": " "})
@@ -19,7 +19,9 @@ _FORMS = {
     for decimal, mark, other in (("point", ".", ","), ("comma", ",", "."))
 }
 _PLAIN = re.compile(r"-?\d+\.?\d*")
-_WITH_UNIT = re.compile(r"[-+]?[$€£¥]\s?-?[\d.,]+|[-+]?[\d.,]+\s?[%$€£¥]")
+_WITH_UNIT = re.compile(
+    r"[-+]?[$€£¥]\s?-?[\d.,]+|[-+]?[\d.,]+\s?[%$€£¥]|[-+]?[\d.,]+ [a-zA-Z]{1,3}"
+)
 
 
 def number_of(cell: str, decimal: Decimal) -> float:
@@ -27,6 +29,7 @@ def number_of(cell: str, decimal: Decimal) -> float:
     if decimal == "point" and _PLAIN.fullmatch(cell):
         return float(cell)
     text = cell.translate(_TIDY).strip()
+    text = re.sub(r"^\((.+)\)$|^(.+)-$", r"-\1\2", text)  # As accountants write negatives.
     if not _FORMS[decimal].fullmatch(text):
         return _TRUTHS.get(text.lower(), math.nan)
     text = text.replace(" ", "").replace("," if decimal == "point" else ".", "")

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -61,14 +61,20 @@ class Rows(Sequence[Row]):
     """Those rows of a sheet that keep to the schema. `skipped` says what ails the others."""
 
     def __init__(
-        self, sheet: Sheet, schema: Schema, cure: str = "or give it `missing` in the schema"
+        self,
+        sheet: Sheet,
+        schema: Schema,
+        cure: str = "or give it `missing` in the schema",
+        only_whole: bool = True,
     ) -> None:
         roles = {name: {"role": column.role} for name, column in schema.columns.items()}
         rules = Rules(columns=roles, order=tuple(roles))
         sheet = named(sheet, rules)
         places = places_of(sheet, rules)
         self._schema, problems = schema, dict(sheet.broken)
-        columns = [_read(sheet, places[one.name], one, problems, cure) for one in schema.features]
+        # Training data is only read, so it may hold fractions where the seeds happen not to.
+        features = [one if only_whole else replace(one, whole=False) for one in schema.features]
+        columns = [_read(sheet, places[one.name], one, problems, cure) for one in features]
         self.skipped = dict(sorted(problems.items()))
         usable = [row for row in range(len(sheet.where)) if row not in problems]
         self.numbers = np.stack(columns, 1)[usable]

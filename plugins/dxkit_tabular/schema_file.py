@@ -63,10 +63,13 @@ class Rules:
     order: tuple[str, ...] = ()
 
     def by_pattern(self, name: str) -> Mapping[str, Any]:
-        for pattern in (key for key in self.columns if "*" in key):
-            if re.fullmatch(re.escape(pattern).replace(r"\*", ".*"), name, re.IGNORECASE):
-                return self.columns[pattern]
-        return {}
+        """The longest pattern that fits says most."""
+        patterns = [key for key in self.columns if "*" in key and fits(key, name)]
+        return self.columns[max(patterns, key=len)] if patterns else {}
+
+
+def fits(pattern: str, name: str) -> bool:
+    return bool(re.fullmatch(re.escape(pattern).replace(r"\*", ".*"), name, re.IGNORECASE))
 
 
 def read_rules(given: Path | Mapping[str, Any] | None) -> Rules:
@@ -112,6 +115,8 @@ def _checked(source: str, document: Mapping[str, Any]) -> Rules:
     if order and not (_is_list(order, _is_text) and _is_set(order)):
         raise dxkit.InputError(f"{source}: order must be a list of different column names.")
     rules = {name: _rule(f"{source}, column {name}", rule) for name, rule in columns.items()}
+    # A column that is named is a feature, whatever its name suggests.
+    rules |= {name: {"role": "feature"} | rule for name, rule in rules.items() if "*" not in name}
     return Rules(source, rules, tuple(order))
 
 
@@ -130,7 +135,7 @@ def _rule(where: str, rule: Any) -> dict[str, Any]:
             raise dxkit.InputError(f"{where}: there is no key named {key}.{cure}")
         if not _KEYS[key][0](value):
             raise dxkit.InputError(f"{where}: {key} must be {_KEYS[key][1]}, not {value!r}.")
-    return {"role": "feature", **rule}
+    return dict(rule)
 
 
 def _key(name: str) -> str:

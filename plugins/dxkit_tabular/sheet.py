@@ -22,7 +22,7 @@ class Sheet:
 
     `where` names each row for a person. `broken` says why some rows cannot be used; they are kept,
     empty, so that the others keep their numbers. `decimal` is the stated mark; `habit` is the one
-    to assume if the cells leave it open.
+    to assume if the cells leave it open. `categories` gives some columns' values in order.
     """
 
     source: str
@@ -32,6 +32,7 @@ class Sheet:
     broken: dict[int, str] = field(default_factory=dict)
     decimal: Decimal | None = None
     habit: Decimal | None = "point"
+    categories: dict[int, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._numbers: dict[int, np.ndarray] = {}
@@ -61,6 +62,13 @@ class Sheet:
             values = {cell: number_of(cell, decimal) for cell in distinct}
             self._numbers[place] = np.fromiter(map(values.get, cells), np.float64, len(cells))
         return self._numbers[place]
+
+    def with_points(self, place: int) -> Sequence[str]:
+        """Its cells, with numbers written one way, so that it can be joined to another file's."""
+        if self.habit and not self.decimal and not self._has_commas:
+            return self.texts(place)
+        pairs = zip(self.texts(place), self.numbers(place).tolist(), strict=True)
+        return [str(one) if one == one and {*cell} & {*".,"} else cell for cell, one in pairs]
 
     def missing(self, place: int) -> np.ndarray:
         """For a column of numbers, true where a cell says that it has none."""
@@ -114,9 +122,11 @@ class Sheet:
         marks, doubtful = evidence(distinct)
         if doubtful and not marks:
             marks = self._marks
+            # Where points are the habit, a comma elsewhere may be part of some text.
+            marks = set() if self.habit and "," not in doubtful and marks == {"comma"} else marks
         if len(marks) == 1 or doubtful is None:
             return min(marks) if len(marks) == 1 else self.habit or "comma"
-        if self.habit == "point" and "," not in doubtful:
+        if self.habit and "," not in doubtful and self._marks != {"comma"}:
             return "point"
         raise dxkit.InputError(
             f"{self.at(list(self.columns[place]).index(doubtful))}: {doubtful} could be a decimal "

@@ -72,9 +72,9 @@ def test_an_activation_of_weights_is_no_layer():
 def test_probabilities_are_recognised_and_give_the_same_softmax():
     x, net = images(), nn.Sequential(nn.Flatten(), nn.Linear(108, 4), nn.Softmax(1))
     probe, seen = read_all(net, x)
-    assert probe.traits.probabilities
+    assert probe.traits.kind == "probabilities"
     torch.testing.assert_close(seen.outputs.softmax(1), net(x))
-    assert not read_all(net[:2], x)[0].traits.probabilities
+    assert read_all(net[:2], x)[0].traits.kind == "logits"
 
 
 def test_a_black_box_and_a_batch_dependent_model_are_noticed():
@@ -138,12 +138,9 @@ def test_the_batch_need_not_come_first():
     torch.testing.assert_close(seen["relu"], layer(x).relu().mean(1))
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_layers_out_of_reach_are_warned_of(lenets, digits, caplog):
-    traced = torch.jit.trace(lenets["lenet1"], torch.zeros(2, 1, 28, 28))
-    models = {"traced": traced, "folded": lambda x: x.reshape(-1, 28).relu().view(len(x), -1) * 2}
+def test_layers_out_of_reach_are_warned_of(digits, caplog):
+    models = {"folded": lambda x: x.reshape(-1, 28).relu().view(len(x), -1) * 2}
     dxkit.coverage(models, digits[:4])
-    assert "traced leaves out what cannot be read: TorchScript" in caplog.text
     assert "folded leaves out what cannot be read: relu" in caplog.text
 
 

@@ -53,7 +53,7 @@ def test_distance_by_hand():
     logits = {"a": torch.tensor([[5.0, 3, 0]]), "b": torch.tensor([[1.0, 0, 0.5]])}
     # b holds by only 0.5, so a's routes pay 0.8 × (1 − 0.5); a holds by 2, so b's pay nothing.
     expected = [-math.inf, -2 - 0.4, -5 - 0.4, -math.inf, -1, -0.5]
-    assert Label().distance(logits, case(0, 2))[0].tolist() == pytest.approx(expected)
+    assert Label().distance(logits, case(0, 2)).flatten().tolist() == pytest.approx(expected)
 
 
 @given(st.integers(0, 10**6), st.sampled_from([0, 0.9]), st.sampled_from([1, 8, 200]))
@@ -62,7 +62,7 @@ def test_distance_is_negative_until_a_model_gives_way_with_finite_gradients(
 ):
     logits = scale * torch.randn(3, 50, 3, generator=torch.Generator().manual_seed(seed))
     given = dict(zip("abc", logits.requires_grad_(), strict=True)), case(0)[torch.zeros(50).long()]
-    nearest = Label(confidence).distance(*given).amax(1)
+    nearest = Label(confidence).distance(*given).amax((1, 2))
     sure, classes = logits.softmax(2).max(2)
     gave_way = ((classes != 0) & (sure >= confidence)).any(0)
     assert (nearest[~gave_way] < 0).all()

@@ -28,6 +28,8 @@ SAVED = {
     "quoted.csv": CLEAN.replace("0.5", '"0,5"').replace("-2.25", '"−2,25"').encode(),
     "thousands.csv": CLEAN.replace("1200", '"1,200"').encode(),
     "titled.csv": f"Sales, by town,,,,\nMade 2024-01-02\n\n{CLEAN}".encode(),
+    "dated.csv": f"Sales, north, 2024, 1, 2, 3\n{CLEAN}".encode(),
+    "accounts.csv": CLEAN.replace("-2.25", "(2.25)").encode(),
     "gaps.csv": CLEAN.replace("\n", ",\n\n,,,,,,\n").encode(),
     "old-mac.csv": CLEAN.replace("\n", "\r").encode(),
     "truths.csv": CLEAN.replace(",1,", ",TRUE,").replace(",0,", ",False,").encode(),
@@ -107,7 +109,7 @@ def test_slips_cost_one_row_each():
         ('a,b\n1,"2\n3,4\n', {}, "quotation mark"),
         ("\n\n", {}, "is empty"),
         ("id,class\n1,2\n", {}, "only labels and ids"),
-        ("1," * 20_001, {}, "past the limit of 20,000"),
+        pytest.param("1," * 20_001, {}, "past the limit of 20,000", id="wide"),
         ("age,b\n1,2\n", {"label": "ages"}, "no column named ages. Did you mean age?"),
         ("a,b\n1,2\n", {"schema": {"a": "up"}}, "a is out of place"),
         ("a,b\n1,2\n", {"schema": {"columns": {"a": "rise"}}}, "'rise' is no rule"),
@@ -115,14 +117,52 @@ def test_slips_cost_one_row_each():
         ("a,b\n1,2\n", {"schema": {"columns": {"a": {"range": [2, 1]}}}}, "range must be"),
         ("a,b\n1,2\n", {"schema": {"columns": {"a": {"sum": ["c"]}}}}, "cannot follow c"),
         ("a,b\n1,2\n", {"schema": {"order": ["a"]}}, "b, which is not in the schema's order"),
+        ("a,b\n1,5,10\n2,5,20\n", {}, "2 names in its header"),
+        ('w,s\n1.250,"1,2"\n', {}, "1.250 could be"),
+        ("a,b\n1,2\n", {"schema": {"columns": {"c*": "frozen"}}}, "no column like c*"),
+        ("a,b\n1,2\n", {"schema": {"columns": {"a": {"sum": ["b"], "change": "up"}}}}, "follows"),
         ("1,2,3\n4,5,6\n", {"schema": {"order": ["a", "b"]}}, "3 columns and no header"),
     ],
-    ids=range(16),
 )
 def test_what_cannot_be_read_is_explained(text, options, words):
     with pytest.raises(dxkit.InputError) as refusal:
         loaded(text, **options)
     assert words in str(refusal.value)
+
+
+def test_headers_of_numbers_and_first_rows_with_gaps():
+    assert list(loaded("town,2019,2020,2021\nx,1,5,2\nx,3,1,1\n")[0])[1:] == [
+        "2019",
+        "2020",
+        "2021",
+    ]
+    rows = loaded("1,,,\n3,9,5,6\n6,7,1,9\n")
+    assert (len(rows), list(rows.skipped)) == (2, [0])
+
+
+def test_each_file_of_a_folder_has_its_own_decimal_mark():
+    Path("parts").mkdir()
+    Path("parts/1.csv").write_text("a,b\n1.5,2\n")
+    Path("parts/2.csv").write_text("a;b\n1,234;0,5\n")
+    assert Table().load(Path("parts")).numbers.tolist() == [[1.5, 2], [1.234, 0.5]]
+
+
+def test_patterns_leave_ids_alone_and_the_longest_applies():
+    rules = {"columns": {"*": "up", "inc*": "frozen"}}
+    schema = loaded("id,income,debt,day\n1,2,3,2024-01-02\n", schema=rules)[0].schema
+    assert [(one.name, one.change) for one in schema.features] == [
+        ("income", "frozen"),
+        ("debt", "up"),
+    ]
+
+
+def test_a_categorical_keeps_its_order_and_training_data_its_fractions():
+    domain, level = Table(), pd.Categorical(["hi", "lo"], ["lo", "mid", "hi"])
+    assert domain.load(pd.DataFrame({"level": level, "n": [1, 2]})).numbers.tolist() == [
+        [2, 1],
+        [0, 2],
+    ]
+    assert domain.load(pd.DataFrame({"level": ["mid"], "n": [0.5]})).numbers.tolist() == [[1, 0.5]]
 
 
 def test_the_decimal_option_settles_it():

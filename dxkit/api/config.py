@@ -1,13 +1,18 @@
 """`--config`: a TOML file whose keys are the arguments of `dxkit.run`."""
 
+import logging
 import tomllib
-from collections.abc import Collection
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from dxkit.api.settings import NAMES
 from dxkit.errors import InputError, suggest
 from dxkit.text import read_text
 
+log = logging.getLogger("dxkit")
+
+DEFAULT_FILE = Path("dxkit.toml")
 _FLAG_NAMES = {
     "model": "models",
     "constraint": "constraints",
@@ -17,8 +22,13 @@ _FLAG_NAMES = {
 _NUMBERS = ("limit", "train_limit", "steps", "time", "until_coverage", "seed", "batch_size")
 
 
-def read_config(path: Path, known: Collection[str]) -> dict[str, Any]:
-    settings = {}
+def read_config(path: str | PathLike[str] | None = None) -> dict[str, Any]:
+    """The arguments of `dxkit.run` that a TOML file holds; by default ./dxkit.toml, if any."""
+    if path is None and not DEFAULT_FILE.is_file():
+        return {}
+    if path is None:
+        log.info("Reading settings from %s.", DEFAULT_FILE)
+    path, known, settings = Path(path or DEFAULT_FILE), [*NAMES, "out"], {}
     for written, value in _parse(path).items():
         key = _FLAG_NAMES.get(written, written.replace("-", "_"))
         if key not in known:

@@ -1,0 +1,74 @@
+"""Turn the input that rivals share into what one model takes."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from dxkit.errors import InputError
+
+if TYPE_CHECKING:
+    from dxkit.model.model import Model
+
+
+def fed(model: "Model", inputs: Tensor) -> Tensor:
+    """Always a copy: a model that normalises in place must not reach the caller's tensor."""
+    batch = inputs
+    if (model.size is not None or model.bgr or model.channels_last) and inputs.ndim != 4:
+        raise InputError(
+            f"size, bgr and channels_last are for images, and the model {model.name} is given "
+            f"inputs of the shape {list(inputs.shape[1:])}. Leave them out."
+        )
+    if model.size is not None and (size := (*_numbers(model.size),) * 2)[:2] != batch.shape[2:]:
+        sides = [int(side) for side in size[:2]]
+        batch = torch.nn.functional.interpolate(batch, sides, mode="bilinear", antialias=True)
+    if model.bgr:
+        batch = batch.flip(1)
+    if model.range is not None:
+        batch = model.range[0] + (model.range[1] - model.range[0]) * batch
+    if model.mean is not None:
+        batch = batch - _per_channel(model, "mean", batch)
+    if model.std is not None:
+        batch = batch / _per_channel(model, "std", batch)
+    if model.channels_last:
+        batch = batch.permute(0, 2, 3, 1).contiguous()
+    shared = batch is inputs or batch._base is not None
+    return batch.to(input_dtype(model) or batch.dtype, copy=shared)
+
+
+def input_dtype(model: "Model") -> torch.dtype | None:
+    """That of the first weights."""
+    weights = model.module.parameters() if model.module is not None else ()
+    return next((one.dtype for one in weights if one.is_floating_point()), None)
+
+
+def check_feeding(model: "Model") -> None:
+    size, span, mean, std = (
+        None if one is None else _numbers(one)
+        for one in (model.size, model.range, model.mean, model.std)
+    )
+    for wrong, rule in (
+        (size is not None and not (0 < len(size) < 3 and min(size) >= 1), "size is a side, or two"),
+        (span is not None and len(span) != 2, "range is two numbers, such as 0,255"),
+        (std is not None and not (std and min(std) > 0), "std must be above 0"),
+        (mean is not None and not all(map(math.isfinite, mean)), "mean must be finite"),
+    ):
+        if wrong:
+            raise InputError(f"A model's {rule}. Mend that option.")
+
+
+def _numbers(given: Sequence[float] | float) -> list[float]:
+    return torch.as_tensor(given).flatten().tolist()
+
+
+def _per_channel(model: "Model", option: str, batch: Tensor) -> Tensor:
+    values = torch.as_tensor(getattr(model, option), dtype=batch.dtype, device=batch.device)
+    # Grey images may meet the three numbers of a colour model, and become its three channels.
+    if values.numel() not in (1, batch.shape[1]) and (batch.ndim, batch.shape[1]) != (4, 1):
+        raise InputError(
+            f"The model {model.name} has {values.numel()} numbers in {option}, and its inputs have "
+            f"{batch.shape[1]} channels or columns. Give one number, or one for each."
+        )
+    return values.reshape(-1, *[1] * (batch.ndim - 2))

@@ -1,0 +1,52 @@
+"""What a model computes in, and copies of it that compute in less."""
+
+import copy
+import warnings
+from collections.abc import Set
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from dxkit.model.feeding import input_dtype
+from dxkit.model.model import Model, Precision
+
+Conversion = Literal["float16", "bfloat16", "int8"]
+
+
+def precision_of(model: Model, seen: Set[torch.dtype]) -> Precision:
+    """The coarsest. `seen` holds the dtypes of its layers, which autocast may have lowered."""
+    if model.precision:
+        return model.precision
+    parts = model.module.modules() if model.module is not None else ()
+    dtypes = {*seen, input_dtype(model)}
+    if dtypes & {torch.qint8, torch.quint8} or any(map(_is_quantised, parts)):
+        return "int8"
+    if dtypes & {torch.bfloat16, torch.float16}:
+        return "bfloat16" if torch.bfloat16 in dtypes else "float16"
+    return "float64" if torch.float64 in dtypes else "float32"
+
+
+def converted(module: nn.Module, precision: Conversion) -> nn.Module:
+    """int8 is torch's dynamic quantisation, of dense and recurrent layers."""
+    if precision != "int8":
+        return copied(module).to(getattr(torch, precision))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # It is deprecated, with no successor inside torch.
+        return torch.ao.quantization.quantize_dynamic(copied(module), inplace=True)
+
+
+def copied(module: nn.Module) -> nn.Module:
+    # Pruning and weight_norm keep computed weights, which deepcopy refuses.
+    values = (value for part in module.modules() for value in vars(part).values())
+    computed = (one for one in values if isinstance(one, Tensor) and not one.is_leaf)
+    return copy.deepcopy(module, {id(one): one.detach().clone() for one in computed})
+
+
+def _is_quantised(part: nn.Module) -> bool:
+    """By where its class lives, by the name that TorchScript kept of that, or by its weights."""
+    kind = type(part).__module__
+    kind = str(part._c._type()) if isinstance(part, torch.jit.ScriptModule) else kind
+    tensors = [*part.parameters(recurse=False), *part.buffers(recurse=False)]
+    small = any(one.dtype == torch.int8 or "torchao" in type(one).__module__ for one in tensors)
+    return small or ".quantized." in kind

@@ -1,0 +1,84 @@
+"""See a model's operations as they run."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from dxkit.model.model import Model
+from dxkit.model.operations import Operation, operation_of
+
+See = Callable[[Operation | None, Tensor, tuple[Any, ...]], None]
+"""Is shown each result, with its arguments, and its operation if that counts as a layer."""
+
+_watcher: ContextVar[See | None] = ContextVar("watcher", default=None)
+
+
+def expose(layers: Callable[[], Mapping[str, Tensor]]) -> None:
+    """Call this inside a model, to offer layers that dxkit cannot see, such as another runtime's.
+
+    `layers` gives name → `[inputs, neurons, ...]`, and is called only when they are wanted.
+    """
+    if (see := _watcher.get()) is not None:
+        for name, values in layers().items():
+            see(Operation(name, "activation", 1, exposed=True), values, ())
+
+
+def is_scripted(model: Model) -> bool:
+    parts = model.module.modules() if model.module is not None else [model.function]
+    return any(isinstance(one, torch.jit.ScriptModule | torch.jit.ScriptFunction) for one in parts)
+
+
+@contextmanager
+def watching(see: See, scripted: bool) -> Iterator[None]:
+    token = _watcher.set(see)
+    try:
+        if scripted:
+            with torch.jit.optimized_execution(False), _Kernels(see):  # type: ignore[attr-defined]
+                yield
+        else:
+            with _Functions(see):
+                yield
+    finally:
+        _watcher.reset(token)
+
+
+class _Functions(TorchFunctionMode):
+    def __init__(self, see: See) -> None:
+        super().__init__()
+        self._see = see
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        result = func(*args, **(kwargs or {}))
+        operation = operation_of(func)
+        first = result[0] if operation and isinstance(result, tuple | list) else result
+        if isinstance(first, Tensor):
+            self._see(operation, first, args)
+        return result
+
+
+class _Kernels(TorchDispatchMode):
+    """TorchScript calls no Python function. Its kernels can be seen, though without gradients."""
+
+    def __init__(self, see: See) -> None:
+        super().__init__()
+        self._see = see
+
+    def __torch_dispatch__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if isinstance(result, Tensor):
+            # Which kernel pools depends on whether gradients are wanted.
+            operation = operation_of(func)
+            self._see(
+                operation if operation and operation.kind != "pooling" else None, result, args
+            )
+        return result

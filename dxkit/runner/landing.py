@@ -1,0 +1,95 @@
+"""Land on the decision boundary, for models so alike that a step takes them across together.
+
+Two such models disagree only in a thin band round the boundary. The way from a seed to a point
+past the boundary must cross that band, and the crossing is found by false position.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dxkit.protocols.case import Case, Outputs, Rows
+from dxkit.protocols.shapes import checked
+from dxkit.protocols.strategy import Search
+from dxkit.runner.confirm import contains, recipes_of
+
+
+class Lander:
+    """A *side* is the oracle's `boundary`. A bracket's end is a share of the way, and a side."""
+
+    def __init__(self, search: Search, snap: Callable[[Tensor], Tensor], wanted: bool) -> None:
+        self._constraint, self._snap = search.constraint, snap
+        self._oracle: Any = search.oracle if wanted and hasattr(search.oracle, "boundary") else None
+        self._generator = torch.Generator().manual_seed(search.generator.initial_seed())
+
+    def start(self, case: Case) -> Rows:
+        sides, on = self._sides(case.outputs, case), torch.zeros(len(case), dtype=torch.bool)
+        seed = torch.stack([torch.zeros_like(sides), sides], 1)
+        return {"on": on, "barred": on, "seed": seed, "near": seed, "far": seed, "last": sides}
+
+    def inputs(self, state: Rows, case: Case, moves: Rows) -> Tensor:
+        """The constraint's, with each row that is landing put back part of the way to its seed.
+
+        Each value sets off at its own time: if all moved together they would all be rounded up at
+        once, and leap the band. A constraint that forbids this gets the straight way, and a row
+        for which it forbids that too goes on ascending.
+        """
+        constraint, seeds, waiting = self._constraint, case.seeds, state["on"].clone()
+        ahead = checked(constraint.inputs(moves), seeds.shape, constraint, "inputs")
+        if not waiting.any():
+            return ahead
+        if not hasattr(self, "_delays"):
+            self._delays = torch.rand(seeds.shape[1:], generator=self._generator)
+        way, inputs = _way(state).view(-1, *[1] * (seeds.ndim - 1)), ahead.clone()
+        for staggered in (True, False):
+            if waiting.any():
+                share = (2 * way[waiting] - self._delays).clamp(0, 1) if staggered else way[waiting]
+                tried = self._snap(seeds[waiting].lerp(ahead[waiting], share))
+                recipes = recipes_of(constraint, moves, waiting)
+                fits = contains(constraint, case[waiting], tried, recipes)
+                rows = waiting.nonzero()[:, 0][fits]
+                inputs[rows], waiting[rows] = tried[fits], False
+        state.update(on=state["on"] & ~waiting, barred=state["barred"] | waiting)
+        return inputs
+
+    def update(self, state: Rows, outputs: Outputs, case: Case) -> Rows:
+        """Narrow the brackets by what was seen, and open one where the ascent has gone past."""
+        sides = self._sides(outputs, case)
+        past, on = (sides > 0)[:, None], state["on"]
+        here = torch.stack([torch.where(on, _way(state), 1), sides], 1)
+        # The Illinois rule: an end that stays twice running counts for half, or it stays for good.
+        damping = torch.where(past == (state["last"] > 0)[:, None], torch.tensor([1, 0.5]), 1)
+        near = torch.where(past, state["near"] * damping, here)
+        # The same side as before is the same input, so there is nothing between the ends.
+        goes_on = on & (sides != state["last"]) & sides.isfinite()
+        begins = ~on & ~state["barred"] & past[:, 0] & (state["seed"][:, 1] < 0)
+        return state | {
+            "on": goes_on | begins,
+            # The ascent takes over where it left off, and needs its gradient there first.
+            "barred": on & ~goes_on,
+            "near": torch.where(begins[:, None], state["seed"], near),
+            "far": torch.where(past, here, state["far"] * damping),
+            "last": sides,
+        }
+
+    def held(self, state: Rows, before: Rows, after: Rows) -> Rows:
+        """The constraint's state `after` a step, but as `before` for rows that are landing."""
+        if not (on := state["on"] | state["barred"]).any():
+            return after
+        return {
+            key: torch.where(on.view(-1, *[1] * (value.ndim - 1)), before[key], value)
+            for key, value in after.items()
+        }
+
+    def _sides(self, outputs: Outputs, case: Case) -> Tensor:
+        if self._oracle is None:
+            return torch.zeros(len(case))
+        sides = self._oracle.boundary({name: one.detach() for name, one in outputs.items()}, case)
+        return checked(sides, [len(case)], self._oracle, "boundary").float()
+
+
+def _way(state: Rows) -> Tensor:
+    (near, below), (far, above) = state["near"].unbind(1), state["far"].unbind(1)
+    return near.lerp(far, (below / (below - above)).nan_to_num(0.5).clamp(0, 1))

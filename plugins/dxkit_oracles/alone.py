@@ -1,0 +1,108 @@
+"""Oracles that need no second model: each is held to its own answer, or to the truth."""
+
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_oracles.classes import Classes, leads
+
+# A seed whose class leads by less than this share of the largest logit has no answer to leave.
+TIE = 1e-3
+
+
+class _Leaves:
+    """A model names another class than the one that it is held to."""
+
+    _classes = Classes()
+
+    def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+        return (self._classes.logits(outputs).argmax(2) != self._held_to(case)).any(1)
+
+    def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+        """`[inputs, models, classes]`: how far each model is from naming each other class."""
+        lead = leads(self._classes.logits(outputs))
+        own = torch.arange(lead.shape[2]) == self._held_to(case)[..., None]
+        return lead.masked_fill(own, -torch.inf)
+
+    def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+        return self._classes.faults(outputs, self._held_to(case))
+
+    def answers(self, output: Tensor, model: str) -> list[str]:
+        return self._classes.answers(output, model)
+
+    def _held_to(self, case: dxkit.Case) -> Tensor:
+        """`[inputs, 1 or models]`."""
+        raise NotImplementedError
+
+
+class Truth(_Leaves):
+    """A model gets the seed's known class right, and the changed input's wrong.
+
+    The labels come from --labels, a table's column of labels, or the images' subfolders. Seeds
+    that a model already gets wrong are set apart.
+    """
+
+    def prepare(self, setup: dxkit.Setup) -> None:
+        self._classes = Classes(setup, "truth")
+        if setup.sample.labels is None:
+            raise dxkit.InputError(
+                "The oracle truth needs the seeds' classes. Add --labels FILE. Subfolders or a "
+                "column of labels will do if they hold class numbers, or the model's class_names."
+            )
+
+    def _held_to(self, case: dxkit.Case) -> Tensor:
+        assert case.labels is not None
+        return case.labels[:, None]
+
+
+class Changed(_Leaves):
+    """A model's answer differs from its own for the seed, within a limit that should not matter.
+
+    by: for a regression, how far some output must move. Without it, the class must change.
+    """
+
+    def __init__(self, by: float | None = None) -> None:
+        if by is not None and by <= 0:
+            raise ValueError("by must be above 0")
+        self.by = by
+
+    def prepare(self, setup: dxkit.Setup) -> None:
+        if self.by is None:
+            self._classes = Classes(setup, "changed")
+
+    def applies(self, case: dxkit.Case) -> Tensor:
+        if self.by is not None:
+            return torch.ones(len(case), dtype=torch.bool)
+        logits = self._classes.logits(case.outputs)
+        return (leads(logits).amax(2) > TIE * logits.abs().amax(2)).all(1)
+
+    def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+        if self.by is None:
+            return super().judge(outputs, case)
+        return (self.distance(outputs, case) > 0).any(1)
+
+    def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+        if self.by is None:
+            return super().distance(outputs, case)
+        moved = torch.cat([outputs[model] - case.outputs[model] for model in outputs], 1)
+        return torch.cat([moved, -moved], 1) - self.by
+
+    def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+        if self.by is None:
+            return super().faults(outputs, case)
+        faults: list[list[dxkit.Fault]] = [[] for _ in range(len(case))]
+        for model, output in outputs.items():
+            moved = output - case.outputs[model]
+            furthest, which = moved.abs().max(1)
+            for row in (furthest > self.by).nonzero()[:, 0].tolist():
+                way = "higher" if moved[row, which[row]] > 0 else "lower"
+                faults[row].append(dxkit.Fault(model, f"output {int(which[row])}", way))
+        return faults
+
+    def answers(self, output: Tensor, model: str) -> list[str]:
+        if self.by is None:
+            return super().answers(output, model)
+        return [" ".join(f"{value:.4g}" for value in row) for row in output[:, :4].tolist()]
+
+    def _held_to(self, case: dxkit.Case) -> Tensor:
+        return self._classes.logits(case.outputs).argmax(2)

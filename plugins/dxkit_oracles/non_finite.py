@@ -1,0 +1,40 @@
+import math
+
+import torch
+from torch import Tensor
+
+import dxkit
+
+_LARGEST = math.log(torch.finfo(torch.float32).max)
+
+
+class NonFinite:
+    """A model gives NaN or infinity.
+
+    The ascent drives each model's outputs up, and then down, toward an overflow, a division by
+    zero, or the end of a logarithm's or root's range.
+    """
+
+    allows_non_finite = True
+
+    def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+        return ~torch.cat(list(outputs.values()), 1).isfinite().all(1)
+
+    def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+        ends = [end for one in outputs.values() for end in (one.amax(1), -one.amin(1))]
+        return torch.stack(ends, 1).nan_to_num().asinh() - _LARGEST
+
+    def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+        words = {model: self.answers(output, model) for model, output in outputs.items()}
+        return [
+            [
+                dxkit.Fault(model, "finite", one[row])
+                for model, one in words.items()
+                if one[row] != "finite"
+            ]
+            for row in range(len(case))
+        ]
+
+    def answers(self, output: Tensor, model: str) -> list[str]:
+        rows = zip(output.isnan().any(1).tolist(), output.isinf().any(1).tolist(), strict=True)
+        return ["NaN" if nan else "infinity" if infinite else "finite" for nan, infinite in rows]
