@@ -50,6 +50,10 @@ def samples_for(spec):
     if spec == "manifest":
         names = [f"{'permission' if number % 3 else 'url'}::{number}" for number in range(30)]
         return {"models": rivals, "seeds": pd.DataFrame(flags, columns=names), "domain": "drebin"}
+    if spec == "gap":
+        return {
+            "models": {"first": samples()["models"]["first"], "same": samples()["models"]["first"]}
+        }
     if spec in ("columns", "steering") or spec == "topk:k=4":
         return {"models": rivals, "seeds": flags * np.arange(30) / 10}
     return {"labels": np.arange(48) % 3} if spec == "truth" else {}

@@ -1,6 +1,7 @@
 """`dxkit.examine`: models and seeds, loaded and tried, for tools that are built on dxkit."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from dxkit.model.model import Model
 from dxkit.model.probe import Probe, Reading
 from dxkit.protocols.activations import Activations, Layer
 from dxkit.protocols.case import Case
-from dxkit.protocols.setup import OutputKind
+from dxkit.protocols.setup import OutputKind, Setup
 from dxkit.registry import Registry
 from dxkit.runner.panel import Panel
 from dxkit.runner.preparing import setup_of
@@ -33,6 +34,7 @@ class Examined:
         self._probe, traits = probe, probe.traits
         self.model: Model = probe.model
         self.layers: Sequence[Layer] = probe.layers
+        self.class_names: Sequence[str] = list(probe.class_names or ())
         self.unread: Sequence[str] = probe.unread
         self.kind: OutputKind = traits.kind
         self.precision: str = traits.precision
@@ -46,22 +48,32 @@ class Examined:
 
 
 class Examination:
-    """`models` is by name. `setup` is what components are shown. `count` seeds were loaded."""
+    """`models` is by name, and `count` seeds were loaded.
 
-    def __init__(self, seeds: Seeds, panel: Panel) -> None:
-        self._seeds, self._panel, self.count = seeds, panel, seeds.count
+    `refused` says why some models could not be tried, if that was tolerated.
+    """
+
+    def __init__(self, seeds: Seeds, panel: Panel, refused: Mapping[str, str]) -> None:
+        self._seeds, self._panel, self.count, self.refused = seeds, panel, seeds.count, refused
         self.models: Mapping[str, Examined] = {
             name: Examined(probe) for name, probe in panel.probes.items()
         }
-        sample = self._case(range(len(seeds.sample())))
-        self.setup = setup_of(None, seeds.domain, panel, sample, {}, torch.Generator())
+
+    @cached_property
+    def setup(self) -> Setup:
+        """What components are shown, but with no oracle."""
+        sample = self._case(range(len(self._seeds.sample())))
+        return setup_of(None, self._seeds.domain, self._panel, sample, {}, torch.Generator())
+
+    def seeds(self, indices: Sequence[int]) -> Tensor:
+        return self._seeds.read(indices)[1]
 
     def cases(self) -> Iterator[Case]:
         """The seeds, a batch at a time, with every model's outputs."""
         return map(self._case, batches(self.count, self._panel.batch_size()))
 
     def _case(self, indices: Sequence[int]) -> Case:
-        inputs = self._seeds.read(indices)[1]
+        inputs = self.seeds(indices)
         return self._seeds.case(indices, inputs, self._panel.observe(inputs).outputs)
 
 
@@ -73,14 +85,22 @@ def examine(
     labels: Any = None,
     limit: int | None = None,
     device: str | None = None,
+    tolerant: bool = False,
 ) -> Examination:
-    """Load models and seeds as `dxkit.run` would, try each model on the first few, and stop."""
+    """Load models and seeds as `dxkit.run` would, try each model on the first few, and stop.
+
+    If `tolerant`, a model that loads and then fails is left out, rather than raised.
+    """
     given = tidy({"models": models, "seeds": seeds, "labels": labels, "limit": limit})
     if "seeds" not in given:
         raise InputError("No seeds were named. Add --seeds PATH.")
     registry = Registry()
     domain = make(registry, "domain", domain or infer_domain(registry, given["seeds"]))
     loaded = load_models(registry, given.get("models", []), device)
-    inputs, probes = load_seeds(domain, given["seeds"], limit, loaded)
+    refused: dict[str, str] = {}
+    inputs, probes = load_seeds(
+        domain, given["seeds"], limit, loaded, refused if tolerant else None
+    )
     panel = Panel(probes, {})
-    return Examination(with_labels(inputs, given.get("labels"), panel), panel)
+    inputs = with_labels(inputs, given.get("labels"), panel) if probes else inputs
+    return Examination(inputs, panel, refused)

@@ -50,17 +50,38 @@ def infer_domain(registry: Registry, source: Any) -> str:
 
 
 def load_seeds(
-    domain: Domain, source: Any, limit: int | None, models: Mapping[str, Model]
+    domain: Domain,
+    source: Any,
+    limit: int | None,
+    models: Mapping[str, Model],
+    failures: dict[str, str] | None = None,
 ) -> tuple[Seeds, dict[str, Probe]]:
-    """The first reading of the seeds that every model accepts, and the models tried on it."""
-    refusals = []
+    """The first reading of the seeds that every model accepts, and the models tried on it.
+
+    Given `failures`, models that fail are noted there instead, and the first reading will do.
+    """
+    first = None
     for seeds in _readings(domain, source, limit):
-        sample = seeds.sample()
-        try:
-            return seeds, {name: Probe(model, sample) for name, model in models.items()}
-        except RefusedInputError as refusal:
-            refusals.append(refusal)
-    raise InputError(f"{_named(source)}: {refusals[0]}") from refusals[0]
+        sample, probes, errors = seeds.sample(), {}, {}
+        for name, model in models.items():
+            try:
+                probes[name] = Probe(model, sample)
+            except InputError as error:
+                if failures is None and not isinstance(error, RefusedInputError):
+                    raise
+                errors[name] = error
+        if not any(isinstance(error, RefusedInputError) for error in errors.values()):
+            break
+        first = first or (seeds, probes, errors)
+    else:
+        assert first is not None
+        seeds, probes, errors = first
+    if errors and failures is None:
+        refusal = next(iter(errors.values()))
+        raise InputError(f"{_named(source)}: {refusal}") from refusal
+    if failures is not None:
+        failures.update((name, str(error)) for name, error in errors.items())
+    return seeds, probes
 
 
 def load_like(seeds: Seeds, source: Any, limit: int | None) -> Seeds:

@@ -7,7 +7,12 @@ import dxkit
 
 @dxkit.hookimpl
 def dxkit_loaders() -> Iterator[dxkit.Component]:
-    for name, target, summary in (
+    for names, target, summary in (
         ("hf:", "hugging_face:load", "An image classifier from Hugging Face, or from a folder."),
+        (".onnx", "onnx_files:load", "An ONNX file, run by onnxruntime."),
+        (".pt2", "torch_files:load", "A program saved by torch.export."),
+        (".pt .pth .ts .torchscript", "torch_files:load", "TorchScript."),
+        (".keras .h5", "keras_files:load", "A Keras 3 model, on its torch backend."),
     ):
-        yield dxkit.Component(name, f"dxkit_loaders.{target}", summary)
+        for name in names.split():
+            yield dxkit.Component(name, f"dxkit_loaders.{target}", summary)

@@ -12,7 +12,10 @@ from torch import Tensor, nn
 import dxkit
 from dxkit_loaders import timm_resnet
 from dxkit_loaders.extras import need
+from dxkit_loaders.files import explained
 from dxkit_loaders.processor import Processor
+
+_CURE = "Check the name and the connection; it must be an image classifier in safetensors."
 
 
 class Classifier(nn.Module):
@@ -33,7 +36,11 @@ def load(repository: str, revision: str | None = None) -> dxkit.Model:
     revision: a branch, tag or commit.
     """
     transformers = need("transformers", "hf", f"hf:{repository}")
-    with _explained(repository), _quiet(transformers), torch.random.fork_rng(devices=[]):
+    with (
+        explained(f"hf:{repository}", _CURE),
+        _quiet(transformers),
+        torch.random.fork_rng(devices=[]),
+    ):
         config = _json(repository, "config.json", revision)
         if "pretrained_cfg" in config:
             weights = _file(repository, "model.safetensors", revision)
@@ -49,7 +56,7 @@ def load(repository: str, revision: str | None = None) -> dxkit.Model:
 
 
 def classes_of(repository: str) -> list[str] | None:
-    with _explained(repository):
+    with explained(f"hf:{repository}", _CURE):
         return _classes(_json(repository, "config.json", None))
 
 
@@ -86,20 +93,6 @@ def _file(repository: str, name: str, revision: str | None) -> Path:
 
 def _json(repository: str, name: str, revision: str | None) -> dict[str, Any]:
     return json.loads(dxkit.read_text(_file(repository, name, revision), limit=2**24))
-
-
-@contextmanager
-def _explained(repository: str) -> Iterator[None]:
-    try:
-        yield
-    except dxkit.InputError:
-        raise
-    except Exception as error:  # The hub, its client and each model raise their own kinds.
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
-        raise dxkit.InputError(
-            f"hf:{repository} cannot be loaded: {cause:.300}. Check the name and the connection; "
-            "it must be an image classifier with safetensors weights."
-        ) from error
 
 
 @contextmanager

@@ -1,0 +1,19 @@
+"""`dxkit compare`: does a changed copy of a model behave the same?"""
+
+from collections.abc import Iterator
+
+import dxkit
+
+
+@dxkit.hookimpl
+def dxkit_commands() -> Iterator[dxkit.Component]:
+    yield dxkit.Component(
+        "compare", "dxkit_compare.command:compare", "Tell whether a model's twin behaves the same."
+    )
+
+
+@dxkit.hookimpl
+def dxkit_oracles() -> Iterator[dxkit.Component]:
+    yield dxkit.Component(
+        "gap", "dxkit_compare.gap:Gap", "Two models' outputs part by a share of their size."
+    )

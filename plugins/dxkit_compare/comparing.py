@@ -1,0 +1,147 @@
+"""What `dxkit compare` finds out."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_compare.gap import Gap
+from dxkit_compare.layers import LayerGap, layer_gaps
+from dxkit_compare.widest import Widest
+from dxkit_oracles.label import Label
+from dxkit_oracles.multilabel import MultiLabel
+
+# For each precision, several times the widest gap that faithful copies were driven to.
+TOLERANCES = {"float64": 1e-4, "float32": 1e-4, "float16": 0.01, "bfloat16": 0.1, "int8": 0.25}
+LIMIT = 500
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Of `inputs`, `flips` got different answers; `ties` of those had a tolerable gap.
+
+    `flips` and `ties` are `None` for a regression. `gap` is the widest.
+    """
+
+    inputs: int
+    flips: int | None
+    ties: int | None
+    gap: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`real` is of the seeds, and `search` of inputs near them. `runs` holds the stored findings."""
+
+    old: str
+    new: str
+    precision: str
+    tolerance: float
+    real: Trial
+    search: Trial
+    gap: float
+    layers: list[LayerGap]
+    first_layer: LayerGap | None
+    verdict: Literal["identical", "faithful", "different"]
+    runs: dict[str, str]
+
+
+def compare(
+    old: Any,
+    new: Any,
+    seeds: Any,
+    *,
+    tolerance: float | None = None,
+    out: str | PathLike[str] | None = None,
+    domain: Any = None,
+    limit: int = LIMIT,
+    device: str | None = None,
+    **search: Any,
+) -> Comparison:
+    """`search` goes to `dxkit.run`: `constraints`, `steps`, `time`, `overwrite` and so on."""
+    if tolerance is not None and not 0 <= tolerance < float("inf"):
+        raise dxkit.InputError(f"--tolerance must be a share, such as 0.01, not {tolerance}.")
+    shared: dict[str, Any] = {"domain": domain, "limit": limit, "device": device}
+    exam = dxkit.examine([old, new], seeds, **shared)
+    precision = max((one.precision for one in exam.models.values()), key=TOLERANCES.__getitem__)
+    tolerance = TOLERANCES[precision] if tolerance is None else tolerance
+    gap, flip = Gap(tolerance), _flip_oracle(exam)
+    gap.prepare(exam.setup)
+    real, worst = _on_real_data(exam, gap, flip)
+
+    runs = {}
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def searched(name: str, **settings: Any) -> dxkit.Run:
+            folder = Path(out or scratch) / name
+            runs[name] = str(folder)
+            return dxkit.run(
+                [old, new], seeds, out=folder, criteria=[], **shared | search | settings
+            )
+
+        widest = Widest()
+        searched("gaps", oracle=f"gap:tolerance={tolerance!r},size={gap.size!r}", strategy=widest)
+        found = Trial(real.inputs, None, None, widest.gap)
+        if flip and exam.setup.differentiable:
+            flips = list(searched("flips", oracle=flip))
+            gaps = [
+                _widest(gap, {k: torch.tensor(v)[None] for k, v in one.outputs.items()}).item()
+                for one in flips
+            ]
+            ties = sum(one <= tolerance for one in gaps)
+            found = replace(found, flips=len(flips), ties=ties, gap=max([found.gap, *gaps]))
+
+    overall = max(real.gap, found.gap)
+    worst = worst if widest.inputs is None or real.gap > widest.gap else widest.inputs
+    old_name, new_name = exam.models
+    layers = layer_gaps(exam.models[old_name], exam.models[new_name], worst)
+    parted = (one for one in layers if one.gap > tolerance)
+    return Comparison(
+        old=old_name,
+        new=new_name,
+        precision=precision,
+        tolerance=tolerance,
+        real=real,
+        search=found,
+        gap=overall,
+        layers=layers,
+        first_layer=next(parted, None) if overall > tolerance else None,
+        verdict="different" if overall > tolerance else "faithful" if overall else "identical",
+        runs=runs if out else {},
+    )
+
+
+def _flip_oracle(exam: dxkit.Examination) -> str | None:
+    kinds = set(exam.setup.kinds.values())
+    several = all(output.shape[1] > 1 for output in exam.setup.sample.outputs.values())
+    if "values" in kinds:
+        return None
+    return "multilabel" if "sigmoid" in kinds and several else "label"
+
+
+def _on_real_data(exam: dxkit.Examination, gap: Gap, flip: str | None) -> tuple[Trial, Tensor]:
+    """Also sets the gap's size, and gives the seed on which it is widest."""
+    # Without the seeds themselves, which may be large.
+    light = [replace(case, seeds=case.index) for case in exam.cases()]
+    case = sum(light[1:], light[0])
+    sizes = gap.alike(case.outputs)[0].abs().amax(1).nan_to_num(0, 0, 0)
+    gap.size = sizes.mean().item() or 1.0
+    gaps = _widest(gap, case.outputs)
+    trial = Trial(len(case), None, None, gaps.max().item())
+    if flip:
+        oracle = MultiLabel() if flip == "multilabel" else Label()
+        oracle.prepare(exam.setup)
+        flips = oracle.judge(case.outputs, case)
+        trial = replace(
+            trial, flips=int(flips.sum()), ties=int((gaps[flips] <= gap.tolerance).sum())
+        )
+    return trial, exam.seeds([int(gaps.argmax())])
+
+
+def _widest(gap: Gap, outputs: dxkit.Outputs) -> Tensor:
+    return gap.gaps(outputs).abs().amax(1)

@@ -1,0 +1,73 @@
+"""Drive the gap between two models as wide as the budget allows."""
+
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_compare.gap import Gap
+
+# A black box's gradient is only borrowed, so the way is also shaken, to try more places.
+SHAKE = 0.5
+
+
+class Widest:
+    """A strategy that spends all of a seed's steps, and then submits the best input that it met.
+
+    `gap` is the widest that any input within the constraint gave, and `inputs` holds that one.
+    """
+
+    def __init__(self) -> None:
+        self.gap = 0.0
+        self.inputs: Tensor | None = None
+
+    def prepare(self, setup: dxkit.Setup) -> None:
+        assert isinstance(setup.oracle, Gap)
+        self._oracle = setup.oracle
+        self._shake = 0.0 if len(setup.differentiable) == 2 else SHAKE
+
+    def run(self, search: dxkit.Search) -> None:
+        while search.running and (case := search.take(search.batch_size)):
+            widest, inputs, recipes = self._climb(search, case)
+            if widest.max() > self.gap:
+                self.gap, self.inputs = widest.max().item(), inputs[widest.argmax()][None]
+            search.finish(case[~search.submit(inputs, case, recipes)])
+
+    def _climb(
+        self, search: dxkit.Search, case: dxkit.Case
+    ) -> tuple[Tensor, Tensor, list[dxkit.Recipe]]:
+        constraint, state = search.constraint, search.constraint.start(case.seeds)
+        widest, best, kept = (
+            torch.zeros(len(case)),
+            case.seeds.clone(),
+            [dxkit.Recipe()] * len(case),
+        )
+        for step in range(search.steps + 1):
+            seen = search.evaluate(constraint.inputs(state), case, gradient=True)
+            gaps, inputs = self._oracle.gaps(seen.outputs).abs().amax(1), seen.inputs.detach()
+            recipes = (
+                constraint.recipes(state) if hasattr(constraint, "recipes") else [{}] * len(case)
+            )
+            better = (gaps > widest) & constraint.contains(case.seeds, inputs, recipes)
+            widest[better], best[better] = gaps.detach()[better], inputs[better]
+            kept = [new if up else old for old, new, up in zip(kept, recipes, better, strict=True)]
+            if step == search.steps or not search.running:
+                break
+            way = self._way(gaps, seen.inputs, search.generator)
+            taken = search.spent(case)
+            state = constraint.step(
+                state, dxkit.Ascent(way, taken, search.steps, None, search.generator)
+            )
+            search.spend(case)
+        return widest, best, kept
+
+    def _way(self, gaps: Tensor, inputs: Tensor, generator: torch.Generator) -> Tensor:
+        """At random, where there is no gradient to follow."""
+        rows = torch.zeros_like(inputs).flatten(1)
+        if gaps.requires_grad:
+            (gradient,) = torch.autograd.grad(gaps.sum(), inputs, materialize_grads=True)
+            rows = gradient.flatten(1).nan_to_num(0, 0, 0)
+        noise = torch.randn(rows.shape, generator=generator)
+        rows = torch.where(
+            rows.any(1, keepdim=True), rows * (1 + self._shake * noise), noise
+        ).double()
+        return (rows / rows.square().mean(1, keepdim=True).sqrt()).float().view(inputs.shape)

@@ -1,0 +1,200 @@
+"""What `dxkit check` finds out."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_doctor.cuts import where_gradient_is_cut
+from dxkit_doctor.mismatches import better_preprocessing, classes_of, other_order
+
+LIMIT = 256
+# Below this share of the seeds right, or agreed on, a cause is looked for.
+SUSPECT_BELOW = 0.85
+BROKEN_BELOW = 0.5
+
+
+@dataclass
+class ModelCheck:
+    """`deterministic` is `None`, like all that follows it, for a model that could not be tried."""
+
+    name: str
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    deterministic: bool | None = None
+    layers: dict[str, int] | None = None
+    neurons: int | None = None
+    outputs: int | None = None
+    kind: str | None = None
+    precision: str | None = None
+    gradient: str | None = None
+    batch_dependent: bool | None = None
+    accuracy: float | None = None
+
+
+@dataclass
+class Checkup:
+    """`agreement` is the share of the seeds on which all the classifiers name one class."""
+
+    seeds: int
+    models: list[ModelCheck]
+    agreement: float | None
+
+
+def check(models: Any, seeds: Any, *, limit: int = LIMIT, **settings: Any) -> Checkup:
+    """`settings` are those of `dxkit.examine`. A model that cannot be searched is a problem too."""
+    exam = dxkit.examine(models, seeds, limit=limit, tolerant=True, **settings)
+    reports = {name: ModelCheck(name, [why]) for name, why in exam.refused.items()}
+    for report in reports.values():
+        report.deterministic = False if "other outputs each time" in report.problems[0] else None
+    if not exam.models:
+        return Checkup(exam.count, list(reports.values()), None)
+
+    case, *more = exam.cases()
+    case = sum(more, case)
+    can_steer = any(one.gradient == "right" for one in exam.models.values())
+    for name, examined in exam.models.items():
+        reports[name] = _described(name, examined, case.outputs[name])
+        _check_gradient(reports[name], examined, case.seeds[:2], can_steer)
+    answers = {
+        name: classes
+        for name, examined in exam.models.items()
+        if (classes := classes_of(case.outputs[name], examined.kind)) is not None
+    }
+    _check_classes(exam.models, reports)
+    for name in answers:
+        _check_answers(reports[name], exam.models[name], answers, case)
+    agreement = None
+    if len(answers) > 1:
+        stacked = torch.stack(list(answers.values()))
+        agreement = _share((stacked == stacked[0]).all(0))
+    return Checkup(exam.count, list(reports.values()), agreement)
+
+
+def _described(name: str, examined: dxkit.Examined, output: Tensor) -> ModelCheck:
+    layers = {
+        one.name: one.channels for one in examined.layers if one.kind in ("activation", "output")
+    }
+    report = ModelCheck(
+        name,
+        deterministic=True,
+        layers=layers,
+        neurons=sum(layers.values()),
+        outputs=output.shape[1],
+        kind=examined.kind,
+        precision=examined.precision,
+        gradient=examined.gradient,
+        batch_dependent=examined.batch_dependent,
+    )
+    if not (finite := output.isfinite().all(1)).all():
+        report.problems.append(
+            f"It gives NaN or infinity for {int((~finite).sum())} of the seeds. Look at its "
+            "weights, and for a division, logarithm or root."
+        )
+    elif len(output) > 1 and (output == output[0]).all() and examined.kind != "classes":
+        report.problems.append("It gives one output for every seed. Check that its weights loaded.")
+    if examined.batch_dependent:
+        why = "dynamic quantisation" if examined.precision == "int8" else "a statistic of the batch"
+        report.notes.append(
+            f"Its outputs depend on the rest of the batch, as with {why}. Findings are confirmed "
+            "one input at a time, which is slower."
+        )
+    if (module := examined.model.module) is not None and any(
+        one.training
+        for one in module.modules()
+        if "Dropout" in type(one).__name__ or "BatchNorm" in type(one).__name__
+    ):
+        report.notes.append(
+            "Its dropout or batch norm is in training mode. dxkit runs it in evaluation mode; call "
+            "eval() wherever else you use it."
+        )
+    if examined.unread:
+        report.notes.append(f"These layers cannot be read: {', '.join(examined.unread[:5])}.")
+    return report
+
+
+def _check_gradient(
+    report: ModelCheck, examined: dxkit.Examined, sample: Tensor, can_steer: bool
+) -> None:
+    if examined.gradient == "right":
+        return
+    by_nature = examined.precision == "int8" or examined.model.gradient is False
+    cut = None if by_nature else where_gradient_is_cut(examined.model, sample)
+    if examined.gradient == "zero":
+        report.problems.append(
+            "Its gradient is zero everywhere. Remove any rounding, sign or threshold from forward, "
+            "and return logits rather than a softmax or sigmoid that saturates."
+        )
+    elif cut:
+        report.problems.append(
+            f"Its gradient is {'wrong' if examined.gradient == 'wrong' else 'lost'}: {cut}"
+        )
+    elif examined.gradient == "wrong" and not by_nature:
+        report.problems.append(
+            "Its gradient does not match how its outputs change. Look for rounding or a custom "
+            "backward; to steer by it all the same, add gradient=true."
+        )
+    elif can_steer:
+        report.notes.append("It is a black box: it judges, and the other models steer.")
+    else:
+        report.problems.append(
+            "It is a black box, and no model can steer. Add the PyTorch model that it came from."
+        )
+
+
+def _check_classes(models: Mapping[str, dxkit.Examined], reports: Mapping[str, ModelCheck]) -> None:
+    scored = [name for name in models if models[name].kind != "classes"]
+    for first, second in itertools.pairwise(scored):
+        widths = [max(reports[name].outputs or 0, 2) for name in (first, second)]
+        names = [models[name].class_names for name in (first, second)]
+        if widths[0] != widths[1]:
+            reports[second].problems.append(
+                f"It gives {reports[second].outputs} outputs, and {first} {reports[first].outputs}."
+                " Check its output_key, and that they were trained on the same classes."
+            )
+        elif names[0] != names[1] and sorted(names[0]) == sorted(names[1]):
+            reports[second].problems.append(
+                f"It names the classes of {first} in another order. Reorder its outputs."
+            )
+
+
+def _check_answers(
+    report: ModelCheck, examined: dxkit.Examined, answers: Mapping[str, Tensor], case: dxkit.Case
+) -> None:
+    """Against the labels; without them, against the model that it is most like."""
+    own, others = answers[report.name], {k: v for k, v in answers.items() if k != report.name}
+    if case.labels is not None:
+        target, what = case.labels, "the labels"
+        report.accuracy = _share(own == target)
+    elif others:
+        what = max(others, key=lambda name: _share(own == others[name]))
+        target = others[what]
+    else:
+        return
+    if (share := _share(own == target)) >= SUSPECT_BELOW:
+        return
+    matches = f"It matches {what} on {share:.0%} of the seeds"
+    if found := better_preprocessing(examined, case.seeds, own, target):
+        report.problems.append(
+            f"{matches}, and on {found[1]:.0%} with {found[0]}. Its normalisation is likely to "
+            "differ: add that after its name."
+        )
+    elif order := other_order(own, target):
+        pairs = ", ".join(f"{old} -> {new}" for old, new in itertools.islice(order[0].items(), 10))
+        report.problems.append(
+            f"{matches}, and on {order[1]:.0%} with its classes renumbered ({pairs}). Its order of "
+            "classes is likely to differ: reorder its outputs."
+        )
+    elif share < BROKEN_BELOW:
+        report.problems.append(
+            f"{matches}. Check the weights, the preprocessing and the order of classes"
+            f"{'' if case.labels is not None else '; --labels would show which model is off'}."
+        )
+
+
+def _share(truths: Tensor) -> float:
+    return truths.double().mean().item()

@@ -1,0 +1,97 @@
+"""Look for a simple change that brings a model's answers into line."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import dxkit
+
+# How much more of the seeds a change must get right, and on how many it is tried.
+GAIN = 0.1
+TRIED_ON, BATCH = 64, 16
+_IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+_ANY_IMAGES: list[dict[str, Any]] = [
+    {"mean": 0.5, "std": 0.5},
+    {"range": (0, 255)},
+    {"range": (1, 0)},
+    {"range": (0, 1 / 255)},
+]
+_GREY: list[dict[str, Any]] = [{"mean": 0.1307, "std": 0.3081}]
+_COLOUR: list[dict[str, Any]] = [
+    _IMAGENET,
+    {"mean": (0.4914, 0.4822, 0.4465), "std": (0.247, 0.243, 0.261)},
+    {"bgr": True, "range": (0, 255), "mean": (103.939, 116.779, 123.68)},
+]
+
+
+def classes_of(output: Tensor, kind: str) -> Tensor | None:
+    """Each row's one class. A regression has none, and a multi-label model may have many."""
+    if kind == "values" or (kind == "sigmoid" and output.shape[1] > 1):
+        return None
+    if kind == "classes":
+        return output[:, 0].round().long()
+    if output.shape[1] == 1:
+        return (output[:, 0] > (0.5 if kind == "sigmoid" else 0)).long()
+    return output.argmax(1)
+
+
+@torch.no_grad()
+def better_preprocessing(
+    examined: dxkit.Examined, seeds: Tensor, answers: Tensor, target: Tensor
+) -> tuple[str, float] | None:
+    """The options, as they are typed, with which it matches best; and on what share."""
+    rows = torch.arange(len(seeds))[:: -(-len(seeds) // TRIED_ON)]
+    best, needed = None, (answers == target)[rows].double().mean().item() + GAIN
+    for options in _candidates(examined.model, seeds):
+        plain: dict[str, Any] = {"range": None, "mean": None, "std": None}
+        model = replace(examined.model, **(options if [*options] == ["bgr"] else plain | options))
+        device = next(model.module.parameters(), seeds).device if model.module else seeds.device
+        output = torch.cat([model(part.to(device)).cpu() for part in seeds[rows].split(BATCH)])
+        classes = classes_of(output, examined.kind)
+        share = 0 if classes is None else (classes == target[rows]).double().mean().item()
+        if share > needed:
+            best, needed = (_typed(options), share), share
+    return best
+
+
+def other_order(answers: Tensor, target: Tensor) -> tuple[dict[int, int], float] | None:
+    """A one-to-one renumbering that matches far more. Pairs met only once could be chance."""
+    order: dict[int, int] = {}
+    matched = 0
+    for (old, new), count in Counter(
+        zip(answers.tolist(), target.tolist(), strict=True)
+    ).most_common():
+        if (count > 1 or old == new) and old not in order and new not in order.values():
+            order[old], matched = new, matched + count
+    share = matched / len(answers)
+    if share < max((answers == target).double().mean().item() + GAIN, 0.7) or len(order) < 2:
+        return None
+    return {old: new for old, new in sorted(order.items()) if old != new}, share
+
+
+def _candidates(model: dxkit.Model, seeds: Tensor) -> list[dict[str, Any]]:
+    found: list[dict[str, Any]] = [{}] if model.range or model.mean or model.std else []
+    if seeds.ndim == 4:
+        colour = [{"bgr": not model.bgr}, *_COLOUR]
+        return [*found, *(colour if seeds.shape[1] == 3 else _GREY), *_ANY_IMAGES]
+    if seeds.ndim == 2 and len(seeds) > 1:
+        std, mean = torch.std_mean(seeds, 0)
+        found.append({"mean": mean.tolist(), "std": torch.where(std > 0, std, 1).tolist()})
+    return found
+
+
+def _typed(options: dict[str, Any]) -> str:
+    def text(value: Any) -> str:
+        if isinstance(value, list):
+            return "EACH/COLUMN'S/OWN"
+        if isinstance(value, tuple):
+            return "/".join(map(text, value))
+        return str(value).lower() if isinstance(value, bool) else f"{value:g}"
+
+    return (
+        ",".join(f"{key}={text(value)}" for key, value in options.items())
+        or "mean=0,std=1,range=0/1"
+    )

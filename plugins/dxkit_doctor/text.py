@@ -1,0 +1,56 @@
+"""A checkup, for a person."""
+
+import textwrap
+
+from dxkit_doctor.checking import Checkup, ModelCheck
+
+LAYERS_SHOWN = 6
+_KINDS = {
+    "logits": "logits",
+    "probabilities": "probabilities that sum to 1",
+    "sigmoid": "sigmoid, from 0 to 1",
+    "classes": "the class's number",
+    "values": "values of a regression",
+}
+
+
+def checkup_text(checkup: Checkup) -> str:
+    parts = [_model_text(model) for model in checkup.models]
+    count = sum(len(model.problems) for model in checkup.models)
+    closing = [f"{count} problem{'s' * (count > 1)} to mend." if count else "No problem found."]
+    if checkup.agreement is not None:
+        closing.insert(
+            0, f"The models agree on {checkup.agreement:.1%} of {checkup.seeds:,} seeds."
+        )
+    return "\n\n".join([*parts, " ".join(closing)])
+
+
+def _model_text(model: ModelCheck) -> str:
+    rows = []
+    if model.layers is not None:
+        shown = [f"{name} ({count:,})" for name, count in model.layers.items()]
+        if len(shown) > LAYERS_SHOWN:
+            shown[LAYERS_SHOWN - 2 : -1] = ["..."]
+        rows += [
+            ("layers", f"{len(model.layers):,}: {', '.join(shown)}"),
+            ("neurons", f"{model.neurons:,}"),
+            ("outputs", f"{model.outputs:,}: {_KINDS[model.kind or '']}"),
+            ("precision", model.precision),
+            ("gradient", model.gradient),
+            ("repeatable", "yes, one input at a time" if model.batch_dependent else "yes"),
+        ]
+    if model.accuracy is not None:
+        rows.append(("accuracy", f"{model.accuracy:.1%}"))
+    rows += [("note", note) for note in model.notes] + [("PROBLEM", one) for one in model.problems]
+    lines = (
+        textwrap.fill(
+            str(text),
+            100,
+            initial_indent=f"  {title:<12}",
+            subsequent_indent=" " * 14,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for title, text in rows
+    )
+    return "\n".join([model.name, *lines])

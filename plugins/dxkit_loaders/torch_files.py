@@ -1,0 +1,59 @@
+"""Whole models that torch saved: exported programs, and TorchScript."""
+
+import logging
+import warnings
+import zipfile
+from pathlib import Path
+
+import torch
+
+import dxkit
+from dxkit_loaders.files import existing, explained
+
+_CURE = "Copy it again, or save it with this version of torch."
+
+
+def load(source: str) -> dxkit.Model:
+    """A program saved by torch.export.save, or TorchScript. Either can run code, like a .py file.
+
+    A program's fixed batch size is worked round. TorchScript's neurons are measured, but give no
+    gradient, so coverage cannot steer by them.
+    """
+    path, members = existing(source), []
+    if zipfile.is_zipfile(path):
+        with explained(path, _CURE), zipfile.ZipFile(path) as archive:
+            members = [name.partition("/")[2] for name in archive.namelist()]
+    with explained(path, _CURE), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Of deprecation, and of read-only buffers.
+        if "constants.pkl" in members:
+            return dxkit.Model(torch.jit.load(path, map_location="cpu"), name=path.stem)
+        if "archive_format" in members or (members and path.suffix.lower() == ".pt2"):
+            return _program(path)
+    raise dxkit.InputError(
+        f"{path} is neither TorchScript nor an exported program: it is damaged, or holds weights "
+        f"or a pickled model. Name the class with its weights: net.py:Net,weights={path}."
+    )
+
+
+def _program(path: Path) -> dxkit.Model:
+    logger = logging.getLogger("torch.export")
+    level = logger.level
+    logger.setLevel(logging.ERROR)  # It would log a traceback before it raises.
+    try:
+        program = torch.export.load(path)
+    finally:
+        logger.setLevel(level)
+    names = program.graph_signature.user_inputs
+    inputs = [node.meta["val"] for node in program.graph.nodes if node.name in names]
+    if len(inputs) != 1:
+        raise dxkit.InputError(
+            f"{path} takes {len(inputs)} inputs. Export a module that takes one batch, or call it "
+            "from a function in a .py file."
+        )
+    size = inputs[0].shape[0]
+    fixed = size if isinstance(size, int) else None
+    if fixed is None and (limits := program.range_constraints.get(size.node.expr)) is not None:
+        # Batches come in all sizes, so a bounded one is held at a size within its bounds.
+        bounded = limits.upper < 2**20 or limits.lower > 2
+        fixed = int(max(min(limits.upper, 16), limits.lower)) if bounded else None
+    return dxkit.Model(program.module(), name=path.stem, fixed_batch=fixed)
