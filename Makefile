@@ -21,6 +21,7 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.bench.lenets
 	$(BIN)/python -m tests.bench.criteria
 	$(BIN)/python -m tests.bench.domains
+	$(BIN)/python -m tests.bench.twins
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

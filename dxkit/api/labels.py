@@ -19,6 +19,7 @@ from dxkit.text import GZIP_MAGIC, read_text
 
 MAX_BYTES = 2**28
 _IDX_OF_BYTES = b"\0\0\x08\x01"
+_WHOLE = re.compile(r"(\d+)([.,]0*)?")
 _TRUTHS = {"false": "0", "true": "1"}
 
 
@@ -50,7 +51,7 @@ def _lined_up(given: Any, seeds: Seeds, where: str) -> list[str]:
     places = len(seeds.records) + len(skipped)
     cells = [row[-1] for row in rows]
     if len(cells) in (places + 1, seeds.count + 1) and cells[0] not in cells[1:]:
-        cells = cells if cells[0].isdecimal() else cells[1:]  # A heading.
+        cells = cells if _WHOLE.fullmatch(cells[0]) else cells[1:]  # A heading.
     if len(cells) not in (places, seeds.place(seeds.count - 1) + 1):
         raise InputError(
             f"{where} holds {len(cells):,} labels, for {places:,} inputs. Give one for each, in "
@@ -68,7 +69,7 @@ def _numbered(labels: Sequence[str], panel: Panel, where: str) -> torch.Tensor:
     """By the models' class names; as numbers; or, like torchvision's folders, in sorted order."""
     distinct, names = sorted(set(labels)), [one.casefold() for one in panel.class_names() or ()]
     classes = max(2, len(names), *(probe.traits.width for probe in panel.probes.values()))
-    digits = [re.fullmatch(r"(\d+)([.,]0*)?", _TRUTHS.get(one.lower(), one)) for one in distinct]
+    digits = [_WHOLE.fullmatch(_TRUTHS.get(one.lower(), one)) for one in distinct]
     if all(names.count(one.casefold()) == 1 for one in distinct):
         numbers = [names.index(one.casefold()) for one in distinct]
     elif all(digits):

@@ -36,7 +36,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`real` is of the seeds, and `search` of inputs near them. `runs` holds the stored findings."""
+    """`real` is of the seeds, and `search` of inputs near them. `runs` holds the findings."""
 
     old: str
     new: str

@@ -6,12 +6,17 @@ from torch import Tensor
 import dxkit
 from dxkit_compare.gap import Gap
 
-# A black box's gradient is only borrowed, so the way is also shaken, to try more places.
-SHAKE = 0.5
+# A gap below this is rounding, whose gradient leads nowhere.
+ROUNDING = 1e-5
+# An aim is kept for this many steps that bring no wider gap.
+PATIENCE = 4
 
 
 class Widest:
     """A strategy that spends all of a seed's steps, and then submits the best input that it met.
+
+    It climbs the gap's gradient. Where there is none, as with a black box, it drives the outputs
+    far in some direction, drawn at random: faults such as clipping show only at the extremes.
 
     `gap` is the widest that any input within the constraint gave, and `inputs` holds that one.
     """
@@ -23,7 +28,7 @@ class Widest:
     def prepare(self, setup: dxkit.Setup) -> None:
         assert isinstance(setup.oracle, Gap)
         self._oracle = setup.oracle
-        self._shake = 0.0 if len(setup.differentiable) == 2 else SHAKE
+        self._steering = [name for name in setup.sample.outputs if name in setup.differentiable]
 
     def run(self, search: dxkit.Search) -> None:
         while search.running and (case := search.take(search.batch_size)):
@@ -41,6 +46,8 @@ class Widest:
             case.seeds.clone(),
             [dxkit.Recipe()] * len(case),
         )
+        aims = torch.randn(next(iter(case.outputs.values())).shape, generator=search.generator)
+        idle = torch.zeros(len(case))
         for step in range(search.steps + 1):
             seen = search.evaluate(constraint.inputs(state), case, gradient=True)
             gaps, inputs = self._oracle.gaps(seen.outputs).abs().amax(1), seen.inputs.detach()
@@ -52,7 +59,10 @@ class Widest:
             kept = [new if up else old for old, new, up in zip(kept, recipes, better, strict=True)]
             if step == search.steps or not search.running:
                 break
-            way = self._way(gaps, seen.inputs, search.generator)
+            idle = (idle + 1) * ~better
+            fresh = torch.randn(aims.shape, generator=search.generator)
+            aims = torch.where((idle % PATIENCE == PATIENCE - 1)[:, None], fresh, aims)
+            way = self._way(seen, gaps, aims, search.generator)
             taken = search.spent(case)
             state = constraint.step(
                 state, dxkit.Ascent(way, taken, search.steps, None, search.generator)
@@ -60,14 +70,15 @@ class Widest:
             search.spend(case)
         return widest, best, kept
 
-    def _way(self, gaps: Tensor, inputs: Tensor, generator: torch.Generator) -> Tensor:
-        """At random, where there is no gradient to follow."""
-        rows = torch.zeros_like(inputs).flatten(1)
-        if gaps.requires_grad:
-            (gradient,) = torch.autograd.grad(gaps.sum(), inputs, materialize_grads=True)
+    def _way(
+        self, seen: dxkit.Evaluation, gaps: Tensor, aims: Tensor, generator: torch.Generator
+    ) -> Tensor:
+        rows = torch.zeros_like(seen.inputs).flatten(1)
+        if self._steering:
+            aimed = (seen.outputs[self._steering[0]] * aims).sum(1)
+            score = torch.where((gaps > ROUNDING) & (len(self._steering) == 2), gaps, aimed)
+            (gradient,) = torch.autograd.grad(score.sum(), seen.inputs, materialize_grads=True)
             rows = gradient.flatten(1).nan_to_num(0, 0, 0)
         noise = torch.randn(rows.shape, generator=generator)
-        rows = torch.where(
-            rows.any(1, keepdim=True), rows * (1 + self._shake * noise), noise
-        ).double()
-        return (rows / rows.square().mean(1, keepdim=True).sqrt()).float().view(inputs.shape)
+        rows = torch.where(rows.any(1, keepdim=True), rows, noise).double()
+        return (rows / rows.square().mean(1, keepdim=True).sqrt()).float().view(seen.inputs.shape)

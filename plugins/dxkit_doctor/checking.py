@@ -179,9 +179,10 @@ def _check_answers(
         return
     matches = f"It matches {what} on {share:.0%} of the seeds"
     if found := better_preprocessing(examined, case.seeds, own, target):
-        report.problems.append(
+        report.problems.insert(
+            0,  # It is likely to be the cause of any others.
             f"{matches}, and on {found[1]:.0%} with {found[0]}. Its normalisation is likely to "
-            "differ: add that after its name."
+            "differ: add that after its name.",
         )
     elif order := other_order(own, target):
         pairs = ", ".join(f"{old} -> {new}" for old, new in itertools.islice(order[0].items(), 10))

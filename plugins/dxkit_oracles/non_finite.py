@@ -22,7 +22,8 @@ class NonFinite:
 
     def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
         ends = [end for one in outputs.values() for end in (one.amax(1), -one.amin(1))]
-        return torch.stack(ends, 1).nan_to_num().asinh() - _LARGEST
+        values = torch.stack(ends, 1).nan_to_num()
+        return torch.where(values < 0, -1, 1) * values.abs().log1p() - _LARGEST
 
     def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
         words = {model: self.answers(output, model) for model, output in outputs.items()}

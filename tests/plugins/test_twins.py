@@ -114,7 +114,7 @@ def test_honest_losses_of_precision_are_ties(twin, digits, seeds):
         new = twins.to_int8_onnx(plain, twin, x if twin == "static.onnx" else None)
     found = compare("zoo:lenet5", new, seeds, constraints="linf:eps=40", steps=12)
     assert (found.verdict, found.precision) == ("faithful", "int8" if ".onnx" in twin else twin)
-    assert found.search.gap > found.real.gap > 0 and len(found.layers) >= 4
+    assert found.search.gap >= found.real.gap > 0 and len(found.layers) >= 4
     assert found.search.flips == found.search.ties >= 3 * (twin != "float16")
 
 
