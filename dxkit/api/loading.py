@@ -1,6 +1,7 @@
 """Load seeds, and try the models on them."""
 
 import itertools
+import json
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -79,9 +80,22 @@ def load_seeds(
     if errors and failures is None:
         refusal = next(iter(errors.values()))
         raise InputError(f"{_named(source)}: {refusal}") from refusal
+    _check_columns(domain, models)
     if failures is not None:
         failures.update((name, str(error)) for name, error in errors.items())
     return seeds, probes
+
+
+def _check_columns(domain: Domain, models: Mapping[str, Model]) -> None:
+    """An estimator knows its columns' names, and is given them by place."""
+    given = list(getattr(domain, "feature_names", ()))
+    for name, model in models.items():
+        wanted = list(map(str, getattr(model.function, "feature_names_in_", ())))
+        if wanted != given and sorted(wanted) == sorted(given):
+            raise InputError(
+                f"The model {name} was fitted on these columns in another order. Reorder them, or "
+                f"add order = {json.dumps(wanted):.200} to the table's schema."
+            )
 
 
 def load_like(seeds: Seeds, source: Any, limit: int | None) -> Seeds:

@@ -113,8 +113,9 @@ def _makes_models(found: Any) -> bool:
 
 
 def _converted(model: Model, convert: Conversion) -> Model:
-    if not isinstance(model.function, nn.Module):
-        raise ValueError("only an nn.Module can be converted")
+    parts = model.function.modules() if isinstance(model.function, nn.Module) else ()
+    if not parts or any(type(part).__module__.startswith("keras") for part in parts):
+        raise ValueError("only a plain nn.Module can be converted")
     name = f"{model.name}-{convert}"
     return replace(model, function=converted(model.function, convert), name=name, precision=None)
 

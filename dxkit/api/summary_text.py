@@ -58,7 +58,9 @@ def _headline(summary: Mapping[str, Any]) -> str:
     if count := summary["skipped"]:
         lines.append(f"Skipped: {counted(count, 'input')} that could not be read.")
     if count := summary["already_disagree"]:
-        lines.append(f"Set apart: {counted(count, 'seed')} on which the models already disagree.")
+        several = len(summary["at_fault"]) > 1
+        why = "the models already disagree" if several else "the model is already at fault"
+        lines.append(f"Set apart: {counted(count, 'seed')} on which {why}.")
     if count := summary["out_of_scope"]:
         lines.append(f"Left out: {counted(count, 'seed')} that the oracle does not ask about.")
     if summary["ending"] in _ENDINGS:

@@ -12,8 +12,8 @@ Verdict = Literal["right", "wrong", "zero", "none"]
 ROWS = 4
 # Steps for finite differences, as shares of the seeds' spread. The next is tried if one fails: a
 # long one crosses kinks, and a short one drowns in rounding.
-STEPS = (1e-3, 1e-2, 1e-4)
-MOST_ERROR = 0.5
+STEPS = (1e-3, 1e-4, 1e-2, 1e-5, 3e-4, 3e-5)
+MOST_ERROR = 0.3
 
 
 def judge_gradient(model: Callable[[Tensor], Tensor], sample: Tensor, exact: bool) -> Verdict:
@@ -43,13 +43,14 @@ def judge_gradient(model: Callable[[Tensor], Tensor], sample: Tensor, exact: boo
     if not exact:
         return "right"
 
-    way = spread * (drawn(rows) - 0.5).sign()
-    expected = (gradient * way).flatten(1).sum(1)
+    # By rows, since one that sits on a kink can outweigh all the rest.
     for step in STEPS:
+        way = spread * (drawn(rows) - 0.5).sign()
+        expected = (gradient * way).flatten(1).sum(1)
         with torch.no_grad():
             rise = ((model(start + step * way) - model(start - step * way)) * weights).sum(1)
         found = rise / (2 * step)
-        if not (found - expected).norm() > MOST_ERROR * found.norm():
+        if 2 * ((found - expected).abs() > MOST_ERROR * found.abs()).sum() < ROWS:
             return "right"
     return "wrong"
 

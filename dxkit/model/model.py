@@ -5,9 +5,11 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import KW_ONLY, dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -116,9 +118,17 @@ def returned_by(model: Model, inputs: Tensor) -> Any:
     """Whatever the function gives."""
     batch: Any = fed(model, inputs)
     if not callable(model.function):
-        return _method_of(model.function)(batch.detach().cpu().flatten(1).numpy())
+        return _estimated(model.function, batch.detach().cpu().flatten(1).numpy())
     with _evaluating(model.module), _uncompiled():
         return model.function(batch.detach().cpu().numpy() if model.numpy else batch)
+
+
+def _estimated(estimator: Any, rows: Any) -> Any:
+    if hasattr(estimator, "feature_names_in_"):  # It was fitted on a data frame, and wants one.
+        rows = import_module("pandas").DataFrame(rows, columns=estimator.feature_names_in_)
+    found = _method_of(estimator)(rows)
+    # With several labels, it gives a pair of probabilities for each.
+    return np.stack([pair[:, -1] for pair in found], 1) if isinstance(found, list) else found
 
 
 def _method_of(estimator: object) -> Callable[[Any], Any] | Any:

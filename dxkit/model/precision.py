@@ -33,7 +33,12 @@ def converted(module: nn.Module, precision: Conversion) -> nn.Module:
         return copied(module).to(getattr(torch, precision))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # It is deprecated, with no successor inside torch.
-        return torch.ao.quantization.quantize_dynamic(copied(module), inplace=True)
+        twin = torch.ao.quantization.quantize_dynamic(nn.Sequential(copied(module)), inplace=True)[
+            0
+        ]
+    if not any(map(_is_quantised, twin.modules())):
+        raise ValueError("it has no nn.Linear or recurrent layer, so int8 would change nothing")
+    return twin
 
 
 def copied(module: nn.Module) -> nn.Module:
@@ -44,9 +49,10 @@ def copied(module: nn.Module) -> nn.Module:
 
 
 def _is_quantised(part: nn.Module) -> bool:
-    """By where its class lives, by the name that TorchScript kept of that, or by its weights."""
+    """By where its class lives, by what TorchScript kept of it, or by its weights."""
     kind = type(part).__module__
-    kind = str(part._c._type()) if isinstance(part, torch.jit.ScriptModule) else kind
+    if isinstance(part, torch.jit.ScriptModule):
+        kind = f"{part._c._type()} {part.graph if part._c._has_method('forward') else ''}"
     tensors = [*part.parameters(recurse=False), *part.buffers(recurse=False)]
     small = any(one.dtype == torch.int8 or "torchao" in type(one).__module__ for one in tensors)
-    return small or ".quantized." in kind
+    return small or ".quantized." in kind or "quantized::" in kind

@@ -52,8 +52,8 @@ def chosen_key(parts: Mapping[Any, Any], key: int | str | None, model: str | Non
         usual = [one for one in USUAL_KEYS if one in keys]
         if usual or len(scores) == 1 or (scores and isinstance(scores[0], int)):
             return (usual or scores)[0]
-    elif key in keys:
-        return key
+    elif key in keys or str(key) in keys:
+        return key if key in keys else str(key)
     elif isinstance(key, int) and -len(keys) <= key < len(keys):
         return keys[key]
     problem = "several things" if key is None else f"nothing named {key}"

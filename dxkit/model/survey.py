@@ -36,7 +36,7 @@ class Survey:
     """`unread` names the parts of the model whose neurons are out of reach.
 
     `last` is the operation that gives the output, if it is a watched one. `dtypes` are those that
-    layers come out in.
+    layers come out in. `squashed`: a softmax, sigmoid or tanh follows the last dense layer.
     """
 
     calls: list[Call]
@@ -44,6 +44,7 @@ class Survey:
     bytes_per_input: int
     last: str | None
     dtypes: set[torch.dtype]
+    squashed: bool
 
 
 @dataclass
@@ -75,7 +76,14 @@ def survey(model: Model, sample: Tensor) -> Survey:
             calls.append(Call(one.operation))
             unread.append(one.name)
     size = walks[1].bytes - walks[0].bytes if len(walks) > 1 else walks[0].bytes // sizes[0]
-    return Survey(calls, unread, max(size, sample[0].nbytes), walks[0].last, walks[0].dtypes)
+    return Survey(
+        calls,
+        unread,
+        max(size, sample[0].nbytes),
+        walks[0].last,
+        walks[0].dtypes,
+        walks[0].squashed,
+    )
 
 
 def _readable(seen: _Sighting, batch_axis: int) -> Call:
@@ -108,6 +116,7 @@ class _Walker:
         self.bytes = 0
         self.dtypes: set[torch.dtype] = set()
         self.last: str | None = None
+        self.squashed = False
         self._names = Counter(["output", "softmax"])
         self._last_produced = (1, 0)
         self._latest = torch.empty(0)
@@ -116,7 +125,9 @@ class _Walker:
         if result._base is None:
             self.bytes += result.numel() * result.element_size()
         if operation is None:
+            self.squashed |= _is_softmax(result)
             return
+        self.squashed = operation.name in ("sigmoid", "tanh")
         if operation.kind == "activation" and args:
             # A convolution or dense layer is counted as the activation that follows it.
             for seen in self.sightings:
@@ -168,6 +179,12 @@ class _Walker:
         name = module if is_leaf and module else f"{module}.{operation.name}".lstrip(".")
         self._names[name] += 1
         return name if self._names[name] == 1 else f"{name}#{self._names[name]}"
+
+
+def _is_softmax(result: Tensor) -> bool:
+    if result.ndim != 2 or not result.is_floating_point() or result.shape[1] < 2:
+        return False
+    return bool((result >= 0).all() and ((result.sum(1) - 1).abs() < 0.02).all())
 
 
 @contextmanager

@@ -73,7 +73,7 @@ def try_out(model: Model, sample: Tensor) -> tuple[Model, Traits, Survey]:
     traits = Traits(
         device=device,
         width=output.shape[1],
-        kind=_kind(model, output, whole_numbers, found.last, gradient),
+        kind=_kind(model, output, whole_numbers, found.last, gradient, found.squashed),
         precision=precision,
         gradient=gradient,
         batch_dependent=not _close(model, output, alone),
@@ -112,19 +112,23 @@ def _as_it_runs(model: Model, sample: Tensor) -> tuple[Model, Tensor]:
 def _gives_whole_numbers(model: Model, sample: Tensor) -> bool:
     returned = returned_by(model, next(full_batches(model, sample[:2]))[0])
     parts = parts_of(returned) or {}
-    others = sum(isinstance(part, Tensor) and part.ndim > 0 for part in parts.values()) > 1
-    key = chosen_key(parts, None, model.name) if others and model.output_key is None else None
-    if isinstance(key, int):
+    others = sum(getattr(part, "ndim", 0) > 1 for part in parts.values()) > 1
+    if others and model.output_key is None:
         log.warning(
-            "The model %s returns several tensors, and number %d is taken for its output. "
-            "To choose, add output_key=NUMBER.",
-            *(model.name, key),
+            "The model %s returns several tensors, and only its output %s is tested. For another, "
+            "add output_key=, with one of: %s.",
+            *(model.name, chosen_key(parts, None, model.name), ", ".join(map(str, parts))),
         )
     return not tensor_among(returned, model.output_key, model.name).is_floating_point()
 
 
 def _kind(
-    model: Model, output: Tensor, whole_numbers: bool, last: str | None, gradient: Verdict
+    model: Model,
+    output: Tensor,
+    whole_numbers: bool,
+    last: str | None,
+    gradient: Verdict,
+    squashed: bool,
 ) -> OutputKind:
     single, shares = output.shape[1] == 1, not ((output < 0) | (output > 1.001)).any()
     if model.outputs in ("probabilities", "sigmoid") and not shares:
@@ -140,8 +144,9 @@ def _kind(
         return "sigmoid"
     if not single and shares and ((output.sum(1) - 1).abs() < 0.02).all():
         return "probabilities"
-    # Inside a black box the sigmoid cannot be seen.
-    return "sigmoid" if shares and last is None and gradient == "none" else "logits"
+    # Inside a black box the sigmoid cannot be seen. Elsewhere, a dense layer's output is a logit.
+    unseen = last is None and (gradient == "none" or (single and squashed))
+    return "sigmoid" if shares and unseen else "logits"
 
 
 def _first_call(model: Model, sample: Tensor) -> Tensor:
@@ -153,34 +158,34 @@ def _first_call(model: Model, sample: Tensor) -> Tensor:
         raise RefusedInputError(
             f"The model {model.name} refuses seeds of the shape {list(sample.shape[1:])}, as "
             f"{sample.dtype} in a batch of {len(sample)}: {one_line(error)}. Give it seeds like "
-            "those that it was trained on, or convert them by its options (size, channels_last) or "
-            "the domain's (`dxkit list domains`)."
+            "those that it was trained on, by its options (size, channels_last) or the domain's "
+            "(`dxkit list domains`); or call it as it needs from a function in a .py file."
         ) from error
 
 
 @contextmanager
 def _guarding_buffers(model: Model) -> Iterator[None]:
     """Refuse a model that learns from what it is shown, and undo what it has just learnt."""
-    buffers = dict(model.module.named_buffers()) if model.module is not None else {}
-    before = {
-        name: one.clone()
-        for name, one in buffers.items()
+    parts = model.module.named_modules() if model.module is not None else ()
+    held = [
+        (f"{path}.{name}".lstrip("."), part, name, one, one.clone())
+        for path, part in parts
+        for name, one in part.named_buffers(recurse=False)
         if one.layout == torch.strided and not one.is_quantized
-    }
+    ]
+    changed = []
     try:
         yield
     finally:
-        changed = [
-            name
-            for name, old in before.items()
-            if not torch.equal(old.nan_to_num(), buffers[name].nan_to_num())
-        ]
-        for name in changed:
-            buffers[name].resize_as_(before[name]).copy_(before[name])
+        for path, part, name, buffer, old in held:
+            if not torch.equal(old.nan_to_num(), getattr(part, name).nan_to_num()):
+                setattr(part, name, buffer.resize_as_(old).copy_(old))
+                changed.append(path)
     if changed:
         raise InputError(
             f"The model {model.name} changes its own {changed[0]} when it runs, so no finding "
-            "could be confirmed. Freeze it first; for quantisation, disable its observers."
+            "could be confirmed. Call eval() before exporting it; for quantisation, disable its "
+            "observers."
         )
 
 

@@ -5,7 +5,7 @@ import logging
 import warnings
 from collections.abc import Iterator, Mapping
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PosixPath
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ _USUAL_KEYS = ("state_dict", "model_state_dict", "model", "net")
 _DEEPEST = 3
 # Plain data that training scripts save beside the weights.
 _HARMLESS: list[Any] = [
-    argparse.Namespace,
+    *(argparse.Namespace, PosixPath),
     *(np.dtype, np.ndarray, np.float64(0).__reduce__()[0], np.empty(0).__reduce__()[0]),
     *(type(np.dtype(code)) for code in ("?", "u1", "u4", "i4", "i8", "f4", "f8")),
 ]
@@ -99,6 +99,8 @@ def _renamed(state: Mapping[str, Any], wanted: Mapping[str, Any]) -> Mapping[str
     for name in [name for name in bare if name.endswith("_orig") and name not in names]:
         if f"{name[:-5]}_mask" in bare:
             bare[name[:-5]] = bare.pop(name) * bare.pop(f"{name[:-5]}_mask")
+    if "n_averaged" not in names:  # The counter of an averaged model.
+        bare.pop("n_averaged", None)
     # A training wrapper holds the model under one name, perhaps beside a loss with buffers.
     first = next(iter(names))
     prefixes = [name.removesuffix(first) for name in bare if f".{name}".endswith(f".{first}")]

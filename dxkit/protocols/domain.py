@@ -15,6 +15,7 @@ class Domain(Protocol):
     - `state_dict()` and `load_state_dict(state)`, a dict of JSON values: what `load` learnt, such
       as the columns. It is stored with the run, and given back before `decode`.
     - `alternatives(seeds)`: other readings of the same seeds, tried if a model refuses the first.
+    - `feature_names`: of the columns that models get, to check against an estimator's own.
     - `noise(like, generator)`: a batch of meaningless inputs, to set coverage beside.
     - `describe(seed, record, recipe) -> str`: the change, in words.
     - `to_array(record)`: the row that `export` puts in an .npz file.

@@ -15,5 +15,5 @@ def dxkit_commands() -> Iterator[dxkit.Component]:
 @dxkit.hookimpl
 def dxkit_oracles() -> Iterator[dxkit.Component]:
     yield dxkit.Component(
-        "gap", "dxkit_compare.gap:Gap", "Two models' outputs part by a share of their size."
+        "gap", "dxkit_compare.gap:Gap", "Two models' outputs part by a share of their spread."
     )

@@ -48,6 +48,7 @@ class Comparison:
     layers: list[LayerGap]
     first_layer: LayerGap | None
     verdict: Literal["identical", "faithful", "different"]
+    cut_short: bool
     runs: dict[str, str]
 
 
@@ -66,6 +67,8 @@ def compare(
     """`search` goes to `dxkit.run`: `constraints`, `steps`, `time`, `overwrite` and so on."""
     if tolerance is not None and not 0 <= tolerance < float("inf"):
         raise dxkit.InputError(f"--tolerance must be a share, such as 0.01, not {tolerance}.")
+    if out and not search.get("overwrite") and any(Path(out).glob("*/run.sqlite")):
+        raise dxkit.InputError(f"{out} holds runs. Add --overwrite, or choose another --out.")
     shared: dict[str, Any] = {"domain": domain, "limit": limit, "device": device}
     exam = dxkit.examine([old, new], seeds, **shared)
     precision = max((one.precision for one in exam.models.values()), key=TOLERANCES.__getitem__)
@@ -85,7 +88,10 @@ def compare(
             )
 
         widest = Widest()
-        searched("gaps", oracle=f"gap:tolerance={tolerance!r},size={gap.size!r}", strategy=widest)
+        run = searched(
+            "gaps", oracle=f"gap:tolerance={tolerance!r},size={gap.size!r}", strategy=widest
+        )
+        cut_short = run.summary()["ending"] == "time"
         found = Trial(real.inputs, None, None, widest.gap)
         if flip and exam.setup.differentiable:
             flips = list(searched("flips", oracle=flip))
@@ -112,6 +118,7 @@ def compare(
         layers=layers,
         first_layer=next(parted, None) if overall > tolerance else None,
         verdict="different" if overall > tolerance else "faithful" if overall else "identical",
+        cut_short=cut_short,
         runs=runs if out else {},
     )
 
@@ -129,8 +136,7 @@ def _on_real_data(exam: dxkit.Examination, gap: Gap, flip: str | None) -> tuple[
     # Without the seeds themselves, which may be large.
     light = [replace(case, seeds=case.index) for case in exam.cases()]
     case = sum(light[1:], light[0])
-    sizes = gap.alike(case.outputs)[0].abs().amax(1).nan_to_num(0, 0, 0)
-    gap.size = sizes.mean().item() or 1.0
+    gap.size = gap.typical_size(case.outputs)
     gaps = _widest(gap, case.outputs)
     trial = Trial(len(case), None, None, gaps.max().item())
     if flip:

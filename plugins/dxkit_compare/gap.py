@@ -3,17 +3,20 @@ from torch import Tensor
 
 import dxkit
 
-# Probabilities below e to this power are all but zero, and runtimes round them as they like.
-LEAST_LOG = -12.0
+# A class this many logits below the best is all but impossible, and may be masked or underflow.
+DEPTH, PROBABILITY_DEPTH = 30.0, 10.0
+# Past this logit, a sigmoid in float32 or in 16 bits no longer tells its logit precisely.
+SIGMOID_DEPTH = 4.0
 
 
 class Gap:
-    """Two models' outputs differ by more than tolerance, as a share of the first's largest.
+    """Two models' outputs differ by more than tolerance, as a share of their spread.
 
-    If either gives probabilities, both are compared as their logarithms.
+    Classes' scores are compared as log-probabilities, and their spread is how far the first
+    model's worst class lies below its best. Other outputs are compared as they are.
 
-    size: what to take for the largest, where a row's own is less. `dxkit compare` uses its mean
-      over the seeds, so that a gap does not look large only because the outputs are near 0.
+    size: the spread of other outputs, and the least for scores. `dxkit compare` measures it on
+      the seeds.
     """
 
     def __init__(self, tolerance: float = 0.001, size: float = 1.0) -> None:
@@ -21,6 +24,7 @@ class Gap:
             raise ValueError("tolerance must be 0 or more, and size above 0")
         self.tolerance, self.size = tolerance, size
         self._kinds: list[str] = []
+        self._scores, self.depth = False, DEPTH
 
     def prepare(self, setup: dxkit.Setup) -> None:
         widths = {name: output.shape[1] for name, output in setup.sample.outputs.items()}
@@ -31,21 +35,33 @@ class Gap:
                 "what each names, and its output_key."
             )
         self._kinds = list(setup.kinds.values())
+        # In 16 bits a probability underflows far sooner than a logit does.
+        self.depth = PROBABILITY_DEPTH if "probabilities" in self._kinds else DEPTH
+        self._scores = {*self._kinds} <= {"logits", "probabilities"} and min(widths.values()) > 1
 
-    def alike(self, outputs: dxkit.Outputs) -> tuple[Tensor, Tensor]:
-        """The two, on one footing: an export often gains or loses its softmax or sigmoid."""
-        old, new = outputs.values()
-        if "probabilities" in self._kinds:
-            old, new = (one.log_softmax(1).clamp_min(LEAST_LOG) for one in (old, new))
-        elif sorted(self._kinds) == ["logits", "sigmoid"]:
-            old, new = (old.sigmoid(), new) if self._kinds[0] == "logits" else (old, new.sigmoid())
-        return old, new
+    def typical_size(self, outputs: dxkit.Outputs) -> float:
+        """The mean spread of a row of scores; else the widest range of an output over the rows."""
+        old = self._alike(outputs)[0].nan_to_num(0, 0, 0)
+        if self._scores:
+            return -old.amin(1).mean().item() or 1.0
+        # Rounding grows with the values themselves, however little they vary.
+        return max((old.amax(0) - old.amin(0)).max().item(), old.abs().max().item() / 100) or 1.0
 
     def gaps(self, outputs: dxkit.Outputs) -> Tensor:
-        """`[inputs, outputs]`, signed. A NaN in one model alone is as wide as can be."""
-        old, new = self.alike(outputs)
-        gaps = (new - old) / old.detach().abs().amax(1, keepdim=True).clamp_min(self.size)
-        return gaps.nan_to_num(torch.inf)
+        """`[inputs, outputs]`, signed. A NaN is as wide as can be."""
+        old, new = self._alike(outputs)
+        size = -old.detach().amin(1, keepdim=True) if self._scores else torch.zeros(())
+        return ((new - old) / size.clamp_min(self.size)).nan_to_num(torch.inf)
+
+    def _alike(self, outputs: dxkit.Outputs) -> list[Tensor]:
+        """The two, on one footing: an export often gains or loses its softmax or sigmoid."""
+        if self._scores:
+            return [one.log_softmax(1).clamp_min(-self.depth) for one in outputs.values()]
+        if "sigmoid" not in self._kinds or "values" in self._kinds:
+            return list(outputs.values())
+        pairs = zip(outputs.values(), self._kinds, strict=True)
+        logits = (one.logit(1e-6) if kind == "sigmoid" else one for one, kind in pairs)
+        return [one.clamp(-SIGMOID_DEPTH, SIGMOID_DEPTH) for one in logits]
 
     def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
         return self.gaps(outputs).abs().amax(1) > self.tolerance

@@ -14,9 +14,11 @@ def comparison_text(found: Comparison) -> str:
     ]
     lines = [f"{found.new} against {found.old}", *(f"  {title:<13}{text}" for title, text in rows)]
     lines += [
-        "  A gap is the largest difference in an output, as a share of the outputs' size.",
+        "  A gap is the largest difference in an output, as a share of the outputs' spread.",
         "",
     ]
+    if found.cut_short:
+        lines.append("The time ran out before every seed was searched.")
     lines.append(_verdict(found))
     if found.verdict != "identical":
         for name, folder in found.runs.items():

@@ -142,7 +142,8 @@ def _check_gradient(
         report.notes.append("It is a black box: it judges, and the other models steer.")
     else:
         report.problems.append(
-            "It is a black box, and no model can steer. Add the PyTorch model that it came from."
+            "It gives no gradient, and no model can steer. Add the PyTorch model that it came "
+            "from, made and called outside no_grad and inference_mode."
         )
 
 
@@ -178,13 +179,14 @@ def _check_answers(
     if (share := _share(own == target)) >= SUSPECT_BELOW:
         return
     matches = f"It matches {what} on {share:.0%} of the seeds"
-    if found := better_preprocessing(examined, case.seeds, own, target):
+    found, order = better_preprocessing(examined, case.seeds, own, target), other_order(own, target)
+    if found and not (order and order[1] > found[1]):
         report.problems.insert(
             0,  # It is likely to be the cause of any others.
             f"{matches}, and on {found[1]:.0%} with {found[0]}. Its normalisation is likely to "
             "differ: add that after its name.",
         )
-    elif order := other_order(own, target):
+    elif order:
         pairs = ", ".join(f"{old} -> {new}" for old, new in itertools.islice(order[0].items(), 10))
         report.problems.append(
             f"{matches}, and on {order[1]:.0%} with its classes renumbered ({pairs}). Its order of "

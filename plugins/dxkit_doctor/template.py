@@ -29,7 +29,7 @@ out = "runs/first"
 # constraints = ["linf:eps=16", "light:max=51", "occlusion:size=6"]
 
 # What counts as a fault: label, topk, multilabel or tolerance; alone, changed, truth or nan.
-# oracle = "label"
+{oracle}
 
 # The seeds' true classes, for the oracle truth and for accuracy in `dxkit check`.
 # labels = "labels.csv"
@@ -55,5 +55,6 @@ def settings_text(models: Sequence[str], seeds: Path | None) -> str:
 
     return _TEMPLATE.format(
         models=line("models", list(models), ["net.py:Net,weights=best.pt", "net.onnx"]),
+        oracle=line("oracle", "changed" * (len(models) == 1), "label"),
         seeds=line("seeds", seeds and str(seeds), "images/"),
     )

@@ -9,9 +9,10 @@ import dxkit
 # what is left of the way.
 PATIENCE = 2
 PROGRESS = 0.1
-# Each route given up makes the rest of its group look this much further: a stiff model is stiff
-# toward every class.
-WARINESS = 1.5
+# A stiff model is stiff toward every class. So a route that is given up before it has come this
+# share of the way makes the rest of its group look further, in proportion, and up to a limit.
+FAIR_SHARE = 0.5
+MOST_WARINESS = 8.0
 
 
 class Margin:
@@ -40,6 +41,8 @@ class Margin:
         routes = self._routes(case.outputs, case)
         return {
             "given_up": torch.zeros_like(routes, dtype=torch.bool),
+            "at_seed": routes,
+            "wariness": torch.ones(routes.shape[:2]),
             "best": torch.full((len(case),), -torch.inf),
             "idle": torch.zeros(len(case), dtype=torch.long),
         }
@@ -47,7 +50,7 @@ class Margin:
     def score(self, evaluation: dxkit.Evaluation, case: dxkit.Case, state: dxkit.Rows) -> Tensor:
         routes = self._routes(evaluation.outputs, case)
         values, given_up, best = routes.detach(), state["given_up"], state["best"]
-        nearest, route = _nearest(values, given_up)
+        nearest, route = _nearest(values, given_up, state["wariness"])
         nearer = best.isinf() | (nearest > best + PROGRESS * best.abs())
         idle = (state["idle"] + 1) * ~nearer
         stuck = idle >= PATIENCE
@@ -55,9 +58,17 @@ class Margin:
         given_up = given_up.flatten(1).scatter(1, route, stuck[:, None]).view_as(values)
         # With every route given up, begin again.
         given_up &= (~given_up & values.isfinite()).any((1, 2), keepdim=True)
-        nearest, route = _nearest(values, given_up)
+        come = 1 - best / state["at_seed"].flatten(1).gather(1, route)[:, 0]
+        factor = (FAIR_SHARE / come.nan_to_num(1).clamp_min(FAIR_SHARE / MOST_WARINESS)).clamp_min(
+            1
+        )
+        wariness = state["wariness"].scatter_reduce(
+            1, route // values.shape[2], torch.where(stuck, factor, 1)[:, None], "prod"
+        )
+        wariness = (wariness / wariness.amin(1, keepdim=True)).clamp_max(MOST_WARINESS**4)
+        nearest, route = _nearest(values, given_up, wariness)
         best = torch.where(stuck, -torch.inf, torch.maximum(best, nearest))
-        state.update(given_up=given_up, best=best, idle=idle * ~stuck)
+        state.update(given_up=given_up, best=best, idle=idle * ~stuck, wariness=wariness)
         return self.weight * routes.flatten(1).gather(1, route)[:, 0]
 
     def _routes(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
@@ -66,9 +77,10 @@ class Margin:
         return routes if routes.ndim == 3 else routes.reshape(len(case), 1, -1)
 
 
-def _nearest(values: Tensor, given_up: Tensor) -> tuple[Tensor, Tensor]:
+def _nearest(values: Tensor, given_up: Tensor, wariness: Tensor) -> tuple[Tensor, Tensor]:
     """The distance, `[inputs]`, and the flat place, `[inputs, 1]`, of the route to take."""
-    wariness = WARINESS ** given_up.sum(2, keepdim=True).clamp_max(30)
-    felt = torch.where(values < 0, values * wariness, values).masked_fill(given_up, -torch.inf)
+    felt = torch.where(values < 0, values * wariness[..., None], values).masked_fill(
+        given_up, -torch.inf
+    )
     route = felt.flatten(1).argmax(1, keepdim=True)
     return values.flatten(1).gather(1, route)[:, 0], route

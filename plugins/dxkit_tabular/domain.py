@@ -67,6 +67,10 @@ class Table:
             raise dxkit.InputError("The table domain has no columns yet. Load a table first.")
         return self._schema
 
+    @property
+    def feature_names(self) -> list[str]:
+        return [column.name for column in self.schema.features]
+
     def load(self, source: Any) -> Rows:
         sheet = self._reading.sheet(source)
         if self._schema is not None:

@@ -7,6 +7,7 @@ from collections import namedtuple
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -191,9 +192,7 @@ def condition(model):
             part.training,
             len(part._forward_hooks),
             len(part._forward_pre_hooks),
-            [
-                (w.requires_grad, w.grad, w.dtype, w.sum().item()) for w in part.parameters(False)
-            ],
+            [(w.requires_grad, w.grad, w.dtype, w.sum().item()) for w in part.parameters(False)],
         )
         for part in parts
     ]
@@ -340,6 +339,15 @@ def test_black_boxes_judge_while_a_network_steers(kind, digits, x):
     ).all()
 
 
+def test_an_estimator_gets_its_columns_by_name():
+    table = pd.DataFrame({"a": [0.0, 1, 2, 3], "b": [5.0, 3, 4, 1]})
+    fitted = LogisticRegression().fit(table, ["no", "no", "yes", "yes"])
+    exam = dxkit.examine([fitted], table)
+    assert exam.models["LogisticRegression"].class_names == ["no", "yes"]
+    with pytest.raises(dxkit.InputError, match="in another order"):
+        dxkit.examine([fitted], table[["b", "a"]])
+
+
 HEADS = {
     "logit and sigmoid": (
         "label",
@@ -347,6 +355,11 @@ HEADS = {
         lambda y: (y[:, 7] - y[:, 1]).sigmoid(),
     ),
     "logit and softmax": ("label", lambda y: y[:, 7] - y[:, 1], lambda y: y[:, [1, 7]].softmax(1)),
+    "one column of a softmax": (
+        "label",
+        lambda y: y[:, 7] - y[:, 1],
+        lambda y: y[:, [1, 7]].softmax(1)[:, 1],
+    ),
     "multi-label": ("multilabel", lambda y: y - 3, lambda y: (y - 3).sigmoid()),
     "regression": ("tolerance:absolute=9", lambda y: y[:, 7], lambda y: y[:, 7]),
 }
@@ -381,6 +394,8 @@ def test_wrong_gradients_and_batch_dependence_are_detected(net, x):
         Skipping(net, lambda y: y): ("right", "float32", False),
         Skipping(net, torch.detach): ("wrong", "float32", False),
         Skipping(int8, lambda y: y): ("wrong", "int8", True),
+        Changed(net, lambda x: x / x.amax((1, 2, 3), keepdim=True)): ("right", "float32", False),
+        torch.jit.freeze(torch.jit.trace(int8, ZEROS)): (None, "int8", True),
         Changed(net, torch.round): ("zero", "float32", False),
         torch.no_grad()(net.forward): ("none", "float32", False),
         torch.jit.trace(int8, ZEROS): (None, "int8", True),

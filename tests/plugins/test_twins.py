@@ -74,7 +74,11 @@ def export(residual, digits):
 COMPARE = ["compare", "tests.twins:Residual,weights=best.pt"]
 
 
-@pytest.mark.parametrize("after", [lambda y: y, lambda y: y.softmax(1)], ids=["logits", "softmax"])
+@pytest.mark.parametrize(
+    "after",
+    [lambda y: y, lambda y: y.softmax(1), lambda y: y.log_softmax(1)],
+    ids=["logits", "softmax", "log"],
+)
 def test_a_faithful_export_passes(export, after, cli):
     found = cli.json(*COMPARE, export(after=after), "--seeds", "seeds.npy")
     assert (found["verdict"], found["first_layer"], len(found["layers"])) == ("faithful", None, 3)
@@ -116,6 +120,15 @@ def test_honest_losses_of_precision_are_ties(twin, digits, seeds):
     assert (found.verdict, found.precision) == ("faithful", "int8" if ".onnx" in twin else twin)
     assert found.search.gap >= found.real.gap > 0 and len(found.layers) >= 4
     assert found.search.flips == found.search.ties >= 3 * (twin != "float16")
+
+
+@pytest.mark.parametrize(
+    "hiding", [torch.tensor([0] * 9 + [-1e9]), torch.tensor(1000.0)], ids=["mask", "offset"]
+)
+def test_large_outputs_hide_no_fault(hiding, digits):
+    net = load("lenet5").function
+    old, new = (lambda x: net(x) + hiding), (lambda x: net(x).roll(1, 1) + hiding)
+    assert compare(old, new, digits[:8], tolerance=0.25, steps=1).verdict == "different"
 
 
 def test_rivals_differ_and_their_layers_do_not_correspond(cli, seeds):
