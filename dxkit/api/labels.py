@@ -20,6 +20,7 @@ from dxkit.text import GZIP_MAGIC, read_text
 MAX_BYTES = 2**28
 _IDX_OF_BYTES = b"\0\0\x08\x01"
 _WHOLE = re.compile(r"(\d+)([.,]0*)?")
+_HEADINGS = ("label", "labels", "class", "target")
 _TRUTHS = {"false": "0", "true": "1"}
 
 
@@ -109,7 +110,11 @@ def _read(path: Path) -> list[list[str]]:
     lines = filter(
         None, (line.strip(" \t,;") for line in read_text(path, limit=MAX_BYTES).splitlines())
     )
-    return [[cell.strip(' "') for cell in re.split(r"[,;\t]", line)] for line in lines]
+    rows = [[cell.strip(' "') for cell in re.split(r"[,;\t]", line)] for line in lines]
+    headed = [at for at, cell in enumerate(rows[0] if rows else ()) if cell.lower() in _HEADINGS]
+    if headed and len(rows[0]) > 1 and all(len(row) > headed[0] for row in rows):
+        return [[row[headed[0] == 0], row[headed[0]]] for row in rows[1:] if len(row) > 1]
+    return rows
 
 
 def _array_in(path: Path) -> np.ndarray:

@@ -119,9 +119,12 @@ def written(name, content):
         lambda y: written(
             "y.csv", "file;digit\n" + "".join(f"{n}.png;{y[n]}\n" for n in (5, 4, 3, 2, 1, 0))
         ),
+        lambda y: written(
+            "z.csv", "Label,file,age\n" + "".join(f"{y[n]},{n},1\n" for n in range(6))
+        ),
         lambda y: None,
     ],
-    ids=["array", "one-hot", "npy", "idx", "text", "by name", "subfolders"],
+    ids=["array", "one-hot", "npy", "idx", "text", "by name", "by heading", "subfolders"],
 )
 def test_labels_reach_their_seeds_past_a_damaged_file(labels, digits):
     order = np.argsort(LABELS[:6], kind="stable")
