@@ -16,8 +16,8 @@ from dxkit_compare.widest import Widest
 from dxkit_oracles.label import Label
 from dxkit_oracles.multilabel import MultiLabel
 
-# For each precision, several times the widest gap that faithful copies were driven to.
-TOLERANCES = {"float64": 1e-4, "float32": 1e-4, "float16": 0.01, "bfloat16": 0.1, "int8": 0.25}
+# For each precision, with room above the widest gap that faithful copies were driven to.
+TOLERANCES = {"float64": 1e-5, "float32": 1e-5, "float16": 0.01, "bfloat16": 0.1, "int8": 0.25}
 LIMIT = 500
 
 

@@ -7,6 +7,7 @@ import dxkit
 DEPTH, PROBABILITY_DEPTH = 30.0, 10.0
 # Past this logit, a sigmoid in float32 or in 16 bits no longer tells its logit precisely.
 SIGMOID_DEPTH = 4.0
+ROUNDING = 2e-6
 
 
 class Gap:
@@ -42,10 +43,11 @@ class Gap:
     def typical_size(self, outputs: dxkit.Outputs) -> float:
         """The mean spread of a row of scores; else the widest range of an output over the rows."""
         old = self._alike(outputs)[0].nan_to_num(0, 0, 0)
-        if self._scores:
-            return -old.amin(1).mean().item() or 1.0
-        # Rounding grows with the values themselves, however little they vary.
-        return max((old.amax(0) - old.amin(0)).max().item(), old.abs().max().item() / 100) or 1.0
+        spread = -old.amin(1).mean() if self._scores else (old.amax(0) - old.amin(0)).max()
+        # Values that are large and vary little must not fail by float32's rounding alone.
+        raw = next(iter(outputs.values())).nan_to_num(0, 0, 0)
+        least = ROUNDING * raw.abs().median().item() / max(self.tolerance, ROUNDING)
+        return max(spread.item(), least) or 1.0
 
     def gaps(self, outputs: dxkit.Outputs) -> Tensor:
         """`[inputs, outputs]`, signed. A NaN is as wide as can be."""

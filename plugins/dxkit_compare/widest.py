@@ -7,7 +7,7 @@ import dxkit
 from dxkit_compare.gap import Gap
 
 # A gap below this is rounding, whose gradient leads nowhere.
-ROUNDING = 1e-5
+ROUNDING = 3e-6
 # An aim is kept for this many steps that bring no wider gap.
 PATIENCE = 4
 

@@ -118,7 +118,7 @@ def driving(data, scratch):
 
 def imagenet(data, scratch):
     """All the photos, under the one constraint that finds most: the three would take an hour."""
-    settings = demos.imagenet(data) | {"limit": None, "steps": 20}
+    settings = demos.imagenet(data) | {"limit": None, "steps": 50}
     settings["constraints"] = [one for one in settings["constraints"] if "occlusion" in one]
     run = dxkit.run(**settings, out=scratch / "run", overwrite=True, progress=True)
     models = [load(spec.removeprefix("zoo:")).function for spec in settings["models"]]
@@ -128,7 +128,8 @@ def imagenet(data, scratch):
         alone = (torch.from_numpy(photos).permute(0, 3, 1, 2).contiguous() / 255).split(1)
         return np.array([len({int(model(one).argmax()) for model in models}) > 1 for one in alone])
 
-    return pictures("Agreed photos with a finding", run, splits, scratch)
+    met = pictures("Agreed photos with a finding in 50 steps", run, splits, scratch)
+    return met & report("  in the default 20", str(sum(one.steps <= 20 for one in run)), True)
 
 
 def synthetic(data, scratch):

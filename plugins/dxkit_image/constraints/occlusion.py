@@ -8,7 +8,7 @@ import dxkit
 from dxkit_image.constraints.levels import LEVEL, check_images, per_image, whole_levels
 from dxkit_image.constraints.squares import best_corners, random_corners, square_masks
 
-# The budget is split among this many places, each with at least a few steps.
+# The budget is split among this many places, each with at least a few full steps.
 PLACES = 5
 LEAST_STEPS_A_PLACE = 4
 # What is left of a pixel's promise after a square over it has failed.
@@ -50,7 +50,7 @@ class Occlusion:
         seeds = state["seeds"]
         stays = ascent.size is not None or self.place == "corner"
         stride = min(LONGEST_STEP / (self.size * seeds.shape[1] ** 0.5), 1)
-        period = max(ascent.budget // PLACES, LEAST_STEPS_A_PLACE, round(2 / stride))
+        period = max(ascent.budget // PLACES, round(LEAST_STEPS_A_PLACE / stride))
         period = ascent.budget if stays else period
         age = ascent.taken % period
         first = torch.where(per_image(ascent.taken == 0), ascent.gradient, state["first_gradient"])
