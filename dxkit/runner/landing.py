@@ -15,6 +15,10 @@ from dxkit.protocols.shapes import checked
 from dxkit.protocols.strategy import Search
 from dxkit.runner.confirm import contains, recipes_of
 
+# Coarse inputs, such as flags, may have nothing in the band. So each landing that fails leaves the
+# ascent alone for this many steps more than the one before.
+REST = 4
+
 
 class Lander:
     """A *side* is the oracle's `boundary`. A bracket's end is a share of the way, and a side."""
@@ -27,7 +31,8 @@ class Lander:
     def start(self, case: Case) -> Rows:
         sides, on = self._sides(case.outputs, case), torch.zeros(len(case), dtype=torch.bool)
         seed = torch.stack([torch.zeros_like(sides), sides], 1)
-        return {"on": on, "barred": on, "seed": seed, "near": seed, "far": seed, "last": sides}
+        ends = {"seed": seed, "near": seed, "far": seed, "seen": seed[:, [1, 1]], "last": sides}
+        return ends | {"on": on, "barred": on, "failures": on.long(), "rest": on.long()}
 
     def inputs(self, state: Rows, case: Case, moves: Rows) -> Tensor:
         """The constraint's, with each row that is landing put back part of the way to its seed.
@@ -62,11 +67,17 @@ class Lander:
         # The Illinois rule: an end that stays twice running counts for half, or it stays for good.
         damping = torch.where(past == (state["last"] > 0)[:, None], torch.tensor([1, 0.5]), 1)
         near = torch.where(past, state["near"] * damping, here)
-        # The same side as before is the same input, so there is nothing between the ends.
-        goes_on = on & (sides != state["last"]) & sides.isfinite()
-        begins = ~on & ~state["barred"] & past[:, 0] & (state["seed"][:, 1] < 0)
+        # The same side as at an end is the same input, so there is nothing between the ends.
+        goes_on = on & (sides[:, None] != state["seen"]).all(1) & sides.isfinite()
+        free = ~on & ~state["barred"] & (state["rest"] <= 0)
+        begins = free & past[:, 0] & (state["seed"][:, 1] < 0)
+        seen = torch.where(begins[:, None], state["seed"][:, 1:], state["seen"])
+        failures = state["failures"] + (on & ~goes_on)
         return state | {
             "on": goes_on | begins,
+            "seen": seen.scatter(1, past.long(), sides[:, None]),
+            "failures": failures,
+            "rest": torch.where(on, REST * (failures - 1), state["rest"] - 1),
             # The ascent takes over where it left off, and needs its gradient there first.
             "barred": on & ~goes_on,
             "near": torch.where(begins[:, None], state["seed"], near),
