@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from dxkit.protocols.constraint import Ascent, Constraint, Recipe
     from dxkit.protocols.criterion import Criterion
     from dxkit.protocols.domain import Domain
+    from dxkit.protocols.mutator import Mutator
     from dxkit.protocols.objective import Objective
     from dxkit.protocols.oracle import Fault, Oracle
     from dxkit.protocols.setup import Setup
@@ -52,6 +53,7 @@ __all__ = [
     "Layer",
     "Measurement",
     "Model",
+    "Mutator",
     "Objective",
     "Oracle",
     "Outputs",
@@ -94,6 +96,7 @@ _HOMES = {
     "protocols.constraint": ["Ascent", "Constraint", "Recipe"],
     "protocols.criterion": ["Criterion"],
     "protocols.domain": ["Domain"],
+    "protocols.mutator": ["Mutator"],
     "protocols.objective": ["Objective"],
     "protocols.oracle": ["Fault", "Oracle"],
     "protocols.setup": ["Setup"],

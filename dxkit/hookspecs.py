@@ -30,6 +30,11 @@ class Hooks:
         return ()
 
     @hookspec
+    def dxkit_mutators(self) -> Iterable[Component]:
+        """What is a random change that keeps the meaning? Each target makes a `Mutator`."""
+        return ()
+
+    @hookspec
     def dxkit_oracles(self) -> Iterable[Component]:
         """Is this a fault? Each target makes an `Oracle`."""
         return ()

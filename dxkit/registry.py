@@ -20,6 +20,7 @@ log = logging.getLogger("dxkit")
 KINDS = {
     "domain": "domains",
     "constraint": "constraints",
+    "mutator": "mutators",
     "oracle": "oracles",
     "objective": "objectives",
     "criterion": "criteria",

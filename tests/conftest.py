@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from click.testing import CliRunner
 from hypothesis import settings
 
@@ -16,6 +17,10 @@ from dxkit_zoo.loader import load
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # Workers that each take every core slow one another.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 
 ROOT = Path(__file__).parent.parent
 NAMES = ["lenet1", "lenet4", "lenet5"]

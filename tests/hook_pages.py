@@ -13,6 +13,7 @@ FOLDER = Path(__file__).parent.parent / "docs/hooks"
 ALSO = {
     "constraint": ["Ascent", "Setup"],
     "criterion": ["Activations", "Layer"],
+    "mutator": ["Setup"],
     "objective": ["Evaluation", "Case", "Setup"],
     "oracle": ["Case", "Fault", "Setup"],
     "strategy": ["Search", "Case", "Evaluation"],

@@ -11,6 +11,7 @@ from dxkit.testing.samples import samples
 from dxkit_criteria.neuron import NeuronCoverage
 from dxkit_image.constraints.linf import Linf
 from dxkit_image.domain import Images
+from dxkit_image.mutators.affine import Rotation
 from dxkit_objectives.deepxplore import DeepXplore
 from dxkit_oracles.label import Label
 from dxkit_zoo.lenet import lenet
@@ -30,15 +31,28 @@ VARIANTS = {
         "occlusion:place=corner",
         "blackout:place=random",
     ],
-    "oracle": ["label:confidence=0.9", "label:from=0,to=1", "topk:k=4", "tolerance:relative=0.1"],
-    "objective": ["deepxplore:scores=logits", "coverage:redraw=true"],
-    "strategy": ["gradient:step=10"],
+    "oracle": [
+        "label:confidence=0.9",
+        "label:from=0,to=1",
+        "topk:k=4",
+        "tolerance:relative=0.1",
+        "gap:tolerance=0.5",
+        "fairness:protected=sex",
+    ],
+    "mutator": ["jpeg:least=10"],
+    "objective": ["deepxplore:scores=logits", "coverage:redraw=true", "dlfuzz:choose=weights"],
+    "strategy": [
+        "gradient:step=10",
+        "fuzz:guide=none",
+        "fuzz:guide=outputs,corpus=1",
+        "pgd:step=2",
+    ],
 }
 BUILT_IN = [
     (kind, spec)
     for kind, more in VARIANTS.items()
     for spec in [*(one.name for one in dxkit.components(kind)), *more]
-    if (kind, spec) != ("oracle", "topk")  # Its default k is past the samples' classes.
+    if kind != "oracle" or spec not in ("topk", "gap", "fairness")  # These need their options.
 ]
 
 
@@ -50,10 +64,10 @@ def samples_for(spec):
     if spec == "manifest":
         names = [f"{'permission' if number % 3 else 'url'}::{number}" for number in range(30)]
         return {"models": rivals, "seeds": pd.DataFrame(flags, columns=names), "domain": "drebin"}
-    if spec == "gap":
-        return {
-            "models": {"first": samples()["models"]["first"], "same": samples()["models"]["first"]}
-        }
+    if spec in ("nudge", "swap", "tree", "fairness:protected=sex"):
+        table = pd.DataFrame(flags[:, :28] * np.arange(28) / 10).add_prefix("x")
+        table = table.assign(sex=["f", "m"] * 24, town=["a", "b", "c"] * 16)
+        return {"models": rivals, "seeds": table}
     if spec in ("columns", "steering") or spec == "topk:k=4":
         return {"models": rivals, "seeds": flags * np.arange(30) / 10}
     return {"labels": np.arange(48) % 3} if spec == "truth" else {}
@@ -176,6 +190,8 @@ def stepping(change):
         ({"inputs": lambda self, state: state["inputs"] + 0.01}, WITHIN),
         (stepping(lambda x, a: x - a.gradient.sign() / 255), "gradients"),
         (stepping(lambda x, a: x), "gradients"),
+        ({"project": lambda self, seeds, inputs: inputs}, WITHIN),
+        ({"mutate": lambda self, state, _: state | {"inputs": state["inputs"] + 0.01}}, WITHIN),
         (stepping(lambda x, a: x + a.gradient / a.gradient.norm()), BATCHES),
         (stepping(lambda x, a: x + a.gradient.sign_() / 255), UNTOUCHED),
         ({"start": lambda self, seeds: Linf.start(self, seeds.mul_(0.5))}, UNTOUCHED),
@@ -255,6 +271,22 @@ def filling_grads(self, search):
 )
 def test_a_broken_strategy_is_caught(run, clause):
     assert_fails(testing.check_strategy, broken(object, run=run), clause)
+
+
+@pytest.mark.parametrize(
+    ("methods", "clause"),
+    [
+        ({"draw": lambda self, count, _: {"degrees": torch.rand(count)}}, "repeatability"),
+        ({"draw": lambda self, count, _: {"degrees": torch.ones(count, 2)}}, "shapes"),
+        ({"apply": lambda self, x, given: x + torch.rand_like(x)}, "repeatability"),
+        ({"apply": lambda self, x, given: x - x.mean()}, BATCHES),
+        ({"apply": lambda self, x, given: x.mul_(0.5)}, UNTOUCHED),
+        ({"apply": lambda self, x, given: x}, "values"),
+        ({"allows": lambda self, given: given["degrees"] == given["degrees"]}, "values"),
+    ],
+)
+def test_a_broken_mutator_is_caught(methods, clause):
+    assert_fails(testing.check_mutator, broken(Rotation, **methods), clause)
 
 
 def test_a_broken_preset_or_loader_is_caught(digits):

@@ -9,6 +9,7 @@ from dxkit.registry import Registry
 _REQUIRED = {
     "domain": ("load", "to_tensor", "snap", "encode", "decode"),
     "constraint": ("start", "step", "inputs", "contains"),
+    "mutator": ("draw", "apply"),
     "oracle": ("judge",),
     "objective": ("score",),
     "criterion": ("update", "compute"),

@@ -16,6 +16,7 @@ DEFAULT_FILE = Path("dxkit.toml")
 _FLAG_NAMES = {
     "model": "models",
     "constraint": "constraints",
+    "mutator": "mutators",
     "objective": "objectives",
     "criterion": "criteria",
 }

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from dxkit.api.components import make
@@ -63,7 +62,7 @@ class Examination:
     def setup(self) -> Setup:
         """What components are shown, but with no oracle."""
         sample = self._case(range(len(self._seeds.sample())))
-        return setup_of(None, self._seeds.domain, self._panel, sample, {}, torch.Generator())
+        return setup_of(None, self._seeds.domain, self._panel, sample)
 
     def seeds(self, indices: Sequence[int]) -> Tensor:
         return self._seeds.read(indices)[1]

@@ -80,6 +80,9 @@ def _write_npz(run: Run, rows: Sequence[Finding], path: Path, with_seeds: bool) 
         add_records(npz, "inputs", run.domain, (one.input for one in rows), len(labels), like)
         if with_seeds:
             add_records(npz, "seeds", run.domain, (one.seed for one in rows), len(labels), like)
+        for name in rows[0].companions if labels else ():
+            beside = (one.companions[name] for one in rows)
+            add_records(npz, name, run.domain, beside, len(labels), like)
         add_array(npz, "seed_index", np.array([index for index, _ in labels], np.int64))
         add_array(npz, "constraint", np.array([constraint for _, constraint in labels], str))
 
@@ -112,7 +115,7 @@ def _file_columns(
 def _write_csv(
     run: Run, rows: Sequence[Finding], path: Path, files: dict[str, Callable[[Finding], str]]
 ) -> None:
-    models = [model["name"] for model in Reader(run.path).header["models"]]
+    models = list(Reader(run.path).header["outputs"])
     own_cells: Any = getattr(run.domain, "to_cells", lambda _: {})
     columns = ["id", *files, "seed_index", "seed_name", "constraint", "steps", "change"]
     columns += [f"{model} {when}" for model in models for when in ("before", "after")] + ["recipe"]

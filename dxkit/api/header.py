@@ -50,6 +50,7 @@ def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
                 plain["models"], plan.panel.probes.items(), strict=True
             )
         ],
+        "outputs": {name: output.shape[1] for name, output in outputs.items()},
         "units": {spec: unit_of(one) for spec, one in plan.criteria.items()},
     }
 

@@ -13,7 +13,7 @@ from dxkit.api.loading import infer_domain, load_seeds
 from dxkit.api.measurement import Measurement, measurement_of
 from dxkit.api.models import load_models
 from dxkit.api.progress import progress_bar
-from dxkit.api.settings import defaults, tidy
+from dxkit.api.settings import tidy, with_defaults
 from dxkit.api.subsets import SubsetChooser, check_subset_file, write_subset
 from dxkit.api.training import fitted_coverage, require_training, save_fit
 from dxkit.errors import InputError
@@ -55,7 +55,7 @@ def coverage(
 
     registry = Registry()
     domain = make(registry, "domain", given.get("domain") or infer_domain(registry, given["seeds"]))
-    settings = defaults(registry, domain) | given
+    settings = with_defaults(registry, domain, None, given)
     criteria = make_all(registry, "criterion", settings["criteria"])
     require_training(criteria, settings.get("train"))
     models = load_models(registry, settings.get("models", []), settings.get("device"))

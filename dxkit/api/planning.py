@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
-from dxkit.api.components import make, make_all
+from dxkit.api.components import label, make, make_all
 from dxkit.api.labels import with_labels
 from dxkit.api.loading import infer_domain, load_seeds
 from dxkit.api.models import load_models
-from dxkit.api.settings import Settings, complete, defaults, preset_settings
+from dxkit.api.settings import Settings, complete, preset_settings, with_defaults
 from dxkit.api.training import fitted_coverage, require_training
 from dxkit.errors import InputError
 from dxkit.registry import Registry
@@ -33,19 +33,25 @@ def make_plan(
         chosen["domain"] = chosen.get("domain") or infer_domain(registry, chosen["seeds"])
     with place("domain"):
         domain = make(registry, "domain", chosen["domain"])
-    alone = len(chosen.setdefault("models", [])) == 1 and chosen.get("keep_coverage", False)
-    settings = complete(defaults(registry, domain, alone) | chosen)
-
-    def one(kind: str) -> Any:
-        with place(kind):
-            return make(registry, kind, getattr(settings, kind))
+    chosen.setdefault("models", [])
+    with place("strategy"):
+        named = with_defaults(registry, domain, None, chosen)["strategy"]
+        strategy = make(registry, "strategy", named)
+    settings = complete(with_defaults(registry, domain, strategy, chosen))
 
     def several(kind: str, key: str) -> dict[str, Any]:
         with place(key):
             return make_all(registry, kind, getattr(settings, key))
 
-    oracle, strategy = one("oracle"), one("strategy")
-    constraints = several("constraint", "constraints")
+    with place("oracle"):
+        oracle = make(registry, "oracle", settings.oracle)
+    constraints, mutators = several("constraint", "constraints"), several("mutator", "mutators")
+    users = (strategy, *constraints.values())
+    if mutators and not any(getattr(one, "uses_mutators", False) for one in users):
+        raise InputError(
+            f"Neither the strategy {label(named)} nor the constraint {next(iter(constraints))} "
+            "uses mutators. Drop --mutator, or name one that does: see `dxkit list`."
+        )
     objectives, criteria = several("objective", "objectives"), several("criterion", "criteria")
     if not getattr(strategy, "uses_objectives", False):
         objectives = {}
@@ -68,6 +74,7 @@ def make_plan(
         panel=panel,
         seeds=seeds,
         constraints=constraints,
+        mutators=mutators,
         oracle=oracle,
         objectives=list(objectives.values()),
         criteria=criteria,

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from dxkit.protocols.oracle import Oracle
 from dxkit.registry import Registry
 from dxkit.runner.confirm import contains, judge
 from dxkit.runner.panel import Panel, first_non_finite
-from dxkit.runner.preparing import prepare
+from dxkit.runner.preparing import prepare, setup_of
 from dxkit.runner.seeds import SAMPLE_SIZE, read_back
 from dxkit.store.database import damaged
 from dxkit.store.reader import Reader
@@ -47,6 +47,7 @@ def replay(
     *,
     domain: Any = None,
     constraints: Any = None,
+    mutators: Any = None,
     oracle: Any = None,
     device: str | None = None,
 ) -> Replay:
@@ -58,14 +59,7 @@ def replay(
     stored, registry = reader.header["settings"], Registry()
     if domain is None and isinstance(run, Run) and is_object_label(stored["domain"]):
         domain = run.domain
-    passed = as_list(constraints) if constraints is not None else []
-    given = dict(zip(labels(passed), passed, strict=True))
-    if unknown := given.keys() - set(stored["constraints"]):
-        raise InputError(
-            f"{reader.folder} has no constraint {min(unknown)}. "
-            f"Pass those that it was made with: {', '.join(stored['constraints'])}."
-        )
-    specs = [stored["domain"], stored["oracle"], *stored["constraints"]]
+    specs = [stored["domain"], stored["oracle"], *stored["constraints"], *stored["mutators"]]
     announce_code(stored["models"] if models is None else (), specs)
 
     def component(kind: str, chosen: Any, spec: str) -> Any:
@@ -76,16 +70,25 @@ def replay(
 
     domain = restored(component("domain", domain, stored["domain"]), reader)
     oracle = component("oracle", oracle, stored["oracle"])
-    limits = {
-        spec: component("constraint", given.get(spec), spec) for spec in stored["constraints"]
-    }
+
+    def several(kind: str, chosen: Any) -> dict[str, Any]:
+        passed, specs = as_list(chosen) if chosen is not None else [], stored[f"{kind}s"]
+        given = dict(zip(labels(passed), passed, strict=True))
+        if unknown := given.keys() - set(specs):
+            raise InputError(
+                f"{reader.folder} has no {kind} {min(unknown)}. "
+                f"Pass those that it was made with: {', '.join(specs) or 'none'}."
+            )
+        return {spec: component(kind, given.get(spec), spec) for spec in specs}
+
+    limits, mutators = several("constraint", constraints), several("mutator", mutators)
     if models is None:
         with where_it_ran(reader.header):
             loaded = load_models(registry, stored["models"], device)
         _warn_of_changes(loaded.values(), reader)
     else:
         loaded = load_models(registry, model_list(models), device)
-    return _Replayer(reader, loaded, domain, oracle, limits).replay()
+    return _Replayer(reader, loaded, domain, oracle, limits, mutators).replay()
 
 
 def _warn_of_changes(models: Iterable[Model], reader: Reader) -> None:
@@ -102,6 +105,7 @@ class _Replayer:
         domain: Domain,
         oracle: Oracle,
         constraints: Mapping[str, Constraint],
+        mutators: Mapping[str, Any],
     ) -> None:
         self.reader, self.domain, self.oracle, self.constraints = (
             reader,
@@ -115,7 +119,8 @@ class _Replayer:
         self.panel = Panel({name: Probe(model, sample) for name, model in models.items()}, {})
         labels = torch.zeros(len(sample), dtype=torch.long) if self._has_labels else None
         case = Case(torch.arange(len(sample)), sample, self.panel.observe(sample).outputs, labels)
-        prepare(constraints.values(), oracle, domain, self.panel, case, {}, torch.Generator())
+        setup = replace(setup_of(oracle, domain, self.panel, case), mutators=mutators)
+        prepare(constraints.values(), setup, self.panel)
 
     def replay(self) -> Replay:
         count, lost = 0, []

@@ -28,7 +28,10 @@ from dxkit.store.reader import Reader
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    """`seed` and `input` are the domain's records. Answers and outputs are by model."""
+    """`seed` and `input` are the domain's records, as are any `companions` of the input, by name.
+
+    Answers and outputs are by model.
+    """
 
     id: int
     seed_index: int
@@ -44,13 +47,18 @@ class Finding:
     answers: Mapping[str, str]
     seed_outputs: Mapping[str, np.ndarray]
     outputs: Mapping[str, np.ndarray]
+    companions: Mapping[str, Any]
     _domain: Domain = field(repr=False)
 
     @property
     def change(self) -> str:
-        """How the input differs from its seed, in the domain's words, if it has any."""
-        describe = getattr(self._domain, "describe", None)
-        return describe(self.seed, self.input, self.recipe) if describe else ""
+        """How the input differs from its seed, and each companion from it, in words."""
+        if not hasattr(self._domain, "describe"):
+            return ""
+        changes = [self._domain.describe(self.seed, self.input, self.recipe)]
+        for name, record in self.companions.items():
+            changes.append(f"{name} ({self._domain.describe(self.input, record, {})})")
+        return "; ".join(filter(None, changes))
 
 
 class _Table(Sequence[Finding]):
@@ -121,6 +129,7 @@ class Run(_Table):
         try:
             seed, changed = domain.decode(stored.seed), domain.decode(stored.input)
             before, after = self._by_model(stored.seed_outputs), self._by_model(stored.outputs)
+            beside = {name: domain.decode(one) for name, one in stored.companions.items()}
         except ValueError as error:
             raise damaged(self._reader.path, f"finding {number}: {error}") from error
         return Finding(
@@ -138,11 +147,12 @@ class Run(_Table):
             answers=stored.answers,
             seed_outputs=before,
             outputs=after,
+            companions=beside,
             _domain=domain,
         )
 
     def _by_model(self, packed: bytes) -> dict[str, np.ndarray]:
         values, outputs = np.frombuffer(packed, "<f4").copy(), {}
-        for model in self._reader.header["models"]:
-            outputs[model["name"]], values = values[: model["width"]], values[model["width"] :]
+        for name, width in self._reader.header["outputs"].items():
+            outputs[name], values = values[:width], values[width:]
         return outputs

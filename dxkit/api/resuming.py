@@ -9,7 +9,7 @@ import numpy as np
 from dxkit.api.components import as_list, is_object_label
 from dxkit.api.header import announce_code, domain_state, labels_digest, make_header, where_it_ran
 from dxkit.api.planning import make_plan
-from dxkit.api.settings import SOURCES, as_json, tidy
+from dxkit.api.settings import LISTS, SOURCES, as_json, tidy
 from dxkit.errors import InputError
 from dxkit.protocols.ledger import Standing
 from dxkit.runner.campaign import Campaign
@@ -20,7 +20,7 @@ from dxkit.store.schema import TABLES, digest
 
 # These may differ on resuming. Models and inputs may have moved, and are compared by content.
 _FREE = {"time", "until_coverage", "batch_size", "device", "models", *SOURCES}
-_COMPONENTS = ("preset", "domain", "constraints", "oracle", "objectives", "criteria", "strategy")
+_COMPONENTS = ("preset", "domain", "oracle", "strategy", *LISTS)
 _CURE = "Resume with what it was started with, or start a new run in another --out."
 
 

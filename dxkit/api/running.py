@@ -28,6 +28,7 @@ def run(
     out: str | PathLike[str],
     domain: Any = None,
     constraints: Any = None,
+    mutators: Any = None,
     oracle: Any = None,
     objectives: Any = None,
     criteria: Any = None,

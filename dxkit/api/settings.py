@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from dxkit.api.models import model_list, source_of
 from dxkit.errors import InputError, suggest
 from dxkit.registry import Registry
 
-LISTS = ("constraints", "objectives", "criteria")
+LISTS = ("constraints", "mutators", "objectives", "criteria")
 SOURCES = ("seeds", "labels", "train")
 # Each number's type, least and greatest value, and how to say so.
 _NUMBERS: dict[str, tuple[type, float, float, str]] = {
@@ -41,6 +41,7 @@ class Settings:
     strategy: Any
     steps: int
     seed: int
+    mutators: list[Any] = field(default_factory=list)
     preset: str | None = None
     limit: int | None = None
     labels: Any = None
@@ -53,7 +54,7 @@ class Settings:
     device: str | None = None
 
 
-NAMES = [field.name for field in fields(Settings)]
+NAMES = [one.name for one in fields(Settings)]
 
 
 def tidy(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -82,10 +83,17 @@ def preset_settings(registry: Registry, spec: str | None) -> dict[str, Any]:
     return tidy(settings)
 
 
-def defaults(registry: Registry, domain: object, alone: bool = False) -> dict[str, Any]:
-    """The core names no component: the domain and the plugins' presets of these names do."""
+def with_defaults(
+    registry: Registry, domain: object, strategy: object, chosen: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The core names no component: those chosen, and the plugins' presets of these names, do."""
     settings = preset_settings(registry, "default") | tidy(getattr(domain, "defaults", {}))
-    return settings | preset_settings(registry, "alone" if alone else None)
+    if chosen.get("mutators"):
+        settings |= tidy(getattr(domain, "mutation_defaults", {}))
+    settings |= tidy(getattr(strategy, "defaults", {}))
+    if len(chosen.get("models", ())) == 1 and (settings | dict(chosen)).get("keep_coverage"):
+        settings |= preset_settings(registry, "alone")
+    return settings | dict(chosen)
 
 
 def complete(settings: Mapping[str, Any]) -> Settings:

@@ -23,6 +23,7 @@ def summarise(reader: Reader) -> dict[str, Any]:
             at_fault[model] += count
         # Where faults are not told in answers, as for angles, equal answers are mere chance.
         named = all(answers.get(model, after) == after for model, _, after in shown)
+        named &= len(answers) == len(models)  # Companions are no voters.
         if named and (odd := _odd_one_out(answers)) is not None:
             odd_one_out[odd] += count
     return {

@@ -60,7 +60,8 @@ def _headline(summary: Mapping[str, Any]) -> str:
     if count := summary["already_disagree"]:
         several = len(summary["at_fault"]) > 1
         why = "the models already disagree" if several else "the model is already at fault"
-        lines.append(f"Set apart: {counted(count, 'seed')} on which {why}.")
+        share = f"{count / summary['screened']:.1%} of those seen"
+        lines.append(f"Set apart: {counted(count, 'seed')} on which {why} ({share}).")
     if count := summary["out_of_scope"]:
         lines.append(f"Left out: {counted(count, 'seed')} that the oracle does not ask about.")
     if summary["ending"] in _ENDINGS:

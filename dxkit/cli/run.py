@@ -21,6 +21,13 @@ from dxkit.cli import shared
     metavar="SPEC",
     help="How a seed may change. Each one named gets its own pass.",
 )
+@click.option(
+    "--mutator",
+    "mutators",
+    multiple=True,
+    metavar="SPEC",
+    help="A random change that keeps the meaning, to make chains of. Repeatable.",
+)
 @click.option("--oracle", metavar="SPEC", help="What counts as a fault.")
 @click.option(
     "--objective",

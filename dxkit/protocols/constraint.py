@@ -31,7 +31,16 @@ class Ascent:
 class Constraint(Protocol):
     """How may an input differ from its seed?
 
-    It may add `prepare(setup)`, and `recipes(state) -> list[Recipe]`.
+    It may add:
+
+    - `prepare(setup)`.
+    - `recipes(state) -> list[Recipe]`.
+    - `sample(seeds, generator) -> Rows`: the state of inputs drawn at random within the limit.
+    - `mutate(state, generator) -> Rows`: the state after one random move. Without these two,
+      searches that have no gradient give `step` a random one.
+    - `project(seeds, inputs)`: the nearest inputs within the limit, if each value has its own
+      least and greatest.
+    - `uses_mutators = True`, if it is made of the run's mutators.
     """
 
     def start(self, seeds: Tensor) -> Rows:

@@ -41,6 +41,7 @@ class StoredFinding:
     answers: Mapping[str, str]
     seed_outputs: bytes
     outputs: bytes
+    companions: Mapping[str, bytes]
 
 
 @dataclass

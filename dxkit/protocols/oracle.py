@@ -27,6 +27,8 @@ class Oracle(Protocol):
     - `faults(outputs, case) -> list[list[Fault]]`: what each row shows, asked of rows that fire.
     - `answers(output, model) -> list[str]`: that model's `[inputs, values]`, as people say them.
     - `applies(case) -> [inputs]`: false for seeds that are not worth searching.
+    - `companions(inputs) -> dict`: further batches, by name, to run and store beside the inputs,
+      made from them differentiably. Their outputs come under `"MODEL on NAME"`.
     - `allows_non_finite = True`, if NaN and infinite outputs are what it looks for.
     """
 

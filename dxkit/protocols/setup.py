@@ -1,12 +1,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 
 from dxkit.protocols.case import Case
 from dxkit.protocols.criterion import Criterion
 from dxkit.protocols.domain import Domain
+from dxkit.protocols.mutator import Mutator
 from dxkit.protocols.oracle import Oracle
 
 OutputKind = Literal["logits", "probabilities", "sigmoid", "classes", "values"]
@@ -23,7 +24,8 @@ class Setup:
     `sample` is the first few seeds. `criteria` is model → spec → that model's own copy.
     `differentiable` names the models that give gradients. `class_names` are given if
     a model has them. `kinds` is each model's kind of output: `logits`, `probabilities` (given as
-    their logarithm), `sigmoid`, `classes` or `values`.
+    their logarithm), `sigmoid`, `classes` or `values`. `models` holds each `dxkit.Model`, for
+    looking at its structure: calls made on it are not counted. `mutators` is by spec.
     """
 
     domain: Domain
@@ -34,3 +36,5 @@ class Setup:
     generator: torch.Generator
     class_names: Sequence[str] | None = None
     kinds: Mapping[str, OutputKind] = field(default_factory=dict)
+    models: Mapping[str, Any] = field(default_factory=dict)
+    mutators: Mapping[str, Mutator] = field(default_factory=dict)

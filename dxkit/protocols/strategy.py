@@ -66,8 +66,13 @@ class Search(Protocol):
 class Strategy(Protocol):
     """How do we search?
 
-    It may add `prepare(setup)`, and `uses_objectives = True`. Without that, `search.objectives`
-    is empty, and the run does not need what objectives need, such as an oracle's distance.
+    It may add:
+
+    - `prepare(setup)`.
+    - `uses_objectives = True`. Without that, `search.objectives` is empty, and the run does not
+      need what objectives need, such as an oracle's distance.
+    - `uses_mutators = True`, if it applies the run's mutators under any constraint.
+    - `defaults`: a dict of `dxkit.run`'s arguments, laid over the domain's.
     """
 
     def run(self, search: Search) -> None:

@@ -14,7 +14,7 @@ from dxkit.protocols.ledger import Ending, Ledger, Progress, Standing
 from dxkit.runner.confirm import judge
 from dxkit.runner.coverage import is_fraction
 from dxkit.runner.plan import Plan
-from dxkit.runner.preparing import prepare
+from dxkit.runner.preparing import prepare, setup_of
 from dxkit.runner.seeds import batches, read_back
 
 
@@ -110,12 +110,11 @@ class Campaign:
         trial = copy.deepcopy(plan.fitted)
         trial.update(evaluation)
         trial.values()
-        prepare(
-            [*plan.constraints.values(), *plan.objectives, plan.strategy],
-            plan.oracle,
-            plan.seeds.domain,
-            plan.panel,
-            plan.seeds.case(range(len(inputs)), inputs, evaluation.outputs),
-            self.coverage.criteria,
-            self.generator,
+        sample = plan.seeds.case(range(len(inputs)), inputs, evaluation.outputs)
+        setup = replace(
+            setup_of(plan.oracle, plan.seeds.domain, plan.panel, sample),
+            criteria=self.coverage.criteria,
+            mutators=plan.mutators,
+            generator=self.generator,
         )
+        prepare([*plan.constraints.values(), *plan.objectives, plan.strategy], setup, plan.panel)

@@ -12,6 +12,7 @@ from dxkit.protocols.case import Case, Evaluation, Outputs
 from dxkit.protocols.constraint import Recipe
 from dxkit.protocols.ledger import StoredFinding
 from dxkit.protocols.oracle import Fault
+from dxkit.runner.companions import stored_companions
 from dxkit.runner.confirm import answers_of
 from dxkit.runner.plan import Plan
 from dxkit.runner.seeds import read_back
@@ -56,6 +57,9 @@ def to_store(
     seeds = plan.seeds.domain.encode(case.seeds, batch.seed_records)
     before, after = answers_of(plan.oracle, case.outputs), answers_of(plan.oracle, outputs)
     packed_before, packed_after = _packed(case.outputs), _packed(outputs)
+    beside = stored_companions(
+        plan.oracle, plan.seeds.domain, batch.evaluation.inputs, batch.seed_records
+    )
     for row, shown in faults.items():
         stored = StoredFinding(
             pass_number=pass_number,
@@ -72,6 +76,7 @@ def to_store(
             answers=after[row],
             seed_outputs=packed_before[row],
             outputs=packed_after[row],
+            companions=beside[row],
         )
         yield row, stored
 

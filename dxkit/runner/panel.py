@@ -1,7 +1,8 @@
 """The models of a run, asked together."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from dxkit.errors import InputError
 from dxkit.model.probe import Probe, Reading, Result, channel_means, default_layers, joined
 from dxkit.protocols.case import Evaluation, select_rows
 from dxkit.protocols.criterion import Criterion
+from dxkit.runner.companions import companions_of, output_name
 
 log = logging.getLogger("dxkit")
 
@@ -27,6 +29,9 @@ class Panel:
         self.probes = probes
         self.criteria = list(criteria)
         self.calls = 0
+        # The name of each output → its model.
+        self.sources = {name: name for name in probes}
+        self._oracle: object = None
         self.readings = {
             name: {spec: _reading(probe, spec, criteria[spec]) for spec in criteria}
             for name, probe in probes.items()
@@ -43,12 +48,21 @@ class Panel:
                     name,
                 )
 
+    def accompany(self, oracle: object, sample: Tensor) -> None:
+        """From now on, also run what the oracle sets beside each input."""
+        self._oracle = oracle
+        for companion in companions_of(oracle, sample):
+            self.sources |= {output_name(model, companion): model for model in self.probes}
+
     def batch_size(self) -> int:
         """The largest power of two that the models' feature maps leave room for."""
         needed = sum(probe.bytes_per_input for probe in self.probes.values())
         needed += INPUT_COPIES * max(probe.input_bytes for probe in self.probes.values())
         fitting = min(max(BATCH_BYTES // max(needed, 1), 1), MAX_BATCH_SIZE)
         return 1 << (fitting.bit_length() - 1)
+
+    def tolerances(self) -> dict[str, float]:
+        return {name: self.probes[model].model.tolerance for name, model in self.sources.items()}
 
     def class_names(self) -> Sequence[str] | None:
         """From the first model that has any."""
@@ -63,6 +77,26 @@ class Panel:
 
         A black box borrows those of a model like it, so that objectives can aim at it too.
         """
+        return self._with_companions(inputs, criteria, partial(self._evaluate, models=models))
+
+    def observe(self, inputs: Tensor, criteria: Collection[str] = ()) -> Evaluation:
+        """For the record: a model whose outputs may depend on the batch sees each input alone."""
+        return self._with_companions(inputs.detach(), criteria, self._observe)
+
+    def _with_companions(
+        self,
+        inputs: Tensor,
+        criteria: Collection[str],
+        ask: Callable[[Tensor, Collection[str]], dict[str, Result]],
+    ) -> Evaluation:
+        results = ask(inputs, criteria)
+        for companion, batch in companions_of(self._oracle, inputs).items():
+            results |= {output_name(model, companion): one for model, one in ask(batch, ()).items()}
+        return _evaluation(inputs, results)
+
+    def _evaluate(
+        self, inputs: Tensor, criteria: Collection[str], models: Collection[str] | None
+    ) -> dict[str, Result]:
         results = {}
         for name, probe in self.probes.items():
             if models is None or name in models:
@@ -76,16 +110,13 @@ class Panel:
                     output + LENT * (alike[0] - alike[0].detach()).nan_to_num(),
                     readings,
                 )
-        return _evaluation(inputs, results)
+        return results
 
-    def observe(self, inputs: Tensor, criteria: Collection[str] = ()) -> Evaluation:
-        """For the record: a model whose outputs may depend on the batch sees each input alone."""
-        inputs = inputs.detach()
-        results = {
+    def _observe(self, inputs: Tensor, criteria: Collection[str]) -> dict[str, Result]:
+        return {
             name: self._run(name, inputs, criteria, probe.traits.judged_alone)
             for name, probe in self.probes.items()
         }
-        return _evaluation(inputs, results)
 
     def _run(self, name: str, inputs: Tensor, criteria: Collection[str], alone: bool) -> Result:
         self.calls += len(inputs)

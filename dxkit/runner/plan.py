@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from dxkit.protocols.constraint import Constraint
 from dxkit.protocols.criterion import Criterion
+from dxkit.protocols.mutator import Mutator
 from dxkit.protocols.objective import Objective
 from dxkit.protocols.oracle import Oracle
 from dxkit.protocols.strategy import Strategy
@@ -18,6 +19,7 @@ class Plan:
     panel: Panel
     seeds: Seeds
     constraints: Mapping[str, Constraint]
+    mutators: Mapping[str, Mutator]
     oracle: Oracle
     objectives: Sequence[Objective]
     criteria: Mapping[str, Criterion]

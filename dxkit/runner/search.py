@@ -82,7 +82,6 @@ class SearchPass:
             return accepted
         batch = self._read_back(inputs, case, recipes)
         seen = batch.evaluation
-        tolerances = {name: one.model.tolerance for name, one in self._plan.panel.probes.items()}
         confirmed = confirm(
             self.oracle,
             self.constraint,
@@ -90,7 +89,7 @@ class SearchPass:
             seen.outputs,
             batch.case,
             batch.recipes,
-            tolerances,
+            self._plan.panel.tolerances(),
         )
         for row, finding in self._stored(batch, confirmed):
             index = finding.seed_index

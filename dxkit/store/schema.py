@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from base64 import b64decode, b64encode
 from dataclasses import fields
 from typing import Any
 
@@ -30,6 +31,7 @@ _INPUT_COLUMNS = """
     outputs BLOB NOT NULL,
     seed BLOB NOT NULL,
     input BLOB NOT NULL,
+    companions TEXT NOT NULL,
     digest BLOB NOT NULL,
     UNIQUE (seed_index, digest)
 """
@@ -53,7 +55,7 @@ CREATE TABLE criteria (
 
 FINDING_FIELDS = [field.name for field in fields(StoredFinding)]
 FINDING_COLUMNS = ", ".join(f'"{name}"' for name in FINDING_FIELDS)
-_JSON_FIELDS = {"recipe", "faults", "seed_answers", "answers"}
+_JSON_FIELDS = {"recipe", "faults", "seed_answers", "answers", "companions"}
 
 
 def digest(stored: bytes) -> bytes:
@@ -61,7 +63,8 @@ def digest(stored: bytes) -> bytes:
 
 
 def finding_to_row(finding: StoredFinding) -> list[Any]:
-    values = vars(finding)
+    beside = {name: b64encode(one).decode() for name, one in finding.companions.items()}
+    values = vars(finding) | {"companions": beside}
     return [
         json.dumps(values[key]) if key in _JSON_FIELDS else values[key] for key in FINDING_FIELDS
     ]
@@ -71,4 +74,5 @@ def finding_from_row(row: tuple[Any, ...]) -> StoredFinding:
     values = dict(zip(FINDING_FIELDS, row, strict=True))
     values.update((key, json.loads(values[key])) for key in _JSON_FIELDS)
     values["faults"] = [Fault(*fault) for fault in values["faults"]]
+    values["companions"] = {name: b64decode(one) for name, one in values["companions"].items()}
     return StoredFinding(**values)

@@ -9,6 +9,7 @@ from dxkit.testing.clauses import ContractError
 from dxkit.testing.constraints import check_constraint
 from dxkit.testing.criteria import check_criterion
 from dxkit.testing.domains import check_domain
+from dxkit.testing.mutators import check_mutator
 from dxkit.testing.objectives import check_objective
 from dxkit.testing.oracles import check_oracle
 from dxkit.testing.runs import check_loader, check_preset, check_strategy
@@ -19,6 +20,7 @@ __all__ = [
     "check_criterion",
     "check_domain",
     "check_loader",
+    "check_mutator",
     "check_objective",
     "check_oracle",
     "check_preset",

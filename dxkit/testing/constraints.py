@@ -21,6 +21,7 @@ def check_constraint(constraint: Any, **settings: Any) -> None:
     check = _Check(constraint, campaign.plan.seeds.domain, case.seeds)
     for size in (None, 10.0):
         check.walk(size)
+    check.chance()
     check.refusal()
 
 
@@ -52,6 +53,23 @@ class _Check:
                 clauses.require(uphill, "gradients", "its first step goes downhill.")
             inside = self._contains(inputs, self._recipes(state))
             clauses.require(inside.all(), WITHIN, f"contains refuses what step {taken + 1} made.")
+
+    def chance(self) -> None:
+        """`sample`, `mutate` and `project`, where it has them."""
+        constraint, seeds = self.constraint, self.seeds
+        state = constraint.start(seeds)
+        for method in ["sample", *["mutate"] * BUDGET]:
+            if hasattr(constraint, method):
+                given = seeds if method == "sample" else state
+                with self.clauses.untouched(method, given):
+                    state = getattr(constraint, method)(given, self.generator)
+                self.clauses.rows(state, len(seeds), method)
+                inside = self._contains(self._inputs(state), self._recipes(state))
+                self.clauses.require(inside.all(), WITHIN, f"contains refuses what {method} made.")
+        if hasattr(constraint, "project"):
+            near = self.domain.snap(constraint.project(seeds, seeds.flip(0)))
+            inside = self._contains(near, [{}] * len(seeds))
+            self.clauses.require(inside.all(), WITHIN, "contains refuses what project made.")
 
     def refusal(self) -> None:
         """Seeds swapped, and pushed far both ways: a limit that allows all of it is none."""

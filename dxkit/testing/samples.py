@@ -17,8 +17,11 @@ from dxkit.runner.plan import Plan
 COUNT = 48
 
 
-class _Idle:
-    """An oracle and a strategy that ask nothing of the rest."""
+class Idle:
+    """An oracle, a strategy or a constraint that asks nothing of the rest, and is never used."""
+
+    uses_mutators = True
+    start = step = inputs = contains = None
 
     def judge(self, outputs: Outputs, case: Case) -> Tensor:
         return torch.zeros(len(case), dtype=torch.bool)
@@ -27,7 +30,7 @@ class _Idle:
         """Checks drive the components themselves."""
 
 
-IDLE = {"oracle": _Idle(), "strategy": _Idle()}
+IDLE = {"oracle": Idle(), "strategy": Idle()}
 
 
 def samples() -> dict[str, Any]:

@@ -7,7 +7,7 @@ import click
 import dxkit
 from dxkit_zoo.command import data_option
 
-NAMES = ["mnist", "imagenet", "driving", "pdf", "drebin"]
+NAMES = ["mnist", "imagenet", "driving", "pdf", "drebin", "fairness"]
 PICTURE, TABLE = "findings.png", "findings.csv"
 EXAMPLES = 3
 
@@ -34,6 +34,8 @@ def demo(
 ) -> None:
     """Find inputs on which three models disagree, in one of DeepXplore's five domains.
 
+    Or, with fairness, pairs of people whom one model judges by their sex.
+
     mnist, the default, needs nothing. The others need --data, and say where to get it; they train
     or download the models that they lack, once.
     """
@@ -53,7 +55,7 @@ def demo(
 
 
 def _example(finding: "dxkit.Finding") -> str:
-    faults = ", ".join(f"{one.model} now says {one.after}" for one in finding.faults)
+    faults = ", ".join(f"{one.model}: {one.before} -> {one.after}" for one in finding.faults)
     return f"Seed {finding.seed_index}: {finding.change}\n  {faults}"
 
 

@@ -1,4 +1,4 @@
-"""The paper's five domains. Each demo is the arguments of one `dxkit.run`."""
+"""The paper's five domains, and fairness. Each demo is the arguments of one `dxkit.run`."""
 
 import importlib.util
 import io
@@ -9,8 +9,8 @@ from typing import Any
 
 from PIL import Image
 
-from dxkit_zoo import DIGITS, cache, mlp
-from dxkit_zoo.data_sets import CATEGORIES, DataSet
+from dxkit_zoo import ADULT_SCHEMA, DIGITS, cache, mlp
+from dxkit_zoo.data_sets import CATEGORIES, DataSet, adult_files
 from dxkit_zoo.recipes import RECIPES
 from dxkit_zoo.sources import locate
 
@@ -78,6 +78,22 @@ def drebin(data: Path | None) -> dict[str, Any]:
     log.info("Searching for additions to the manifests of apps that split three detectors.\n")
     domain = f"drebin:categories={table.with_name(CATEGORIES)}"
     return {"models": models, "seeds": table, "limit": 2000, "domain": domain}
+
+
+def fairness(data: Path | None) -> dict[str, Any]:
+    models = RECIPES["adult"].trained(RECIPES["adult"].read(data), progress=True)
+    log.info(
+        "Searching around census rows for pairs that differ only in sex, yet are judged apart.\n"
+    )
+    return {
+        "models": models,
+        "seeds": adult_files(data)[1],
+        "limit": 2000,
+        "domain": f"tabular:schema={ADULT_SCHEMA}",
+        "oracle": "fairness:protected=sex",
+        "constraints": ["columns:count=2"],
+        "steps": 10,
+    }
 
 
 def _held_out_frames(road: DataSet) -> Path:

@@ -69,6 +69,16 @@ class Manifest:
         taken_back = torch.where(removes, torch.cat([old, taken_back[:, :-1]], 1), taken_back)
         return {"has": has, "added": added, "taken_back": taken_back}
 
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+        state = self.start(seeds)
+        for slot in range(min(self.count, int(self._in_manifest.sum()))):
+            state = self._replaced(state, torch.full((len(seeds), 1), slot), generator)
+        return state
+
+    def mutate(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+        slot = torch.randint(self.count, (len(state["has"]), 1), generator=generator)
+        return self._replaced(state, slot, generator)
+
     def inputs(self, state: dxkit.Rows) -> Tensor:
         return state["has"].float()
 
@@ -77,3 +87,12 @@ class Manifest:
         fine = self._in_manifest[places] & (seeds[rows, places] == 0) & (inputs[rows, places] == 1)
         few = torch.bincount(rows, minlength=len(seeds)) <= self.count
         return few & (torch.bincount(rows[~fine], minlength=len(seeds)) == 0)
+
+    def _replaced(self, state: dxkit.Rows, slot: Tensor, generator: torch.Generator) -> dxkit.Rows:
+        """That slot of `added` gives up its feature for a random one, unless the app has it."""
+        manifest, old = self._in_manifest.nonzero()[:, 0], state["added"].gather(1, slot)
+        new = manifest[torch.randint(len(manifest), slot.shape, generator=generator)]
+        kept = state["has"].gather(1, old.clamp_min(0)) & (old < 0)
+        has = state["has"].scatter(1, old.clamp_min(0), kept)
+        added = state["added"].scatter(1, slot, new.masked_fill(has.gather(1, new), -1))
+        return state | {"has": has.scatter_(1, new, True), "added": added}

@@ -1,4 +1,4 @@
-"""The image domain and its constraints."""
+"""The image domain, its constraints and its mutators."""
 
 from collections.abc import Iterator
 
@@ -19,5 +19,28 @@ def dxkit_constraints() -> Iterator[dxkit.Component]:
         ("occlusion", "occlusion:Occlusion", "Change one square of the image freely."),
         ("blackout", "blackout:Blackout", "Darken a few small squares, like dirt on a lens."),
         ("linf", "linf:Linf", "Change every pixel by a few levels at most."),
+        ("contrast", "knobs:Contrast", "Raise or lower the contrast."),
+        ("shift", "knobs:Shift", "Move the picture by a few pixels."),
+        ("rotation", "knobs:Rotation", "Turn the picture by a few degrees."),
+        ("chain", "chain:Chain", "A chain of mutators, within DeepHunter's limits."),
     ):
         yield dxkit.Component(name, f"dxkit_image.constraints.{target}", summary)
+
+
+@dxkit.hookimpl
+def dxkit_mutators() -> Iterator[dxkit.Component]:
+    for name, home, summary in (
+        ("brightness", "tones", "Add one value to every pixel."),
+        ("contrast", "tones", "Stretch or squeeze the values round their mean."),
+        ("gamma", "tones", "Raise the values to a power."),
+        ("noise", "tones", "Add Gaussian noise."),
+        ("blur", "weather", "Blur."),
+        ("fog", "weather", "Blend toward white, in soft banks."),
+        ("rain", "weather", "Add thin bright streaks."),
+        ("jpeg", "jpeg", "Compress as JPEG does."),
+        ("shift", "affine", "Move the picture."),
+        ("rotation", "affine", "Turn the picture."),
+        ("scale", "affine", "Enlarge or shrink the picture."),
+        ("shear", "affine", "Slant the picture."),
+    ):
+        yield dxkit.Component(name, f"dxkit_image.mutators.{home}:{name.title()}", summary)

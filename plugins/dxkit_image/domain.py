@@ -36,6 +36,7 @@ class Images:
     """
 
     defaults: ClassVar[Mapping[str, Any]] = {"constraints": ["linf:eps=16"], "oracle": "label"}
+    mutation_defaults: ClassVar[Mapping[str, Any]] = {"constraints": ["chain"]}
 
     def __init__(
         self,
@@ -95,7 +96,11 @@ class Images:
     def describe(self, seed: Picture, record: Picture, recipe: dxkit.Recipe) -> str:
         change = np.abs(record.pixels.astype(int) - seed.pixels).max(0)
         count = np.count_nonzero(change)
-        return f"{count} of {change.size} pixels changed, by up to {change.max()} levels"
+        steps = ", then ".join(
+            link["mutator"].partition(":")[0] for link in recipe.get("chain", ())
+        )
+        how = f" ({steps})" if steps else ""
+        return f"{count} of {change.size} pixels changed, by up to {change.max()} levels{how}"
 
     def to_array(self, record: Picture) -> np.ndarray:
         return np.asarray(record)

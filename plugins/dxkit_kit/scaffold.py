@@ -14,6 +14,7 @@ HOOKS = {
     "criterion": "dxkit_criteria",
     "objective": "dxkit_objectives",
     "constraint": "dxkit_constraints",
+    "mutator": "dxkit_mutators",
     "oracle": "dxkit_oracles",
     "domain": "dxkit_domains",
     "strategy": "dxkit_strategies",

@@ -35,7 +35,7 @@ def load(repository: str, revision: str | None = None) -> dxkit.Model:
 
     revision: a branch, tag or commit.
     """
-    transformers = need("transformers", "hf", f"hf:{repository}")
+    transformers = need("transformers", "hf", f"Reading hf:{repository}")
     with (
         explained(f"hf:{repository}", _CURE),
         _quiet(transformers),
@@ -87,7 +87,7 @@ def _classes(config: dict[str, Any]) -> list[str] | None:
 def _file(repository: str, name: str, revision: str | None) -> Path:
     if (folder := Path(repository).expanduser()).is_dir():
         return folder / name
-    hub = need("huggingface_hub", "hf", f"hf:{repository}")
+    hub = need("huggingface_hub", "hf", f"Reading hf:{repository}")
     return Path(hub.hf_hub_download(repository, name, revision=revision))
 
 

@@ -55,11 +55,11 @@ def _on_torch(path: object) -> Any:
         before = os.environ.get("KERAS_BACKEND")
         os.environ["KERAS_BACKEND"] = "torch"
         try:
-            need("keras", "keras", path)
+            need("keras", "keras", f"Reading {path}")
         finally:
             del os.environ["KERAS_BACKEND"]
             os.environ.update({} if before is None else {"KERAS_BACKEND": before})
-    if (keras := need("keras", "keras", path)).backend.backend() != "torch":
+    if (keras := need("keras", "keras", f"Reading {path}")).backend.backend() != "torch":
         raise dxkit.InputError(
             f"Reading {path} needs Keras on torch, and it is on {keras.backend.backend()} already. "
             "Set KERAS_BACKEND=torch before Python starts."

@@ -35,7 +35,7 @@ def load(source: str, input: str | None = None) -> dxkit.Model:
     input: which of several inputs gets the seeds. The others get zeros.
     """
     path = existing(source)
-    runtime, onnx = (need(module, "onnx", path) for module in ("onnxruntime", "onnx"))
+    runtime, onnx = (need(module, "onnx", f"Reading {path}") for module in ("onnxruntime", "onnx"))
     with explained(path, _CURE):
         proto = onnx.load(path, load_external_data=False)
         graph = Graph(proto.graph)

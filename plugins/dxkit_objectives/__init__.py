@@ -16,6 +16,9 @@ def dxkit_objectives() -> Iterator[dxkit.Component]:
         "The paper's: lower one model's score for the seed's class, raise the others'.",
     )
     yield dxkit.Component(
+        "dlfuzz", "dxkit_objectives.dlfuzz:DlFuzz", "Raise the runners-up, and chosen neurons."
+    )
+    yield dxkit.Component(
         "coverage",
         "dxkit_objectives.coverage:CoverageTargets",
         "Head for something that the criteria have not covered.",

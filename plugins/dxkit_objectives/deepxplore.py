@@ -45,7 +45,8 @@ class DeepXplore:
 
     def score(self, evaluation: dxkit.Evaluation, case: dxkit.Case, state: dxkit.Rows) -> Tensor:
         total = torch.zeros(len(case))
-        for name, output in evaluation.outputs.items():
+        for name in filter(evaluation.outputs.__contains__, self._models):
+            output = evaluation.outputs[name]
             if self.scores == "probabilities" and output.shape[1] > 1:
                 output = output.softmax(1)
             weight = torch.where(state["target"] == self._models.index(name), -self.lambda1, 1.0)

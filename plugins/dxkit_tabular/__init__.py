@@ -20,6 +20,12 @@ def dxkit_constraints() -> Iterator[dxkit.Component]:
 
 
 @dxkit.hookimpl
+def dxkit_mutators() -> Iterator[dxkit.Component]:
+    yield dxkit.Component("nudge", "dxkit_tabular.mutators:Nudge", "Move one number of a row.")
+    yield dxkit.Component("swap", "dxkit_tabular.mutators:Swap", "Choose another value of a set.")
+
+
+@dxkit.hookimpl
 def dxkit_commands() -> Iterator[dxkit.Component]:
     yield dxkit.Component(
         "schema", "dxkit_tabular.command:schema", "Print the rules inferred for a table, to edit."

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -7,6 +8,7 @@ import dxkit
 from dxkit_tabular.audit import keeps_rules
 from dxkit_tabular.domain import Table
 from dxkit_tabular.moves import Moves
+from dxkit_tabular.schema import Schema
 
 # A column crosses its whole reach in this many steps.
 STRIDES = 3
@@ -14,6 +16,24 @@ STRIDES = 3
 DOUBT = 0.5
 # How much more a move must promise, if it is to add to the columns that have changed.
 THRIFT = 2.0
+
+
+def moves_for(setup: dxkit.Setup, user: str) -> Moves:
+    """What the schema allows, less the columns that the oracle lists in its `frozen_columns`."""
+    if not isinstance(setup.domain, Table):
+        raise dxkit.InputError(
+            f"The {user} is for tables. Add --domain tabular, or name one that suits the seeds."
+        )
+    frozen, columns = getattr(setup.oracle, "frozen_columns", ()), setup.domain.schema.columns
+    held = [
+        replace(one, change="frozen") if one.name in frozen else one for one in columns.values()
+    ]
+    if not len((moves := Moves(Schema(held))).slot):
+        raise dxkit.InputError(
+            "No column may change: each is frozen, or has one value in all the seeds. Give "
+            "some a range in a schema, or use more seeds."
+        )
+    return moves
 
 
 class Columns:
@@ -30,18 +50,7 @@ class Columns:
         self.count, self.reach = count, reach
 
     def prepare(self, setup: dxkit.Setup) -> None:
-        if not isinstance(setup.domain, Table):
-            raise dxkit.InputError(
-                "The constraint columns is for tables. Add --domain tabular, or name a constraint "
-                "that suits the seeds."
-            )
-        self._schema = setup.domain.schema
-        self._moves = Moves(self._schema)
-        if not len(self._moves.slot):
-            raise dxkit.InputError(
-                "No column may change: each is frozen, or has one value in all the seeds. Give "
-                "some a range in a schema, or use more seeds."
-            )
+        self._moves = moves_for(setup, "constraint columns")
 
     def start(self, seeds: Tensor) -> dxkit.Rows:
         seeds = seeds.double()
@@ -62,12 +71,49 @@ class Columns:
         moved["trust"] = torch.where(broken & tried[:, self._moves.field], trust * DOUBT, trust)
         return state | moved | {"values": torch.where(broken, state["values"], moved["values"])}
 
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+        """As many columns as may change, each drawn evenly within its reach."""
+        state = self.start(seeds)
+        for _ in range(min(self.count, self._moves.fields)):
+            changed = self._moves.by_field((state["values"] - state["seeds"]).abs()) > 0
+            state = self._redrawn(state, state["values"], ~changed, generator)
+        return state
+
+    def mutate(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+        """Either a changed column is drawn again, or a new one, which may take another's place."""
+        seeds, values = state["seeds"], state["values"]
+        changed = self._moves.by_field((values - seeds).abs()) > 0
+        again = torch.rand(len(seeds), 1, generator=generator) < 0.5
+        again &= changed.any(1, keepdim=True)
+        leaving = (torch.rand(changed.shape, generator=generator) + changed).argmax(1, True)
+        makes_way = ~again & (changed.sum(1, keepdim=True) >= self.count)
+        values = torch.where(makes_way & (self._moves.field_of_slot == leaving), seeds, values)
+        return self._redrawn(state, values, changed == again, generator)
+
     def inputs(self, state: dxkit.Rows) -> Tensor:
         return self._moves.with_totals(state["seeds"], state["values"]).float()
 
     def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
-        kept = keeps_rules(self._schema, seeds.numpy(), inputs.numpy(), self.count, self.reach)
+        kept = keeps_rules(
+            self._moves.schema, seeds.numpy(), inputs.numpy(), self.count, self.reach
+        )
         return torch.from_numpy(kept)
+
+    def _redrawn(
+        self, state: dxkit.Rows, values: Tensor, fields: Tensor, generator: torch.Generator
+    ) -> dxkit.Rows:
+        """`values`, with one of `fields` set at random; or the old state, if none can be."""
+        moves = self._moves
+        low, high = moves.capped(values, state["low"], state["high"])
+        is_open = torch.cat([low < high, values[:, moves.slot[moves.numbers :]] != moves.choice], 1)
+        is_open &= (state["trust"] > 0) & fields[:, moves.field]
+        turns = torch.rand(fields.shape, generator=generator).argsort(1)[:, moves.field]
+        odds = turns + torch.rand(turns.shape, generator=generator)
+        move = odds.masked_fill(~is_open, -1).argmax(1, keepdim=True)
+        shares = torch.rand(low.shape, generator=generator, dtype=low.dtype)
+        after = moves.made(values, move, low.lerp(high, shares))
+        fine = is_open.any(1) & ~moves.breaks_relations(state["seeds"], after)
+        return state | {"values": torch.where(fine[:, None], after, state["values"])}
 
     def _best_move(self, state: dxkit.Rows, gradient: Tensor) -> dxkit.Rows:
         """One field a step, the most promising. With the budget spent, the weakest makes way."""

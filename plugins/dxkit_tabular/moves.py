@@ -45,7 +45,7 @@ class Moves:
         self._high = _doubles([_inward(one.range[1], one.whole, -1) for one in numbers])
         self._up = torch.tensor([one.change == "up" for one in numbers], dtype=torch.bool)
         self._down = torch.tensor([one.change == "down" for one in numbers], dtype=torch.bool)
-        self._schema, self._sets = schema, sets
+        self.schema, self._sets = schema, sets
 
         def slot(name: str) -> int:
             return schema.slots[name].start
@@ -75,13 +75,19 @@ class Moves:
 
     def allowed(self, seeds: Tensor) -> Tensor:
         """`[rows, moves]`: false where a set would go the wrong way."""
-        numbers = torch.from_numpy(self._schema.gather(seeds.numpy())).float()
+        numbers = torch.from_numpy(self.schema.gather(seeds.numpy())).float()
         parts = [torch.ones(len(seeds), self.numbers, dtype=torch.bool)]
         for column in self._sets:
             values = torch.tensor([1.0] if column.group else column.choices)
-            rise = values - numbers[:, self._schema.place[column.name], None]
+            rise = values - numbers[:, self.schema.place[column.name], None]
             parts.append(rise * {"up": 1, "down": -1}.get(column.change, 0) >= 0)
         return torch.cat(parts, 1)
+
+    def made(self, values: Tensor, move: Tensor, numbers: Tensor) -> Tensor:
+        """After each row's `move`, `[rows, 1]`. `numbers` is where each number would go."""
+        targets = torch.cat([numbers, self.choice.expand(len(values), -1)], 1)
+        cleared = values.masked_fill(self.field_of_slot == self.field[move], 0)
+        return cleared.scatter(1, self.slot[move], targets.gather(1, move))
 
     def by_field(self, slots: Tensor) -> Tensor:
         """`[rows, slots]` summed into `[rows, fields]`."""

@@ -8,6 +8,8 @@ import dxkit
 DATA = Path(__file__).parent / "data"
 DIGITS = DATA / "digits.npz"
 """The first 2,000 MNIST test digits: the arrays `digits` and `labels`. See `data/NOTICE`."""
+ADULT_SCHEMA = DATA / "adult.toml"
+"""The columns of UCI Adult, as `zoo:adult` takes them."""
 
 
 @dxkit.hookimpl
@@ -20,5 +22,7 @@ def dxkit_loaders() -> Iterator[dxkit.Component]:
 @dxkit.hookimpl
 def dxkit_commands() -> Iterator[dxkit.Component]:
     yield dxkit.Component(
-        "train-zoo", "dxkit_zoo.command:train_zoo", "Train the zoo's driving or malware models."
+        "train-zoo",
+        "dxkit_zoo.command:train_zoo",
+        "Train the zoo's driving, malware or Adult models.",
     )

@@ -12,10 +12,10 @@ data_option = click.option(
 
 
 @click.command("train-zoo")
-@click.argument("name", type=click.Choice(["driving", "pdf", "drebin"]))
+@click.argument("name", type=click.Choice(["driving", "pdf", "drebin", "adult"]))
 @data_option
 def train_zoo(name: str, data: Path | None) -> None:
-    """Train the zoo's three models for NAME, unless they are cached, and print how to name each.
+    """Train the zoo's models for NAME, unless they are cached, and print how to name each.
 
     They are kept in the user's cache folder, or in $DXKIT_CACHE.
     """

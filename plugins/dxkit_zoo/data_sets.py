@@ -16,6 +16,7 @@ from dxkit_drebin.domain import Apps
 from dxkit_image.domain import Images
 from dxkit_pdf.domain import PdfFeatures
 from dxkit_tabular.domain import Table
+from dxkit_zoo import ADULT_SCHEMA
 from dxkit_zoo.dave import SIDE
 from dxkit_zoo.sources import locate
 
@@ -79,6 +80,23 @@ def drebin(data: Path | None) -> DataSet:
     domain = Apps(categories=table.with_name(CATEGORIES))
     apps = domain.load(table)
     return _split(table, domain.to_tensor(apps), apps.labels, apps.names)
+
+
+def adult(data: Path | None) -> DataSet:
+    """The published test file is the part held out."""
+    domain = Table(ADULT_SCHEMA)
+    training, test = (domain.load(file) for file in adult_files(data))
+    inputs = torch.cat([domain.to_tensor(rows) for rows in (training, test)])
+    targets = torch.tensor([label.startswith(">") for label in (*training.labels, *test.labels)])
+    parts = torch.arange(len(inputs)).split([len(training), len(test)])
+    return DataSet(inputs, targets.long(), [*training.names, *test.names], *parts)
+
+
+def adult_files(data: Path | None) -> tuple[Path, Path]:
+    training = locate("adult", data)
+    if not (tests := sorted(training.parent.glob("adult.test*"))):
+        raise dxkit.InputError(f"{training} has no adult.test beside it. Put that there.")
+    return training, tests[-1]
 
 
 def _split(source: Path, inputs: Tensor, labels: Sequence[str], names: Sequence[str]) -> DataSet:

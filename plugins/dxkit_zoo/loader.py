@@ -17,7 +17,16 @@ ON_THE_HUB = {
     "resnet18": "timm/resnet18.a1_in1k",
     "vit": "google/vit-base-patch16-224",
 }
-NAMES = [*lenet.ARCHITECTURES, *ON_THE_HUB, *vgg.DEPTHS, *dave.NAMES, *mlp.PDF, *mlp.DREBIN]
+NAMES = [
+    *lenet.ARCHITECTURES,
+    *ON_THE_HUB,
+    *vgg.DEPTHS,
+    *dave.NAMES,
+    *mlp.PDF,
+    *mlp.DREBIN,
+    *mlp.ADULT,
+]
+_CLASSES = dict.fromkeys(mlp.PDF | mlp.DREBIN, mlp.CLASSES) | {"adult": mlp.ADULT_CLASSES}
 
 
 def load(
@@ -29,7 +38,8 @@ def load(
     Photos: resnet50, resnet18, vit, from Hugging Face; vgg16, vgg19, which need weights.
     Driving: dave-orig, dave-norminit, dave-dropout.
     PDF files: pdf1, pdf2, pdf3. Android apps: drebin1, drebin2, drebin3.
-    The last nine use what `dxkit train-zoo` or `dxkit demo` last trained.
+    Income, for fairness: adult.
+    The last ten use what `dxkit train-zoo` or `dxkit demo` last trained.
 
     weights: others to use: a state dict, .safetensors, or a Keras 2 .h5 file.
     data: the tables over which to standardise for the authors' PDF weights; by default, those
@@ -56,7 +66,7 @@ def load(
         network.eval(),
         name=name,
         outputs="values" if name in dave.NAMES else "logits",
-        class_names=mlp.CLASSES if name in mlp.PDF | mlp.DREBIN else None,
+        class_names=_CLASSES.get(name),
     )
 
 
@@ -65,6 +75,8 @@ def untrained(name: str, features: int | None = None) -> nn.Sequential:
         return lenet.lenet(name)
     if name in dave.NAMES:
         return dave.dave(name)
+    if name in mlp.ADULT:
+        return mlp.mlp(name, mlp.ADULT_FEATURES)
     return mlp.mlp(name, mlp.PDF_FEATURES if name in mlp.PDF else features or mlp.DREBIN_FEATURES)
 
 

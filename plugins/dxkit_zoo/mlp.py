@@ -1,4 +1,4 @@
-"""The paper's malware detectors: raw features to two logits."""
+"""The paper's malware detectors, and a model of income: raw features to two logits."""
 
 from collections import OrderedDict
 
@@ -8,7 +8,8 @@ from torch import Tensor, nn
 CLASSES = ("benign", "malicious")
 PDF = {"pdf1": (200, 200), "pdf2": (200, 200, 200), "pdf3": (200, 200, 200, 200)}
 DREBIN = {"drebin1": (200, 200), "drebin2": (50, 50), "drebin3": (200, 10)}
-PDF_FEATURES, DREBIN_FEATURES = 135, 215
+ADULT, ADULT_CLASSES = {"adult": (64, 32, 16)}, ("<=50K", ">50K")
+PDF_FEATURES, DREBIN_FEATURES, ADULT_FEATURES = 135, 215, 48
 
 
 class Standardise(nn.Module):
@@ -30,11 +31,11 @@ class Standardise(nn.Module):
 
 
 def mlp(name: str, features: int) -> nn.Sequential:
-    """Untrained. A PDF model begins by standardising, which must be fitted."""
+    """Untrained. All but Drebin's begin by standardising, which must be fitted."""
     layers: OrderedDict[str, nn.Module] = OrderedDict()
-    if name in PDF:
+    if name not in DREBIN:
         layers["standardise"] = Standardise(features)
-    for number, width in enumerate((PDF | DREBIN)[name], 1):
+    for number, width in enumerate((PDF | DREBIN | ADULT)[name], 1):
         layers[f"dense{number}"] = nn.Linear(features, width)
         layers[f"relu{number}"] = nn.ReLU()
         features = width

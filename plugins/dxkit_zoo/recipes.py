@@ -1,4 +1,4 @@
-"""How the driving and malware models are trained, and how well each does on held-out data."""
+"""How the driving, malware and Adult models are trained, and how each does on held-out data."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -100,4 +100,5 @@ RECIPES = {
     "driving": Recipe(dave.NAMES, data_sets.driving, _steering_loss, error_ratio, _ERROR, 6, 1e-3),
     "pdf": Recipe(list(mlp.PDF), data_sets.pdf, _class_loss, accuracy, _RIGHT, 10, 2e-3),
     "drebin": Recipe(list(mlp.DREBIN), data_sets.drebin, _class_loss, accuracy, _RIGHT, 10, 3e-3),
+    "adult": Recipe(list(mlp.ADULT), data_sets.adult, _class_loss, accuracy, _RIGHT, 5, 3e-3),
 }

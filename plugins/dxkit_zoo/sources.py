@@ -24,6 +24,11 @@ _SETS = {
         "It needs Drebin-215, by Yerima and Sezer, as drebin215.csv (plain or gzipped) and "
         "features_categories.csv. There is a copy in https://github.com/Malware-Hunter/datasets.",
     ),
+    "adult": (
+        "adult.data*",
+        "It needs adult.data and adult.test, plain or gzipped: the Adult set by Becker and Kohavi, "
+        "from https://archive.ics.uci.edu/dataset/2/adult.",
+    ),
     "imagenet": (
         "photos",
         "It needs a folder photos, with any photos in it. The paper's are in ImageNet/seeds of "

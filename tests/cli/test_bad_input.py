@@ -69,7 +69,7 @@ def files(seeds, digits, lenets):
         ("-m gone.py:Net", "gone.py does not exist"),
         ("-m gone.module:Net", "No module named 'gone'"),
         ("-m broken.py:Net", "SyntaxError"),
-        ("-m lenet4.pt", "net.py:Net,weights=FILE"),
+        ("-m lenet4.pt", "net.py:Net,weights=lenet4.pt"),
         ("-m zoo:lenet1,outputs=probabilities", "use outputs=logits"),
         ("-m nets.py:predict", "predict has 784"),
         ("-m zoo:lenet9", "lenet1, lenet4, lenet5"),

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import dxkit
+from dxkit_demo import demos
 from dxkit_pdf.domain import PdfFeatures
 from dxkit_pdf.features import EITHER_WAY, FEATURES, GROWING, TOTALS
 from dxkit_zoo import cache, data_sets
@@ -113,7 +114,9 @@ def test_driving(demo, data):
     assert Path(summary["picture"]).exists()
 
 
-def test_imagenet(demo):
-    summary, found = demo("imagenet", "--limit", 1)
-    assert all(map(independent.within, found["constraint"], found["seeds"], found["inputs"]))
-    assert summary["top_faults"][0]["before"] == "Norfolk terrier (185)"
+def test_imagenet(data):
+    """One photo and one of the demo's constraints, since each step takes over a second."""
+    settings = demos.imagenet(data) | {"limit": 1, "constraints": "occlusion:size=40"}
+    (finding,) = dxkit.run(**settings, out="run")
+    assert independent.within(finding.constraint, *map(np.asarray, (finding.seed, finding.input)))
+    assert finding.faults[0].before == "nematode (111)" and dxkit.replay("run").reproduced == 1

@@ -57,6 +57,17 @@ class Blackout:
                 inputs = (inputs - ascent.size * LEVEL * (inside & helps)).clamp_min(0)
         return {"seeds": seeds, "inputs": inputs, "corners": corners, "heading": heading}
 
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+        corners = [random_corners(seeds, self.size, generator) for _ in range(self.count)]
+        return self._blacked(self.start(seeds), torch.stack(corners, 1))
+
+    def mutate(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+        """One square moves."""
+        seeds, corners = state["seeds"], state["corners"].clone()
+        which = torch.randint(self.count, (len(seeds),), generator=generator)
+        corners[torch.arange(len(seeds)), which] = random_corners(seeds, self.size, generator)
+        return self._blacked(state, corners)
+
     def inputs(self, state: dxkit.Rows) -> Tensor:
         return state["inputs"]
 
@@ -74,6 +85,12 @@ class Blackout:
                 stray[top : top + self.size, left : left + self.size] = False
             verdicts.append(len(corners) <= self.count and delta.max() <= 0 and not stray.any())
         return torch.tensor(verdicts, dtype=torch.bool)
+
+    def _blacked(self, state: dxkit.Rows, corners: Tensor) -> dxkit.Rows:
+        inputs = state["seeds"]
+        for corner in corners.unbind(1):
+            inputs = inputs.masked_fill(square_masks(corner, self.size, inputs)[:, None], 0)
+        return state | {"inputs": inputs, "corners": corners}
 
     def _choose(
         self, seeds: Tensor, heading: Tensor, generator: torch.Generator

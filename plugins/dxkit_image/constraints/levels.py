@@ -21,11 +21,11 @@ def check_levels(option: str, value: int) -> None:
         raise ValueError(f"{option} counts 8-bit levels, from 1 to 255")
 
 
-def check_images(name: str, setup: dxkit.Setup, side: int = 1) -> None:
+def check_images(name: str, setup: dxkit.Setup, side: int = 1, kind: str = "constraint") -> None:
     shape = list(setup.sample.seeds.shape[1:])
     if len(shape) != 3:
         raise dxkit.InputError(
-            f"The constraint {name} is for images, and the seeds have the shape {shape}. "
+            f"The {kind} {name} is for images, and the seeds have the shape {shape}. "
             "Name one that suits their domain."
         )
     if side > min(shape[1:]):

@@ -44,6 +44,13 @@ class Light:
             shift = (shift + ascent.size * slope).clamp(-self.max, self.max)
         return {"seeds": state["seeds"], "shift": shift, "gaps": gaps}
 
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+        drawn = torch.randint(len(self._shifts), (len(seeds),), generator=generator)
+        return self.start(seeds) | {"shift": self._shifts[drawn]}
+
+    def mutate(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+        return self.sample(state["seeds"], generator)
+
     def inputs(self, state: dxkit.Rows) -> Tensor:
         return (state["seeds"] + per_image(state["shift"].round()) * LEVEL).clamp(0, 1)
 

@@ -11,6 +11,7 @@ from dxkit_image.constraints.levels import (
     per_image,
     whole_levels,
 )
+from dxkit_image.constraints.squares import random_patches
 
 MOMENTUM = 0.5
 LAST_STRIDE = 0.25
@@ -40,6 +41,22 @@ class Linf:
             move = ascent.size * LEVEL * ascent.gradient
         inputs = (state["inputs"] + move).clamp(seeds - reach, seeds + reach).clamp(0, 1)
         return {"seeds": seeds, "inputs": inputs, "heading": heading}
+
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+        """A corner of the ball, which finds more than a point inside it."""
+        signs = torch.randint(2, seeds.shape, generator=generator) * 2 - 1
+        return self.start(seeds) | {"inputs": self.project(seeds, seeds + signs)}
+
+    def mutate(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+        """One square goes to either end of its reach, as in Andriushchenko et al.'s attack."""
+        seeds = state["seeds"]
+        signs = torch.randint(2, (*seeds.shape[:2], 1, 1), generator=generator) * 2 - 1
+        inside = random_patches(seeds, generator)
+        return state | {"inputs": self.project(seeds, state["inputs"].addcmul(inside, signs))}
+
+    def project(self, seeds: Tensor, inputs: Tensor) -> Tensor:
+        reach = self.eps * LEVEL
+        return (inputs - seeds).clamp_(-reach, reach).add_(seeds).clamp_(0, 1)
 
     def inputs(self, state: dxkit.Rows) -> Tensor:
         return state["inputs"]

@@ -17,6 +17,8 @@ TRIED_DISCOUNT = 0.5
 # to white; a large one, which would leap far past where the gradient holds, takes many short steps.
 LONGEST_STEP = 6.0
 MOMENTUM = 0.6
+# The share of a square's values that one random move draws again.
+REDRAWN = 0.25
 
 
 class Occlusion:
@@ -76,6 +78,26 @@ class Occlusion:
             "first_gradient": first,
             "heading": heading,
             "untried": untried,
+        }
+
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+        """A square anywhere, with each value black or white."""
+        corner = random_corners(seeds, self.size, generator) * (self.place != "corner")
+        blots = torch.randint(2, seeds.shape, generator=generator).float()
+        inputs = torch.where(square_masks(corner, self.size, seeds)[:, None], blots, seeds)
+        return self.start(seeds) | {"inputs": inputs, "corner": corner}
+
+    def mutate(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+        """Some of the square's values are drawn again; now and then, the whole square is."""
+        seeds, drawn = state["seeds"], self.sample(state["seeds"], generator)
+        anew = torch.rand(len(seeds), generator=generator) < REDRAWN
+        anew |= (state["inputs"] == seeds).flatten(1).all(1)
+        chance = torch.rand(seeds.shape, generator=generator)
+        redrawn = (chance < REDRAWN) & square_masks(state["corner"], self.size, seeds)[:, None]
+        inputs = torch.where(redrawn, (chance < REDRAWN / 2).float(), state["inputs"])
+        return state | {
+            "inputs": torch.where(per_image(anew), drawn["inputs"], inputs),
+            "corner": torch.where(anew[:, None], drawn["corner"], state["corner"]),
         }
 
     def inputs(self, state: dxkit.Rows) -> Tensor:

@@ -25,3 +25,15 @@ def square_masks(corners: Tensor, size: int, images: Tensor) -> Tensor:
     down = torch.arange(images.shape[2]) - corners[:, :1]
     across = torch.arange(images.shape[3]) - corners[:, 1:]
     return ((down >= 0) & (down < size))[:, :, None] & ((across >= 0) & (across < size))[:, None]
+
+
+def random_patches(images: Tensor, generator: torch.Generator) -> Tensor:
+    """`[inputs, 1, height, width]`: 1 in a square of any size up to half the image, else 0."""
+    shares = torch.rand(3, len(images), 1, generator=generator)
+    sizes = (1 + shares[0] * min(images.shape[2:]) / 2).floor()
+    down, across = (
+        torch.arange(side) - (share * (side - sizes + 1)).floor()
+        for side, share in zip(images.shape[2:], shares[1:], strict=True)
+    )
+    rows, columns = (((one >= 0) & (one < sizes)).float() for one in (down, across))
+    return rows[:, None, :, None] * columns[:, None, None]

@@ -1,0 +1,127 @@
+"""The rows that differ from a given one only in its protected columns."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_tabular.schema import Column, Schema
+from dxkit_tabular.sheet import folded, plain
+
+MAX_TWINS = 64
+# A column of numbers, such as age, is tried at this many values across its range.
+NUMBERS_TRIED = 8
+
+
+class Attribute:
+    """A protected column or one-hot group. `settings` is `[values, slots]`, over its `slots`."""
+
+    def __init__(self, schema: Schema, name: str) -> None:
+        self.columns = _columns_named(schema, name)
+        first = self.columns[0]
+        spans = [schema.slots[column.name] for column in self.columns]
+        self.slots = torch.cat([torch.arange(span.start, span.stop) for span in spans])
+        _refuse_relations(schema, self.columns)
+        if first.group:
+            self.settings, self.words = torch.eye(len(spans)), [one.name for one in self.columns]
+        else:
+            numbers = first.choices or _spread_over(first)
+            one_hot = first.encoding == "one-hot"
+            self.settings = torch.eye(len(numbers)) if one_hot else torch.tensor(numbers)[:, None]
+            values = first.values if first.is_text else map(plain, numbers)
+            self.words = [f"{first.name}={value}" for value in values]
+        if len(self.words) < 2:
+            raise dxkit.InputError(
+                f"The protected column {name} has only one value. Give it values or a range in "
+                "the schema, or use seeds that have several."
+            )
+        self._exact = bool(first.group or first.values) or len(self.words) < NUMBERS_TRIED
+
+    def place(self, rows: Tensor) -> Tensor:
+        """`[rows]`: which of the values each has, or is nearest to."""
+        return (rows.detach()[:, None, self.slots] - self.settings).abs().sum(2).argmin(1)
+
+    def word(self, place: int, own: bool) -> str:
+        return self.words[place] if self._exact or not own else f"about {self.words[place]}"
+
+
+class Twins:
+    """A *turn* says how many values further on, in a ring, each attribute of a twin is."""
+
+    def __init__(self, schema: Schema, protected: Sequence[str]) -> None:
+        attributes = (Attribute(schema, name) for name in protected)
+        self.attributes = list({one.columns[0].name: one for one in attributes}.values())
+        counts = [len(one.words) for one in self.attributes]
+        if math.prod(counts) - 1 > MAX_TWINS:
+            raise dxkit.InputError(
+                f"Each row would have {math.prod(counts) - 1:,} twins, past the limit of "
+                f"{MAX_TWINS}. Protect fewer columns at once."
+            )
+        _, *turns = itertools.product(*map(range, counts))
+        names = ["twin"] if len(turns) == 1 else [f"twin {n + 1}" for n in range(len(turns))]
+        self.turns = dict(zip(names, turns, strict=True))
+
+    def of(self, rows: Tensor) -> dict[str, Tensor]:
+        places, twins = [one.place(rows) for one in self.attributes], {}
+        for name, turn in self.turns.items():
+            twins[name] = rows.clone()
+            for attribute, place, by in zip(self.attributes, places, turn, strict=True):
+                if by:
+                    setting = attribute.settings[(place + by) % len(attribute.words)]
+                    twins[name][:, attribute.slots] = setting
+        return twins
+
+    def words(self, row: Tensor, twin: str) -> tuple[str, str]:
+        """Where a row and that twin differ, each in words."""
+        own, other = [], []
+        for attribute, by in zip(self.attributes, self.turns[twin], strict=True):
+            if by:
+                place = int(attribute.place(row[None]))
+                own.append(attribute.word(place, own=True))
+                other.append(attribute.word((place + by) % len(attribute.words), own=False))
+        return ", ".join(own), ", ".join(other)
+
+
+def _columns_named(schema: Schema, name: str) -> list[Column]:
+    """With the rest of its group. A group may also be named itself."""
+    for same in (str, folded):
+        for column in schema.features:
+            if same(name) in (same(column.name), same(column.group or column.name)):
+                return [
+                    one
+                    for one in schema.features
+                    if one is column or (one.group and one.group == column.group)
+                ]
+    features = ", ".join(dict.fromkeys(one.group or one.name for one in schema.features))
+    raise dxkit.InputError(
+        f"The models get no column named {name}, so it cannot be protected. "
+        f"Choose from: {features:.600}."
+    )
+
+
+def _spread_over(column: Column) -> list[float]:
+    low, high = column.range
+    if not math.isfinite(high - low):
+        raise dxkit.InputError(
+            f"The protected column {column.name} has no finite range. Give it one in the schema."
+        )
+    values = torch.linspace(low, high, NUMBERS_TRIED)
+    return (
+        (values.round().clamp(math.ceil(low), math.floor(high)) if column.whole else values)
+        .unique()
+        .tolist()
+    )
+
+
+def _refuse_relations(schema: Schema, protected: Sequence[Column]) -> None:
+    names = {column.name for column in protected}
+    for column in schema.features:
+        related = {column.at_most, *column.parts} - {None}
+        if related and names & {column.name, *related}:
+            raise dxkit.InputError(
+                f"The protected column {protected[0].name} is tied to another by the rule for "
+                f"{column.name}, so it cannot change alone. Drop that rule."
+            )

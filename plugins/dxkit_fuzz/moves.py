@@ -1,0 +1,82 @@
+"""Random moves within any constraint."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_fuzz.chains import Chains
+
+# The most links that a chain holds where the constraint is not itself one.
+LENGTH = 32
+# How many steps a constraint with no random moves of its own is told that it has.
+WALK = 20
+
+
+def random_moves(constraint: Any, setup: dxkit.Setup) -> Any:
+    """Something with a constraint's `start`, `sample`, `mutate`, `inputs` and `recipes`."""
+    if setup.mutators and not getattr(constraint, "uses_mutators", False):
+        return _Mutations(constraint, setup.mutators, setup.domain)
+    return _Own(constraint)
+
+
+def recipes_of(constraint: Any, state: dxkit.Rows, rows: Tensor) -> list[dxkit.Recipe] | None:
+    return constraint.recipes(rows_of(state, rows)) if hasattr(constraint, "recipes") else None
+
+
+def rows_of(state: dxkit.Rows, rows: Tensor) -> dxkit.Rows:
+    return {key: values[rows] for key, values in state.items()}
+
+
+class _Own:
+    """The constraint's own. Where it has none, its steps are given random gradients."""
+
+    def __init__(self, constraint: Any) -> None:
+        self._constraint = constraint
+        self.start, self.inputs = constraint.start, constraint.inputs
+        self.mutate = getattr(constraint, "mutate", self._wander)
+        self.sample = getattr(constraint, "sample", self._walk)
+        if hasattr(constraint, "recipes"):
+            self.recipes = constraint.recipes
+
+    def _wander(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+        way = torch.randn(self.inputs(state).shape, generator=generator)
+        taken = torch.randint(WALK, (len(way),), generator=generator)
+        return self._constraint.step(state, dxkit.Ascent(way, taken, WALK, None, generator))
+
+    def _walk(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+        """All the way in one direction, so as to reach the limit."""
+        state, way = self.start(seeds), torch.randn(seeds.shape, generator=generator)
+        for taken in range(WALK):
+            ascent = dxkit.Ascent(way, torch.full((len(seeds),), taken), WALK, None, generator)
+            state = self._constraint.step(state, ascent)
+        return state
+
+
+class _Mutations:
+    """The run's mutators, kept within a constraint that knows nothing of them."""
+
+    def __init__(
+        self, constraint: Any, mutators: Mapping[str, dxkit.Mutator], domain: dxkit.Domain
+    ) -> None:
+        self._constraint, self._snap = constraint, domain.snap
+        self._chains = Chains(mutators, LENGTH, domain.snap)
+        self.start, self.recipes = self._chains.start, self._chains.recipes
+
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+        return self.mutate(self.mutate(self.start(seeds), generator), generator)
+
+    def mutate(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+        return self._chains.grown(state, generator, self.start, self._limited)
+
+    def inputs(self, state: dxkit.Rows) -> Tensor:
+        return state["inputs"]
+
+    def _limited(self, state: dxkit.Rows, kinds: Tensor, _: Tensor) -> tuple[dxkit.Rows, Tensor]:
+        seeds, inputs = state["seeds"], state["inputs"]
+        if hasattr(self._constraint, "project"):
+            inputs = self._snap(self._constraint.project(seeds, inputs))
+            return state | {"inputs": inputs}, torch.ones(len(kinds), dtype=torch.bool)
+        return state, self._constraint.contains(seeds, inputs, [{}] * len(kinds))

@@ -1,0 +1,44 @@
+"""What a search has seen so far, stored or not."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import dxkit
+
+
+class Novelty:
+    """Its own copy of each criterion that has `gain`: the run's count only what is stored."""
+
+    def __init__(self, setup: dxkit.Setup) -> None:
+        self._criteria: list[tuple[str, str, Any]] = [
+            (model, spec, copy.deepcopy(criterion))
+            for model, criteria in setup.criteria.items()
+            for spec, criterion in criteria.items()
+            if hasattr(criterion, "gain")
+        ]
+        self.specs = {spec for _, spec, _ in self._criteria}
+
+    @torch.no_grad()
+    def take_in(self, seen: dxkit.Evaluation) -> Tensor:
+        """`[inputs]`: what each row added to all that came before this batch."""
+        gains = torch.zeros(len(seen.inputs), dtype=torch.float64)
+        finite = torch.cat(list(seen.outputs.values()), 1).isfinite().all(1)
+        for model, spec, criterion in self._criteria:
+            activations = seen.activations[model][spec]
+            activations = activations if finite.all() else activations.rows(finite)
+            if finite.any() and (gain := criterion.gain(activations)).any():
+                criterion.update(activations.rows(gain > 0))
+                gains[finite] += gain
+        return gains
+
+
+def nearness(oracle: Any, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    """`[inputs]`: the oracle's distance by its best route; without one, how far outputs moved."""
+    if hasattr(oracle, "distance"):
+        near = oracle.distance(outputs, case).reshape(len(case), -1).amax(1)
+    else:
+        near = sum((one - case.outputs[name]).abs().sum(1) for name, one in outputs.items())
+    return near.detach().float().nan_to_num(-torch.inf)

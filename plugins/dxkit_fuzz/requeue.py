@@ -1,0 +1,83 @@
+"""The loop of DLFuzz (Guo et al. 2018)."""
+
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_fuzz.moves import rows_of
+from dxkit_fuzz.novelty import Novelty
+from dxkit_fuzz.offering import criteria_to_keep, offer
+
+
+class Requeue:
+    """Short ascents, each from the latest input that added coverage while close to its seed.
+
+    step: the size of each move, in the constraint's units.
+    length: the steps of one ascent. The objectives choose their aims anew for each.
+    reach: how close, as the L2 distance to the seed over the seed's own L2 norm.
+    """
+
+    uses_objectives = True
+
+    def __init__(self, step: float = 5.0, length: int = 5, reach: float = 0.02) -> None:
+        if min(step, length, reach) <= 0:
+            raise ValueError("step, length and reach must be above 0")
+        self.step, self.length, self.reach = step, length, reach
+
+    def prepare(self, setup: dxkit.Setup) -> None:
+        if not setup.differentiable:
+            raise dxkit.InputError(
+                "The strategy requeue needs gradients, and no model gives any. Try --strategy fuzz."
+            )
+        self._setup = setup
+
+    def run(self, search: dxkit.Search) -> None:
+        novelty = Novelty(self._setup)
+        while search.running and (case := search.take(search.batch_size)):
+            queued = search.constraint.start(case.seeds)
+            while search.running and case and search.spent(case)[0] < search.steps:
+                case, queued = self._ascend(search, novelty, case, queued)
+            if case and search.spent(case)[0] == search.steps:
+                search.finish(case)
+
+    def _ascend(
+        self, search: dxkit.Search, novelty: Novelty, case: dxkit.Case, queued: dxkit.Rows
+    ) -> tuple[dxkit.Case, dxkit.Rows]:
+        """The seeds that are still open, and what each goes on from."""
+        constraint, objectives, state = search.constraint, search.objectives, queued
+        criteria = {spec for one in objectives for spec in getattr(one, "criteria", ())}
+        criteria |= novelty.specs | criteria_to_keep(search)
+        aims = [one.start(case) if hasattr(one, "start") else dxkit.Rows() for one in objectives]
+        for left in range(min(self.length, search.steps - int(search.spent(case)[0])), -1, -1):
+            seen = search.evaluate(constraint.inputs(state), case, criteria=criteria, gradient=True)
+            apart, size = (
+                one.detach().flatten(1).norm(dim=1)
+                for one in (seen.inputs - case.seeds, case.seeds)
+            )
+            worthy = (novelty.take_in(seen) > 0) & (apart < self.reach * size)
+            queued = {
+                key: torch.where(_per_row(worthy, one), state[key], one)
+                for key, one in queued.items()
+            }
+            going = ~offer(search, seen, case, constraint, state)
+            if not (left and going.any()):
+                break
+            score = sum(
+                one.score(seen, case, aim).sum() for one, aim in zip(objectives, aims, strict=True)
+            )
+            way = torch.autograd.grad(torch.as_tensor(score), seen.inputs)[0][going]
+            way = (way / _per_row(way.flatten(1).square().mean(1).sqrt(), way)).nan_to_num(0, 0, 0)
+            case, (state, queued, *aims) = (
+                case[going],
+                (rows_of(one, going) for one in (state, queued, *aims)),
+            )
+            ascent = dxkit.Ascent(
+                way, search.spent(case), search.steps, self.step, search.generator
+            )
+            state = constraint.step(state, ascent)
+            search.spend(case)
+        return case[going], rows_of(queued, going)
+
+
+def _per_row(values: Tensor, like: Tensor) -> Tensor:
+    return values.view(-1, *[1] * (like.ndim - 1))

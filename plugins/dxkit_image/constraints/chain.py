@@ -1,0 +1,119 @@
+"""A chain of mutators, within the limits of DeepHunter (Xie et al. 2019)."""
+
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_fuzz.chains import MAX_LENGTH, Chains
+from dxkit_image import dxkit_mutators
+from dxkit_image.constraints.levels import LEVEL, check_images, check_levels, whole_levels
+
+# Under gradient ascent, the best of this many random mutations is taken.
+CHOICES = 4
+
+
+class Chain:
+    """Up to length mutations in a row, of which at most one moves pixels.
+
+    The result is held against the seed, moved by that one step: either under the share pixels of
+    them differ, or none by more than levels. It uses the run's --mutator, or else all that are
+    built in for images.
+    """
+
+    uses_mutators = True
+
+    def __init__(self, length: int = 12, pixels: float = 0.02, levels: int = 51) -> None:
+        check_levels("levels", levels)
+        if not (1 <= length <= MAX_LENGTH and 0 <= pixels <= 1):
+            raise ValueError(f"length must be from 1 to {MAX_LENGTH}, and pixels from 0 to 1")
+        self.length, self.pixels, self.levels = length, pixels, levels
+
+    def prepare(self, setup: dxkit.Setup) -> None:
+        check_images("chain", setup)
+        self._mutators: Mapping[str, Any] = setup.mutators or _built_in()
+        for spec, mutator in self._mutators.items():
+            if _is_affine(mutator) and not hasattr(mutator, "allows"):
+                raise dxkit.InputError(
+                    f"The mutator {spec} is affine, so nothing but its own parameters limit it. "
+                    "Give it an allows method."
+                )
+        self._chains = Chains(self._mutators, self.length, setup.domain.snap)
+        self._affine = torch.tensor([_is_affine(one) for one in self._mutators.values()])
+
+    def start(self, seeds: Tensor) -> dxkit.Rows:
+        moved = torch.zeros(len(seeds), dtype=torch.bool)
+        return self._chains.start(seeds) | {"reference": seeds, "moved": moved}
+
+    def mutate(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+        return self._chains.grown(state, generator, self.start, self._extended, self._barred)
+
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+        state = self.start(seeds)
+        for _ in range(min(CHOICES, self.length)):
+            state = self.mutate(state, generator)
+        return state
+
+    def step(self, state: dxkit.Rows, ascent: dxkit.Ascent) -> dxkit.Rows:
+        tries = [self.mutate(state, ascent.generator) for _ in range(CHOICES)]
+        rises = torch.stack([(one["inputs"] * ascent.gradient).sum((1, 2, 3)) for one in tries])
+        best = rises.argmax(0), torch.arange(rises.shape[1])
+        return {key: torch.stack([one[key] for one in tries])[best] for key in state}
+
+    def inputs(self, state: dxkit.Rows) -> Tensor:
+        return state["inputs"]
+
+    def recipes(self, state: dxkit.Rows) -> list[dxkit.Recipe]:
+        return self._chains.recipes(state)
+
+    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
+        """From the recipe, only the moving step is made again: the rest is seen in the pixels."""
+        chains = [recipe.get("chain", []) for recipe in recipes]
+        known = self._mutators.keys()
+        fine = np.array(
+            [
+                len(one) <= self.length and all(link.get("mutator") in known for link in one)
+                for one in chains
+            ]
+        )
+        moves, references = np.zeros(len(seeds), int), seeds.clone()
+        for spec, mutator in self._mutators.items():
+            rows, parameters = self._chains.uses_of(spec, chains)
+            if len(rows) and hasattr(mutator, "allows"):
+                fine[rows[~mutator.allows(parameters)].numpy()] = False
+            if len(rows) and _is_affine(mutator):
+                np.add.at(moves, rows.numpy(), 1)
+                references[rows] = mutator.apply(seeds[rows], parameters).clamp(0, 1)
+        change = (whole_levels(inputs) - whole_levels(references)).abs().amax(1).flatten(1).numpy()
+        near = ((change > 0).mean(1) < self.pixels) | (change.max(1) <= self.levels)
+        return torch.from_numpy(fine & (moves <= 1) & near)
+
+    def _barred(self, state: dxkit.Rows) -> Tensor:
+        return state["moved"][:, None] & self._affine
+
+    def _extended(
+        self, state: dxkit.Rows, kinds: Tensor, values: Tensor
+    ) -> tuple[dxkit.Rows, Tensor]:
+        moves, reference = self._affine[kinds], state["reference"]
+        if moves.any():
+            rows = moves.nonzero()[:, 0]
+            moved = self._chains.applied(state["seeds"][rows], kinds[rows], values[rows])
+            reference = reference.index_copy(0, rows, moved)
+        change = (state["inputs"] - reference).abs_()
+        fits = change.amax((1, 2, 3)) < (self.levels + 0.5) * LEVEL
+        if not fits.all():
+            fits[~fits] = (change[~fits].amax(1) > LEVEL / 2).double().mean((1, 2)) < self.pixels
+        return state | {"reference": reference, "moved": state["moved"] | moves}, fits
+
+
+def _is_affine(mutator: object) -> bool:
+    return bool(getattr(mutator, "affine", False))
+
+
+def _built_in() -> dict[str, Any]:
+    targets = {one.name: one.target.split(":") for one in dxkit_mutators()}
+    return {name: getattr(import_module(home), kind)() for name, (home, kind) in targets.items()}

@@ -1,0 +1,149 @@
+"""Constraints with one or two amounts, which the gradient reaches through the transform."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_image.constraints.levels import check_images, whole_levels
+from dxkit_image.transforms import rotated, shifted, with_contrast
+
+# So few amounts have their nearest peak within a few steps. Then the climb starts elsewhere.
+STRIDES = torch.tensor([0.25, 1, 0.5, 0.25])
+# Resampling has a kink at each whole pixel, so the slope is taken this far to either side.
+ASIDE = 1e-3
+# Rounding may go either way where a value lies this near to halfway between two levels.
+HALFWAY = 0.05
+
+
+class _Knobs:
+    names: ClassVar[tuple[str, ...]]
+
+    def __init__(self, most: float, limit: float) -> None:
+        if not 0 < most <= limit:
+            raise ValueError(f"max must be above 0 and up to {limit:g}")
+        self.max = most
+
+    def prepare(self, setup: dxkit.Setup) -> None:
+        check_images(type(self).__name__.lower(), setup)
+
+    def start(self, seeds: Tensor) -> dxkit.Rows:
+        return {"seeds": seeds, "amounts": torch.zeros(len(seeds), len(self.names)).double()}
+
+    def step(self, state: dxkit.Rows, ascent: dxkit.Ascent) -> dxkit.Rows:
+        slope = sum(self._slope(state, aside, ascent.gradient) for aside in (-ASIDE, ASIDE))
+        way = torch.as_tensor(slope).sign()
+        if ascent.size is not None:
+            return self._at(state, state["amounts"] + ascent.size * way)
+        climb, age = ascent.taken[:, None] // len(STRIDES), ascent.taken[:, None] % len(STRIDES)
+        moved = state["amounts"] + self.max * STRIDES[age] * way
+        if (anew := (age == 0) & (climb > 0)).any():
+            moved = torch.where(anew, self._drawn(len(moved), ascent.generator), moved)
+        return self._at(state, moved)
+
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+        return self._at(self.start(seeds), self._drawn(len(seeds), generator))
+
+    def mutate(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+        return self._at(state, state["amounts"] + self._drawn(len(state["seeds"]), generator))
+
+    def inputs(self, state: dxkit.Rows) -> Tensor:
+        return self._transformed(state["seeds"], state["amounts"])
+
+    def recipes(self, state: dxkit.Rows) -> list[dxkit.Recipe]:
+        return [dict(zip(self.names, row, strict=True)) for row in state["amounts"].tolist()]
+
+    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
+        """The recipe's amounts must be within the limit, and give this very picture."""
+        before, after = (whole_levels(one).double().numpy() for one in (seeds, inputs))
+        verdicts = []
+        for seed, image, recipe in zip(before, after, recipes, strict=True):
+            amounts = [recipe.get(name, 0) for name in self.names]
+            verdicts.append(
+                all(abs(amount) <= self.max for amount in amounts)
+                and np.abs(self._expected(seed, *amounts) - image).max() <= 0.5 + HALFWAY
+            )
+        return torch.tensor(verdicts, dtype=torch.bool)
+
+    def _slope(self, state: dxkit.Rows, aside: float, gradient: Tensor) -> Tensor:
+        amounts = (state["amounts"] + aside).requires_grad_()
+        with torch.enable_grad():
+            inputs = self._transformed(state["seeds"], amounts)
+        return torch.autograd.grad(inputs, amounts, gradient)[0]
+
+    def _at(self, state: dxkit.Rows, amounts: Tensor) -> dxkit.Rows:
+        return state | {"amounts": amounts.round(decimals=3).clamp(-self.max, self.max)}
+
+    def _drawn(self, count: int, generator: torch.Generator) -> Tensor:
+        return self.max * (2 * torch.rand(count, len(self.names), generator=generator).double() - 1)
+
+    def _transformed(self, seeds: Tensor, amounts: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _expected(self, seed: np.ndarray, *amounts: float) -> np.ndarray:
+        """The same in 8-bit levels, by other code."""
+        raise NotImplementedError
+
+
+class Contrast(_Knobs):
+    """Values are stretched or squeezed round the image's mean, by at most the share max."""
+
+    names = ("by",)
+
+    def __init__(self, max: float = 0.5) -> None:
+        super().__init__(max, 1)
+
+    def _transformed(self, seeds: Tensor, amounts: Tensor) -> Tensor:
+        return with_contrast(seeds, amounts[:, 0].float())
+
+    def _expected(self, seed: np.ndarray, *amounts: float) -> np.ndarray:
+        return np.clip(seed.mean() + (1 + amounts[0]) * (seed - seed.mean()), 0, 255)
+
+
+class Shift(_Knobs):
+    """The picture moves by at most max pixels each way. Its edge is carried on outward."""
+
+    names = ("right", "down")
+
+    def __init__(self, max: float = 2) -> None:
+        super().__init__(max, 10**4)
+
+    def _transformed(self, seeds: Tensor, amounts: Tensor) -> Tensor:
+        return shifted(seeds, *amounts.unbind(1))
+
+    def _expected(self, seed: np.ndarray, *amounts: float) -> np.ndarray:
+        rows, columns = np.indices(seed.shape[1:])
+        return _read_at(seed, rows - amounts[1], columns - amounts[0])
+
+
+class Rotation(_Knobs):
+    """The picture turns round its centre, by at most max degrees either way."""
+
+    names = ("degrees",)
+
+    def __init__(self, max: float = 15) -> None:
+        super().__init__(max, 180)
+
+    def _transformed(self, seeds: Tensor, amounts: Tensor) -> Tensor:
+        return rotated(seeds, amounts[:, 0])
+
+    def _expected(self, seed: np.ndarray, *amounts: float) -> np.ndarray:
+        rows, columns = np.indices(seed.shape[1:])
+        places = columns + 1j * rows
+        turned = (places - places.mean()) * np.exp(1j * np.radians(amounts[0])) + places.mean()
+        return _read_at(seed, np.asarray(turned.imag), np.asarray(turned.real))
+
+
+def _read_at(image: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    height, width = image.shape[1:]
+    (down, top), (across, left) = (
+        np.modf(rows.clip(0, height - 1)),
+        np.modf(columns.clip(0, width - 1)),
+    )
+    padded, y, x = np.pad(image, ((0, 0), (0, 1), (0, 1))), top.astype(int), left.astype(int)
+    upper = padded[:, y, x] * (1 - across) + padded[:, y, x + 1] * across
+    lower = padded[:, y + 1, x] * (1 - across) + padded[:, y + 1, x + 1] * across
+    return upper * (1 - down) + lower * down
