@@ -19,6 +19,8 @@ class Ascent:
     `taken` is `[inputs]`: the steps already spent on each row, out of `budget`.
     `size` asks for a move of `size × gradient` in the constraint's own units; `None` leaves the
     move to the constraint.
+    `left`, if known, is `[inputs]`: to first order, the oracle fires once the sum of `gradient ×
+    change` reaches it. It is infinite where that cannot be said.
     """
 
     gradient: Tensor
@@ -26,6 +28,7 @@ class Ascent:
     budget: int
     size: float | None
     generator: torch.Generator
+    left: Tensor | None = None
 
 
 class Constraint(Protocol):

@@ -63,11 +63,11 @@ class GradientAscent:
             search.finish(flight.case[out_of_steps & ~found])
             going = ~(found | out_of_steps)
 
-            gradient = _gradient(seen, flight, search)[going]
+            gradient, left = (one[going] for one in _uphill(seen, flight, search))
             flight.landing = lander.update(flight.landing, seen.outputs, flight.case)
             if flight := flight[going]:
                 taken = search.spent(flight.case)
-                ascent = Ascent(gradient, taken, search.steps, self.step, search.generator)
+                ascent = Ascent(gradient, taken, search.steps, self.step, search.generator, left)
                 moved = constraint.step(flight.moves, ascent)
                 flight.moves = lander.held(flight.landing, flight.moves, moved)
                 search.spend(flight.case)
@@ -121,17 +121,20 @@ def _offer(
     return taken
 
 
-def _gradient(seen: Evaluation, flight: _Flight, search: Search) -> Tensor:
-    """Of the summed objectives, each row divided by its root mean square."""
-    score = torch.zeros(())
+def _uphill(seen: Evaluation, flight: _Flight, search: Search) -> tuple[Tensor, Tensor]:
+    """The objectives' gradient, each row over its root mean square; and how far is left by it."""
+    score, left = torch.zeros(()), torch.full((len(flight),), torch.inf)
     for objective, aim in zip(search.objectives, flight.aims, strict=True):
-        scores = objective.score(seen, flight.case, aim)
-        score = score + checked(scores, [len(flight)], objective, "score").sum()
+        scores = checked(objective.score(seen, flight.case, aim), [len(flight)], objective, "score")
+        score = score + scores.sum()
+        if getattr(objective, "zero_at_fault", False):
+            left = torch.where(scores < 0, -scores.detach(), left)
     if not score.requires_grad:
-        return torch.zeros_like(seen.inputs)
+        return torch.zeros_like(seen.inputs), left
     (gradient,) = torch.autograd.grad(score, seen.inputs, materialize_grads=True)
     rows = gradient.reshape(len(gradient), -1).nan_to_num(0, 0, 0)
     tiny = torch.finfo(rows.dtype).tiny
     # Behind a saturated softmax the squares would underflow, so scale by the largest first.
-    rows = rows / rows.abs().amax(1, keepdim=True).clamp_min(tiny)
-    return (rows / rows.square().mean(1, keepdim=True).sqrt().clamp_min(tiny)).view(gradient.shape)
+    largest = rows.abs().amax(1, keepdim=True).clamp_min(tiny)
+    rms = (rows / largest).square().mean(1, keepdim=True).sqrt().clamp_min(tiny)
+    return (rows / largest / rms).view(gradient.shape), left / (largest * rms)[:, 0]

@@ -18,6 +18,8 @@ from dxkit.runner.confirm import contains, recipes_of
 # Coarse inputs, such as flags, may have nothing in the band. So each landing that fails leaves the
 # ascent alone for this many steps more than the one before.
 REST = 4
+# So few values, each setting off at its own time, would leave stretches on which nothing moves.
+FEW = 16
 
 
 class Lander:
@@ -38,8 +40,8 @@ class Lander:
         """The constraint's, with each row that is landing put back part of the way to its seed.
 
         Each value sets off at its own time: if all moved together they would all be rounded up at
-        once, and leap the band. A constraint that forbids this gets the straight way, and a row
-        for which it forbids that too goes on ascending.
+        once, and leap the band. A row with few changes, or whose constraint forbids this, gets the
+        straight way; if that is forbidden too, it goes on ascending.
         """
         constraint, seeds, waiting = self._constraint, case.seeds, state["on"].clone()
         ahead = checked(constraint.inputs(moves), seeds.shape, constraint, "inputs")
@@ -48,13 +50,14 @@ class Lander:
         if not hasattr(self, "_delays"):
             self._delays = torch.rand(seeds.shape[1:], generator=self._generator)
         way, inputs = _way(state).view(-1, *[1] * (seeds.ndim - 1)), ahead.clone()
+        many = (ahead != seeds).flatten(1).sum(1) > FEW
         for staggered in (True, False):
-            if waiting.any():
-                share = (2 * way[waiting] - self._delays).clamp(0, 1) if staggered else way[waiting]
-                tried = self._snap(seeds[waiting].lerp(ahead[waiting], share))
-                recipes = recipes_of(constraint, moves, waiting)
-                fits = contains(constraint, case[waiting], tried, recipes)
-                rows = waiting.nonzero()[:, 0][fits]
+            if (chosen := waiting & many if staggered else waiting).any():
+                share = (2 * way[chosen] - self._delays).clamp(0, 1) if staggered else way[chosen]
+                tried = self._snap(seeds[chosen].lerp(ahead[chosen], share))
+                recipes = recipes_of(constraint, moves, chosen)
+                fits = contains(constraint, case[chosen], tried, recipes)
+                rows = chosen.nonzero()[:, 0][fits]
                 inputs[rows], waiting[rows] = tried[fits], False
         state.update(on=state["on"] & ~waiting, barred=state["barred"] | waiting)
         return inputs

@@ -5,7 +5,7 @@ from torch import Tensor
 
 import dxkit
 from dxkit_fairness.twins import Twins
-from dxkit_oracles.classes import Classes, leads, slipping
+from dxkit_oracles.classes import Classes, leads
 from dxkit_tabular.domain import Table
 
 
@@ -43,13 +43,8 @@ class Fairness:
         holding = (lead * is_own).sum(3)
         itself = torch.eye(lead.shape[2], dtype=torch.bool)
         firmest_other = holding[:, :, None].masked_fill(itself, -torch.inf).amax(3)
-        routes = lead - slipping(firmest_other)[..., None]
+        routes = lead.minimum(firmest_other[..., None])
         return routes.masked_fill(is_own, -torch.inf).flatten(2)
-
-    def boundary(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
-        """Of the model that is nearest to changing its decision."""
-        lead = leads(self._logits(outputs)).mean(2)
-        return -lead.gather(2, self._at_seed(case)[:, :, None]).amin((1, 2))
 
     def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
         decisions, twins = self._logits(outputs).argmax(3), list(self._twins.turns)

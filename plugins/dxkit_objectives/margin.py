@@ -23,6 +23,7 @@ class Margin:
     given up for the next.
     """
 
+    zero_at_fault = True
     _distance: Callable[[dxkit.Outputs, dxkit.Case], Tensor]
 
     def __init__(self, weight: float = 1.0) -> None:

@@ -16,6 +16,8 @@ STRIDES = 3
 DOUBT = 0.5
 # How much more a move must promise, if it is to add to the columns that have changed.
 THRIFT = 2.0
+# A move aims this many times as far as the fault seems to be.
+BEYOND = 1.1
 
 
 def moves_for(setup: dxkit.Setup, user: str) -> Moves:
@@ -62,7 +64,7 @@ class Columns:
     def step(self, state: dxkit.Rows, ascent: dxkit.Ascent) -> dxkit.Rows:
         gradient = self._moves.through_totals(ascent.gradient.double())
         if ascent.size is None:
-            moved = self._best_move(state, gradient)
+            moved = self._best_move(state, gradient, ascent.left)
         else:
             moved = {"values": self._drift(state, gradient, ascent.size)}
         broken = self._moves.breaks_relations(state["seeds"], moved["values"])[:, None]
@@ -115,26 +117,31 @@ class Columns:
         fine = is_open.any(1) & ~moves.breaks_relations(state["seeds"], after)
         return state | {"values": torch.where(fine[:, None], after, state["values"])}
 
-    def _best_move(self, state: dxkit.Rows, gradient: Tensor) -> dxkit.Rows:
+    def _best_move(self, state: dxkit.Rows, gradient: Tensor, left: Tensor | None) -> dxkit.Rows:
         """One field a step, the most promising. With the budget spent, the weakest makes way."""
         moves, seeds, values = self._moves, state["seeds"], state["values"]
-        furthest, next_, state = self._targets(state, gradient)
+        furthest, state = self._furthest(state, gradient)
         held = moves.by_field(gradient * values)[:, moves.field]
-        gain = (gradient[:, moves.slot] * furthest - held) * state["trust"]
+        gain = gradient[:, moves.slot] * furthest - held
 
         changed = moves.by_field((values - seeds).abs()) > 0
         worth = moves.by_field(gradient * (values - seeds)).masked_fill(~changed, torch.inf)
         loss, weakest = worth.min(1, keepdim=True)
         full = changed.sum(1, keepdim=True) >= self.count
         is_new = ~changed[:, moves.field]
-        score = torch.where(is_new, gain / THRIFT - torch.where(full, loss, 0), gain)
+        loss = torch.where(is_new & full, loss, 0)
+        wanted = torch.full_like(loss, torch.inf) if left is None else BEYOND * left[:, None]
+        # A number can stop where it is wanted. A move that must go past is as bad as one short.
+        least = torch.where(torch.arange(len(moves.slot)) < moves.numbers, 0, gain) - loss
+        useful = (gain - loss).minimum(wanted) - (least - wanted).relu()
+        thrift = state["trust"] / torch.where(is_new, THRIFT, 1)
+        score = torch.minimum(gain * thrift - loss, useful * thrift)
         best, move = score.masked_fill(gain <= 0, 0).max(1, keepdim=True)
 
         taken = (torch.arange(len(moves.slot)) == move) & (best > 0)
         swaps = full & (taken & is_new).any(1, keepdim=True)
         after = torch.where(swaps & (moves.field_of_slot == weakest), seeds, values)
-        after = after.masked_fill(moves.field_of_slot == moves.field[move], 0)
-        after = after.scatter(1, moves.slot[move], next_.gather(1, move))
+        after = moves.made(after, move, self._strides(state, furthest, (wanted + loss).relu() / gain))
         # A set has no stride to shorten, so each of its values is trusted less once tried.
         doubted = swaps & (moves.field == weakest)
         doubted[:, moves.numbers :] |= taken[:, moves.numbers :]
@@ -145,24 +152,29 @@ class Columns:
             "heading": torch.where(taken[:, : moves.numbers], way, state["heading"]),
         }
 
-    def _targets(self, state: dxkit.Rows, gradient: Tensor) -> tuple[Tensor, Tensor, dxkit.Rows]:
-        """`[rows, moves]`: where each could end, and where it goes next; and the trust left."""
+    def _furthest(self, state: dxkit.Rows, gradient: Tensor) -> tuple[Tensor, dxkit.Rows]:
+        """`[rows, moves]`: where each could end; and the state, doubting what has turned round."""
         moves, own = self._moves, self._moves.slot[: self._moves.numbers]
         now, way = state["values"][:, own], gradient[:, own].sign()
         turned = way * state["heading"] < 0
         trust = state["trust"].clone()
         trust[:, : moves.numbers] *= torch.where(turned, DOUBT, 1)
-        stride = self.reach * moves.scale / STRIDES * trust[:, : moves.numbers]
-        stride = torch.where(moves.whole, stride.ceil(), stride)
-
         low, high = moves.capped(state["values"], state["low"], state["high"])
         furthest = torch.where(low > high, now, torch.where(way > 0, high, low))
-        choices = moves.choice.expand(len(now), -1)
         return (
-            torch.cat([furthest, choices], 1),
-            torch.cat([(now + way * stride).clamp(low, high), choices], 1),
+            torch.cat([furthest, moves.choice.expand(len(now), -1)], 1),
             state | {"trust": trust, "heading": state["heading"] * ~turned},
         )
+
+    def _strides(self, state: dxkit.Rows, furthest: Tensor, share: Tensor) -> Tensor:
+        """`[rows, numbers]`: where each goes next, if that `share` of its way is wanted."""
+        moves, count = self._moves, self._moves.numbers
+        now = state["values"][:, moves.slot[:count]]
+        room = furthest[:, :count] - now
+        stride = self.reach * moves.scale / STRIDES * state["trust"][:, :count]
+        stride = stride.fmin(room.abs() * share[:, :count].relu())
+        stride = torch.where(moves.whole, stride.ceil(), stride)
+        return torch.where(stride < room.abs(), now + room.sign() * stride, furthest[:, :count])
 
     def _drift(self, state: dxkit.Rows, gradient: Tensor, size: float) -> Tensor:
         """The paper's step: every number at once, in units of its scale, while the count allows."""
