@@ -17,6 +17,8 @@ class Criterion(Protocol):
     - `fit_key`: text that is equal for criteria that can load each other's fitted state.
     - `gain(activations) -> [inputs]`: what each row alone would add, without adding it. Without
       it, each row is tried on a copy, which is slow.
+    - `gain_in_turn(activations) -> [inputs]`: the same, after the rows before it. With it, inputs
+      are kept a batch at a time, which is much faster.
     - `pick(count, generator) -> Rows` with `target(activations, state) -> [inputs]`: what each
       new seed is to aim at, and a differentiable score that rises toward it.
     - `by_neuron()`: layer → `[neurons]`, how far each is covered, from 0 to 1.

@@ -81,7 +81,7 @@ class Campaign:
         self._note_coverage()
 
     def absorb(self, evaluation: Evaluation) -> list[int]:
-        rows = self.coverage.absorb(evaluation)
+        rows = self.coverage.absorb_quickly(evaluation)
         self._note_coverage()
         return rows
 

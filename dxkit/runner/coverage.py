@@ -56,6 +56,22 @@ class Coverage:
                     total += _gain(criterion, evaluation.activations[model][spec])
         return total
 
+    def absorb_quickly(self, evaluation: Evaluation) -> list[int]:
+        """As `absorb`, but with the rows ranked only once, if every criterion allows that."""
+        if not all(hasattr(criterion, "gain_in_turn") for *_, criterion in self.each()):
+            return self.absorb(evaluation)
+        order = self.gain(evaluation).argsort(descending=True, stable=True)
+        ranked, adds = (
+            select_evaluation(evaluation, order),
+            torch.zeros(len(order), dtype=torch.bool),
+        )
+        for model, spec, criterion in self.each():
+            gains = criterion.gain_in_turn(ranked.activations[model][spec])
+            adds |= checked(gains, [len(order)], criterion, "gain_in_turn") > 0
+        if adds.any():
+            self.update(select_evaluation(ranked, adds))
+        return order[adds].tolist()
+
     def absorb(self, evaluation: Evaluation) -> list[int]:
         """Take in the row that adds most, again and again, until none adds anything."""
         gains, taken = self.gain(evaluation), []

@@ -101,6 +101,14 @@ class _Check:
                 f"it is {gains[row].item()} for a row that adds {'some' if rises else 'no'}thing."
             )
             self.require(rises == (gains[row] > 0), "gain", detail)
+        if hasattr(criterion, "gain_in_turn"):
+            turns = self.clauses.tensor(
+                criterion.gain_in_turn(self.test), [self.count], "gain_in_turn"
+            )
+            for row in torch.arange(self.count).split(1):
+                agrees = close(criterion.gain(self.test.rows(row)), turns[row])
+                self.require(agrees, "gain", "gain_in_turn is not gain after the earlier rows.")
+                criterion.update(self.test.rows(row))
 
     def saving(self) -> None:
         self.require(can_be_saved(self.blank), SAVING, "it needs state_dict and load_state_dict.")

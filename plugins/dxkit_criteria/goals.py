@@ -45,6 +45,11 @@ class Goals:
         reached = self.reached(activations)
         return (reached & ~self.covered if len(self.covered) else reached).sum((1, 2))
 
+    def gain_in_turn(self, activations: dxkit.Activations) -> Tensor:
+        reached = self.reached(activations)
+        hit, first = (reached & ~self.covered if len(self.covered) else reached).flatten(1).max(0)
+        return first[hit].bincount(minlength=len(reached))
+
     def by_neuron(self) -> dict[str, Tensor]:
         shares = self.covered.float().mean(1).split(list(self._widths.values()))
         return dict(zip(self._widths, shares, strict=True))

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -53,6 +54,12 @@ class Multisection:
 
     def gain(self, activations: dxkit.Activations) -> Tensor:
         return (~self.covered[self._sections(activations)]).sum(1)
+
+    def gain_in_turn(self, activations: dxkit.Activations) -> Tensor:
+        sections = self._sections(activations)
+        rows, neurons = (~self.covered[sections]).nonzero(as_tuple=True)
+        first = np.unique(sections[rows, neurons].numpy(), return_index=True)[1]
+        return rows[first].bincount(minlength=len(sections))
 
     def by_neuron(self) -> dict[str, Tensor]:
         shares = self.covered[:-1].view(-1, self.k).sum(1) / self.k

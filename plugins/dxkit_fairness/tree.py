@@ -15,6 +15,8 @@ from dxkit_tabular.domain import Table
 
 # A seed's tree is fitted on its own row, and on no more than this many of the latest.
 MEMORY = 64
+# A boundary that shows no fault in this many tries is a cliff, and chance may find a gentler one.
+PATIENCE = 4
 
 
 class LocalTree:
@@ -54,8 +56,9 @@ class LocalTree:
     def run(self, search: dxkit.Search) -> None:
         while search.running and (case := search.take(search.batch_size)):
             tried, changed = case.seeds[:, None], torch.zeros(len(case), 1, dtype=torch.bool)
+            patience = torch.zeros(len(case), dtype=torch.long)
             while search.running and case and search.spent(case)[0] < search.steps:
-                inputs = self._next(search, case, tried, changed)
+                inputs, solved = self._next(search, case, tried, changed & (patience > 0)[:, None])
                 seen = search.evaluate(inputs, case, criteria=criteria_to_keep(search))
                 search.spend(case)
                 going = ~offer(search, seen, case, None, {})
@@ -64,6 +67,7 @@ class LocalTree:
                     torch.cat([old[:, :1], old[:, 1:][:, 1 - MEMORY :], new[:, None]], 1)[going]
                     for old, new in ((tried, seen.inputs), (changed, differs))
                 )
+                patience = torch.where(solved, patience - 1, differs * PATIENCE)[going]
                 case = case[going]
             if case and search.spent(case)[0] == search.steps:
                 search.finish(case)
@@ -73,8 +77,8 @@ class LocalTree:
 
     def _next(
         self, search: dxkit.Search, case: dxkit.Case, tried: Tensor, changed: Tensor
-    ) -> Tensor:
-        """What the trees give, where that is new and within the constraint; else a random row."""
+    ) -> tuple[Tensor, Tensor]:
+        """What the trees give, where new and within the constraint, else random rows; and which."""
         moves = random_moves(search.constraint, self._setup)
         drawn = moves.inputs(moves.sample(case.seeds, search.generator))
         solved, chances = (
@@ -87,7 +91,7 @@ class LocalTree:
         solved = self._setup.domain.snap(solved)
         usable = search.constraint.contains(case.seeds, solved, [{}] * len(case))
         usable &= (solved[:, None] != tried).any(2).all(1)
-        return torch.where(usable[:, None], solved, drawn)
+        return torch.where(usable[:, None], solved, drawn), usable & changed.any(1)
 
     def _across(self, rows: np.ndarray, changed: np.ndarray, chance: int) -> np.ndarray:
         """The latest row with another decision, put just across a condition on its path."""

@@ -9,6 +9,8 @@ from torch import Tensor
 import dxkit
 
 MAX_LENGTH = 1000
+# A batch draws on only so many mutators, because on small inputs a call costs more than its rows.
+AT_ONCE = 2
 Extend = Callable[[dxkit.Rows, Tensor, Tensor], tuple[dxkit.Rows, Tensor]]
 """Given rows with a new link, and that link's kind and values: the rows, and which of them fit."""
 
@@ -45,21 +47,21 @@ class Chains:
         If even that does not fit, it stays as it was. `barred` is `[rows, kinds]`.
         """
         odds = torch.rand(len(state["seeds"]), len(self._mutators), generator=generator)
+        odds[:, torch.randperm(odds.shape[1], generator=generator)[:AT_ONCE]] += 1
         closed = barred(state) if barred else torch.zeros_like(odds, dtype=torch.bool)
-        grown, fits = self._linked(state, (odds - closed.float()).argmax(1), generator, extend)
+        grown, fits = self._linked(state, (odds - 2.0 * closed).argmax(1), generator, extend)
         fits &= (state["length"] < self._length) & ~closed.all(1)
         if fits.all():
             return grown
         rows = (~fits).nonzero()[:, 0]
-        # One mutator for all of them, because a call costs more than its rows do.
         kinds = torch.randint(len(self._mutators), (1,), generator=generator).expand(len(rows))
         anew, fits = self._linked(start(state["seeds"][rows]), kinds, generator, extend)
-        for key, values in grown.items():
-            if values is state[key] and key == "seeds":
-                continue
-            grown[key] = values = values.clone() if values is state[key] else values
-            values[rows] = anew[key]
-            values[rows[~fits]] = state[key][rows[~fits]]
+        for key in grown.keys() - {"seeds"}:
+            values = grown[key].clone() if grown[key] is state[key] else grown[key]
+            anew[key] = torch.where(
+                fits.view(-1, *[1] * (values.ndim - 1)), anew[key], state[key][rows]
+            )
+            grown[key] = values.index_copy_(0, rows, anew[key])
         return grown
 
     def applied(self, inputs: Tensor, kinds: Tensor, values: Tensor) -> Tensor:

@@ -141,7 +141,9 @@ class Columns:
         taken = (torch.arange(len(moves.slot)) == move) & (best > 0)
         swaps = full & (taken & is_new).any(1, keepdim=True)
         after = torch.where(swaps & (moves.field_of_slot == weakest), seeds, values)
-        after = moves.made(after, move, self._strides(state, furthest, (wanted + loss).relu() / gain))
+        after = moves.made(
+            after, move, self._strides(state, furthest, (wanted + loss).relu() / gain)
+        )
         # A set has no stride to shorten, so each of its values is trusted less once tried.
         doubted = swaps & (moves.field == weakest)
         doubted[:, moves.numbers :] |= taken[:, moves.numbers :]
