@@ -208,8 +208,13 @@ def choice(data, scratch):
         digits,
         strategies=["gradient", "fuzz", "random"],
         criteria=["nc:threshold=0.75", "kmnc:k=1000", "snac"],
-        **{"limit": 300, "steps": 5000, "time": 3, "constraints": "linf:eps=32"},
-        **{"keep_coverage": True, "train": training, "train_limit": 6000},
+        limit=300,
+        steps=5000,
+        time=3,
+        constraints="linf:eps=32",
+        keep_coverage=True,
+        train=training,
+        train_limit=6000,
     )
     print(f"\nCoverage of LeNet-5\n{standings_text(standings, 3)}")
     return True
