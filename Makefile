@@ -22,6 +22,7 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.bench.criteria
 	$(BIN)/python -m tests.bench.domains
 	$(BIN)/python -m tests.bench.twins
+	$(BIN)/python -m tests.bench.searches
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import dxkit
-from dxkit.registry import Registry
+from dxkit.registry import KINDS, Registry
 from dxkit.specs.options import options_of
 from dxkit.specs.spec import Spec
 from tests import hook_pages
@@ -54,13 +54,14 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_component_is_documented_with_its_options_and_true_defaults():
+    sections = (ROOT / "docs/components.md").read_text().split("\n## ")
+    pages = {section.partition("\n")[0].lower(): section for section in sections}
+    pages["criteria"] = (ROOT / "docs/coverage.md").read_text()
     for entry in Registry().entries:
-        page = ROOT / f"docs/{'coverage' if entry.kind == 'criterion' else 'components'}.md"
-        page = page.read_text()
         if entry.kind not in ("loader", "command"):
-            options = options_of(entry.load())
+            page, options = pages[KINDS[entry.kind]], options_of(entry.load())
             first = re.search(rf"^(?:\| )?`({entry.component.name}(:[^`]*)?)`", page, re.MULTILINE)
-            assert all(re.search(rf"[`:,]{name}[`=]", page) for name in options), entry
+            assert first and all(re.search(rf"[`:,]{name}[`=]", page) for name in options), entry
             for name, text in Spec.parse(first[1]).options.items():
                 assert options[name].convert(text) == options[name].default, entry
 

@@ -41,7 +41,8 @@ class GradientAscent:
             raise InputError(
                 f"Gradient ascent needs gradients, and no model gives any that are right "
                 f"({blind}). `dxkit check` says why: look for no_grad(), detach() or numpy() in "
-                "forward. Or add the model that they were made from, to steer."
+                "forward. Or add the model that they were made from, to steer; or choose a "
+                "--strategy that needs none: `dxkit list strategies`."
             )
         if blind:
             log.info("No usable gradient from %s: the other models steer the search.", blind)

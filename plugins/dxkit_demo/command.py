@@ -1,6 +1,8 @@
 import itertools
 import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -51,7 +53,18 @@ def demo(
     else:
         made = {"table": str(dxkit.export(run, run.path / TABLE, overwrite=True))}
         shown = "\n".join([*map(_example, run[:EXAMPLES]), f"See them all: {made['table']}"])
+    if name == "fairness":
+        shown = f"{_rates(run.summary())}\n\n{shown}"
     click.echo(json.dumps(run.summary() | made, indent=2) if as_json else f"{run}\n\n{shown}")
+
+
+def _rates(summary: Mapping[str, Any]) -> str:
+    real, seen, found = summary["already_disagree"], summary["screened"], summary["findings"]
+    return (
+        f"Real rows, unchanged: {real:,} of {seen:,} ({real / seen:.1%}) get another decision with "
+        f"the other sex.\nBy search: such a pair lies within two columns of {found:,} of the other "
+        f"{seen - real:,}. That is no rate among people."
+    )
 
 
 def _example(finding: "dxkit.Finding") -> str:

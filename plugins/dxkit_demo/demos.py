@@ -89,7 +89,7 @@ def fairness(data: Path | None) -> dict[str, Any]:
         "models": models,
         "seeds": adult_files(data)[1],
         "limit": 2000,
-        "domain": f"tabular:schema={ADULT_SCHEMA}",
+        "domain": f"tabular:schema={ADULT_SCHEMA},header=false",
         "oracle": "fairness:protected=sex",
         "constraints": ["columns:count=2"],
         "steps": 10,

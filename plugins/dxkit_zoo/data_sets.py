@@ -84,7 +84,7 @@ def drebin(data: Path | None) -> DataSet:
 
 def adult(data: Path | None) -> DataSet:
     """The published test file is the part held out."""
-    domain = Table(ADULT_SCHEMA)
+    domain = Table(ADULT_SCHEMA, header=False)
     training, test = (domain.load(file) for file in adult_files(data))
     inputs = torch.cat([domain.to_tensor(rows) for rows in (training, test)])
     targets = torch.tensor([label.startswith(">") for label in (*training.labels, *test.labels)])

@@ -1,6 +1,6 @@
 """Fuzzing, concolic search and fairness: `python -m tests.bench.searches [PART]...`.
 
-It exits with 1 if a target is missed. `docs/searches.md` gives the method and the figures.
+It exits with 1 if a target is missed. `docs/benchmarks.md` and `docs/searches.md` give the figures.
 """
 
 import logging
@@ -69,11 +69,14 @@ def guidance(data, scratch):
 class Counted(nn.Module):
     def __init__(self, network):
         super().__init__()
-        self.network, self.sizes = network, []
+        self.network, self.sizes, self.seconds = network, [], 0
 
     def forward(self, inputs):
         self.sizes.append(len(inputs))
-        return self.network(inputs)
+        started = time.perf_counter()
+        outputs = self.network(inputs)
+        self.seconds += time.perf_counter() - started
+        return outputs
 
     @torch.no_grad()
     def bare_seconds(self, digits):
@@ -92,16 +95,16 @@ def overhead(data, scratch):
     met = True
     for names, oracle in ((NAMES, "label"), (NAMES[2:], "changed")):
         for constraint in ("linf:eps=32", "chain"):
-            settings = {"constraints": constraint, "oracle": oracle, "strategy": "fuzz"}
+            settings = {"constraints": constraint, "oracle": oracle, "strategy": "fuzz", "time": 3}
             shares = []
             for seed in RANDOM_SEEDS:
                 models = {name: Counted(networks[name]) for name in names}
                 run = dxkit.run(models, digits, seed=seed, out=scratch, overwrite=True, **settings)
-                inside = sum(model.bare_seconds(digits) for model in models.values())
-                shares.append(inside / run.summary()["seconds"])
-            middle = statistics.median(shares)
-            figure = f"{middle:.0%} ({min(shares):.0%} to {max(shares):.0%})"
-            met &= report(f"Time in {', '.join(names)}: {constraint}", figure, middle >= 0.6)
+                times = [(one.seconds, one.bare_seconds(digits)) for one in models.values()]
+                shares.append(np.sum(times, 0) / run.summary()["seconds"])
+            inside, bare = np.median(shares, 0)
+            figure = f"{inside:.0%}; bare, {bare:.0%}"
+            met &= report(f"Time in {', '.join(names)}: {constraint}", figure, inside >= 0.6)
     return met
 
 
