@@ -4,8 +4,9 @@ Every public name is here. They are imported on first use, so that plugins can a
 components, and `dxkit --help` can list them, without loading torch.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from dxkit.lazy import imported_on_use
 
 if TYPE_CHECKING:
     from dxkit.api.config import read_config
@@ -13,9 +14,11 @@ if TYPE_CHECKING:
     from dxkit.api.exporting import export
     from dxkit.api.measurement import Measurement
     from dxkit.api.measuring import coverage
+    from dxkit.api.reopening import Batch, Reopened, reopen
     from dxkit.api.replaying import Replay, replay
     from dxkit.api.results import Finding, Run
     from dxkit.api.running import run
+    from dxkit.api.tables import write_csv
     from dxkit.errors import InputError
     from dxkit.hookspecs import Component, hookimpl
     from dxkit.model.model import Model
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
     from dxkit.protocols.constraint import Ascent, Constraint, Recipe
     from dxkit.protocols.criterion import Criterion
     from dxkit.protocols.domain import Domain
+    from dxkit.protocols.inputs import Inputs
     from dxkit.protocols.mutator import Mutator
     from dxkit.protocols.objective import Objective
     from dxkit.protocols.oracle import Fault, Oracle
@@ -38,6 +42,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Activations",
     "Ascent",
+    "Batch",
     "Case",
     "Component",
     "Constraint",
@@ -50,6 +55,7 @@ __all__ = [
     "Finding",
     "GradientAscent",
     "InputError",
+    "Inputs",
     "Layer",
     "Measurement",
     "Model",
@@ -58,6 +64,7 @@ __all__ = [
     "Oracle",
     "Outputs",
     "Recipe",
+    "Reopened",
     "Replay",
     "Rows",
     "Run",
@@ -70,11 +77,14 @@ __all__ = [
     "export",
     "expose",
     "hookimpl",
+    "imported_on_use",
     "load_weights",
     "read_config",
     "read_text",
+    "reopen",
     "replay",
     "run",
+    "write_csv",
 ]
 
 _HOMES = {
@@ -83,9 +93,11 @@ _HOMES = {
     "api.exporting": ["export"],
     "api.measurement": ["Measurement"],
     "api.measuring": ["coverage"],
+    "api.reopening": ["Batch", "Reopened", "reopen"],
     "api.replaying": ["Replay", "replay"],
     "api.results": ["Finding", "Run"],
     "api.running": ["run"],
+    "api.tables": ["write_csv"],
     "errors": ["InputError"],
     "hookspecs": ["Component", "hookimpl"],
     "model.model": ["Model"],
@@ -96,6 +108,7 @@ _HOMES = {
     "protocols.constraint": ["Ascent", "Constraint", "Recipe"],
     "protocols.criterion": ["Criterion"],
     "protocols.domain": ["Domain"],
+    "protocols.inputs": ["Inputs"],
     "protocols.mutator": ["Mutator"],
     "protocols.objective": ["Objective"],
     "protocols.oracle": ["Fault", "Oracle"],
@@ -107,13 +120,7 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
-
-    def __getattr__(name: str) -> object:
-        for home, names in _HOMES.items():
-            if name in names:
-                globals()[name] = getattr(import_module(f"dxkit.{home}"), name)
-                return globals()[name]
-        raise AttributeError(f"module 'dxkit' has no attribute {name!r}")
+    __getattr__ = imported_on_use(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

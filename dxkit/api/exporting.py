@@ -24,17 +24,19 @@ def export(
     destination: str | PathLike[str],
     *,
     kept: bool = False,
+    originals: bool = False,
     with_seeds: bool = False,
     pictures: bool = False,
     overwrite: bool = False,
 ) -> Path:
     """Write a run's findings, or its `kept` inputs, to `.npz`, `.csv`, or a folder of files.
 
-    With `pictures`, a folder gets pictures to look at, in place of the inputs themselves.
+    With `originals`, they are as the search made them. With `pictures`, a folder gets pictures to
+    look at, in place of the inputs themselves.
     """
     run = run if isinstance(run, Run) else Run(run)
     destination = Path(destination).expanduser()
-    rows = run.kept if kept else run
+    rows = run.kept if kept else run.originals if originals else run
     if pictures and not hasattr(run.domain, "picture"):
         raise InputError(f"The domain {run.settings['domain']} draws nothing. Drop --pictures.")
     if pictures and destination.suffix.lower() in (".npz", ".csv"):
@@ -119,6 +121,9 @@ def _write_csv(
     own_cells: Any = getattr(run.domain, "to_cells", lambda _: {})
     columns = ["id", *files, "seed_index", "seed_name", "constraint", "steps", "change"]
     columns += [f"{model} {when}" for model in models for when in ("before", "after")] + ["recipe"]
+    similar = hasattr(run.domain, "similarity")
+    notes = Reader(run.path).note_names() if rows is run else []
+    columns += ["similarity"] * similar + notes
     own = [f"input {name}" if name in columns else name for name in own_cells(_first_seed(run))]
     with csv_writer(path) as write:
         write([*columns, *own])
@@ -126,7 +131,9 @@ def _write_csv(
             cells = [one.id, *(save(one) for save in files.values()), one.seed_index, one.seed_name]
             cells += [one.constraint, one.steps, one.change]
             cells += [said[model] for model in models for said in (one.seed_answers, one.answers)]
-            write([*cells, json.dumps(one.recipe), *own_cells(one.input).values()])
+            cells += [json.dumps(one.recipe), *([f"{one.similarity:.4f}"] if similar else [])]
+            cells += [one.notes.get(name, "") for name in notes]
+            write([*cells, *own_cells(one.input).values()])
 
 
 def _first_seed(run: Run) -> Any:

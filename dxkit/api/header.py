@@ -10,6 +10,7 @@ from typing import Any
 
 from dxkit.api.components import is_object_label
 from dxkit.api.settings import Settings, as_json
+from dxkit.errors import InputError
 from dxkit.model.model import fingerprint
 from dxkit.protocols.domain import Domain
 from dxkit.runner.coverage import unit_of
@@ -18,6 +19,7 @@ from dxkit.runner.seeds import Seeds
 from dxkit.specs.references import is_reference
 from dxkit.specs.spec import Spec
 from dxkit.store.database import damaged
+from dxkit.store.fits import SUFFIX
 from dxkit.store.reader import Reader
 from dxkit.store.schema import digest
 
@@ -44,12 +46,14 @@ def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
                 "source": source,
                 "fingerprint": fingerprint(probe.model),
                 "width": probe.traits.width,
+                "kind": probe.traits.kind,
                 "sample": outputs[name][:, :SAMPLE_VALUES].nan_to_num(0, 0, 0).tolist(),
             }
             for source, (name, probe) in zip(
                 plain["models"], plan.panel.probes.items(), strict=True
             )
         ],
+        "class_names": list(map(str, plan.panel.class_names() or ())),
         "outputs": {name: output.shape[1] for name, output in outputs.items()},
         "units": {spec: unit_of(one) for spec, one in plan.criteria.items()},
     }
@@ -82,6 +86,13 @@ def where_it_ran(header: Mapping[str, Any]) -> contextlib.AbstractContextManager
     """Stored paths start at the run's working directory, or at this one if that is gone."""
     directory = Path(header["directory"])
     return contextlib.chdir(directory) if directory.is_dir() else contextlib.nullcontext()
+
+
+def stored_training(reader: Reader) -> Path:
+    train, directory = reader.header["settings"]["train"], Path(reader.header["directory"])
+    if train is None or is_object_label(train) or train.endswith(SUFFIX):
+        raise InputError(f"{reader.folder} names no file of training inputs. Add --train PATH.")
+    return directory / train if directory.is_dir() else Path(train)
 
 
 def announce_code(models: Iterable[str], components: Iterable[str]) -> None:

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from dxkit.errors import InputError
+from dxkit.protocols.inputs import Inputs
 from dxkit.runner.panel import Panel
 from dxkit.runner.seeds import Seeds
 from dxkit.text import GZIP_MAGIC, read_text
@@ -24,14 +25,30 @@ _HEADINGS = ("label", "labels", "class", "target")
 _TRUTHS = {"false": "0", "true": "1"}
 
 
-def with_labels(seeds: Seeds, given: Any, panel: Panel) -> Seeds:
+class Classes(NamedTuple):
+    """What the models say of their classes. One that gives a class's number has no width."""
+
+    names: Sequence[str]
+    widths: Sequence[int]
+
+    @classmethod
+    def of(cls, panel: Panel) -> "Classes":
+        traits = [probe.traits for probe in panel.probes.values()]
+        return cls(
+            panel.class_names() or (), [one.width for one in traits if one.kind != "classes"]
+        )
+
+
+def with_labels(seeds: Seeds, given: Any, known: Classes) -> Seeds:
     """Labels that only came with the seeds, and may not be needed, are dropped if they misfit."""
     if given is not None:
         where = str(given) if isinstance(given, Path) else "The given labels"
-        return replace(seeds, labels=_numbered(_lined_up(given, seeds, where), panel, where))
+        return replace(seeds, labels=_numbered(_lined_up(given, seeds, where), known, where))
+    if isinstance(seeds.records, Inputs):
+        return replace(seeds, labels=seeds.records.labels)
     with suppress(InputError):
         if len(own := getattr(seeds.records, "labels", ())) == len(seeds.records):
-            return replace(seeds, labels=_numbered(list(map(str, own)), panel, ""))
+            return replace(seeds, labels=_numbered(list(map(str, own)), known, ""))
     return seeds
 
 
@@ -66,10 +83,10 @@ def _spellings(name: str) -> list[str]:
     return [str(path), path.name, path.stem]
 
 
-def _numbered(labels: Sequence[str], panel: Panel, where: str) -> torch.Tensor:
+def _numbered(labels: Sequence[str], known: Classes, where: str) -> torch.Tensor:
     """By the models' class names; as numbers; or, like torchvision's folders, in sorted order."""
-    distinct, names = sorted(set(labels)), [one.casefold() for one in panel.class_names() or ()]
-    classes = max(2, len(names), *(probe.traits.width for probe in panel.probes.values()))
+    distinct, names = sorted(set(labels)), [one.casefold() for one in known.names]
+    classes = max(2, len(names), *known.widths)
     digits = [_WHOLE.fullmatch(_TRUTHS.get(one.lower(), one)) for one in distinct]
     if all(names.count(one.casefold()) == 1 for one in distinct):
         numbers = [names.index(one.casefold()) for one in distinct]
@@ -84,9 +101,7 @@ def _numbered(labels: Sequence[str], panel: Panel, where: str) -> torch.Tensor:
             f"{where}: {odd[0]!r:.60} names no class. Number the classes from 0, or give a model "
             "its class_names."
         )
-    if max(numbers) >= classes and any(
-        one.traits.kind != "classes" for one in panel.probes.values()
-    ):
+    if max(numbers) >= classes and known.widths:
         raise InputError(
             f"{where} holds the class {max(numbers)}, and the models have {classes}. Number the "
             "classes from 0."

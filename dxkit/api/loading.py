@@ -9,11 +9,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
 from dxkit.errors import InputError, one_line
 from dxkit.model.model import Model
 from dxkit.model.probe import Probe
 from dxkit.model.traits import RefusedInputError
 from dxkit.protocols.domain import Domain
+from dxkit.protocols.inputs import Inputs
 from dxkit.registry import Registry
 from dxkit.runner.seeds import Seeds
 
@@ -27,8 +30,10 @@ def as_source(given: Any) -> Any:
     return Path(given).expanduser() if isinstance(given, str | PathLike) else given
 
 
-def infer_domain(registry: Registry, source: Any) -> str:
+def infer_domain(registry: Registry, source: Any) -> str | Domain:
     """The one installed domain that recognises the seeds."""
+    if isinstance(source, Inputs):
+        return source.domain
     if isinstance(source, Path) and not source.exists():
         raise InputError(f"{source} does not exist. Check the path, which starts at {Path.cwd()}.")
     domains = registry.of_kind("domain")
@@ -98,22 +103,25 @@ def _check_columns(domain: Domain, models: Mapping[str, Model]) -> None:
             )
 
 
-def load_like(seeds: Seeds, source: Any, limit: int | None) -> Seeds:
-    """Training inputs, read so that they have the shape of the seeds."""
-    wanted, shapes = list(seeds.sample().shape[1:]), []
-    for inputs in _readings(seeds.domain, source, limit):
+def load_like(domain: Domain, sample: Tensor, source: Any, limit: int | None) -> Seeds:
+    """Further inputs, read so that they have the shape of the seeds."""
+    wanted, shapes = list(sample.shape[1:]), []
+    for inputs in _readings(domain, source, limit):
         shapes.append(list(inputs.sample().shape[1:]))
         if shapes[-1] == wanted:
             return replace(inputs, noun="training input")
     raise InputError(
         f"{_named(source)} holds inputs of the shape {shapes[0]}, where the others have {wanted}. "
-        "Give --train inputs of the same kind."
+        "Give inputs of the same kind."
     )
 
 
 def _readings(domain: Domain, source: Any, limit: int | None) -> Iterator[Seeds]:
+    if isinstance(source, Inputs) and len(source):
+        yield Seeds(domain, source, min(len(source), limit or len(source)))
+        return
     try:
-        records = domain.load(source)
+        records = source if isinstance(source, Inputs) else domain.load(source)
     except OSError as error:
         raise InputError(
             f"{error.filename or _named(source)} cannot be read: {error.strerror or error}. "

@@ -1,6 +1,7 @@
 """`dxkit.coverage`."""
 
 import copy
+import logging
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -22,6 +23,8 @@ from dxkit.runner.panel import Panel
 from dxkit.runner.seeds import batches
 from dxkit.store.files import require_free
 from dxkit.store.fits import SUFFIX
+
+log = logging.getLogger("dxkit")
 
 
 def coverage(
@@ -58,6 +61,8 @@ def coverage(
     settings = with_defaults(registry, domain, None, given)
     criteria = make_all(registry, "criterion", settings["criteria"])
     require_training(criteria, settings.get("train"))
+    if train is not None and not any(hasattr(one, "fit") for one in criteria.values()):
+        log.warning("No criterion needs training data, so --train is not read.")
     models = load_models(registry, settings.get("models", []), settings.get("device"))
     seeds, probes = load_seeds(domain, settings["seeds"], settings.get("limit"), models)
     panel = Panel(probes, criteria)

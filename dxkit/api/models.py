@@ -1,6 +1,7 @@
 """Turn what the user gave as models into named `Model`s."""
 
 import inspect
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike, fspath
@@ -13,14 +14,19 @@ from torch import nn
 from dxkit.api.classes import read_classes
 from dxkit.api.components import as_list, is_object_label, label, unique
 from dxkit.errors import InputError, one_line, suggest
-from dxkit.model.model import Model, is_model
+from dxkit.model.model import Model, fingerprint, is_model
 from dxkit.model.precision import Conversion, converted, copied
+from dxkit.model.probe import Probe
 from dxkit.model.traits import home_device
 from dxkit.model.weights import load_weights
 from dxkit.registry import Registry
+from dxkit.runner.panel import Panel
+from dxkit.runner.referee import Referee
 from dxkit.specs.options import bind, options_of
 from dxkit.specs.references import import_reference, is_reference
 from dxkit.specs.spec import Spec
+
+log = logging.getLogger("dxkit")
 
 _MODEL_OPTIONS = options_of(Model, skip=1)
 
@@ -54,6 +60,23 @@ def load_models(registry: Registry, given: list[Any], device: str | None) -> dic
             model = replace(model, class_names=_names_in(model.function))
         models[name] = _moved(replace(model, name=name), place)
     return models
+
+
+def load_referee(
+    registry: Registry,
+    given: Any,
+    device: str | None,
+    sample: torch.Tensor,
+    oracle: object,
+    panel: Panel,
+) -> Referee | None:
+    if given is None:
+        return None
+    (model,) = load_models(registry, model_list([given]), device).values()
+    marks = [fingerprint(probe.model) for probe in panel.probes.values()]
+    if (own := fingerprint(model)) and own in marks:
+        log.warning("The referee has the weights of a model in the search, so it adds little.")
+    return Referee(unique("referee", panel.probes), Probe(model, sample), oracle, panel)
 
 
 def _names_in(estimator: Any) -> list[str] | None:

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from dxkit.api.components import label, make, make_all
-from dxkit.api.labels import with_labels
+from dxkit.api.labels import Classes, with_labels
 from dxkit.api.loading import infer_domain, load_seeds
-from dxkit.api.models import load_models
+from dxkit.api.models import load_models, load_referee
 from dxkit.api.settings import Settings, complete, preset_settings, with_defaults
-from dxkit.api.training import fitted_coverage, require_training
+from dxkit.api.training import fitted_coverage, require_training, training_for
 from dxkit.errors import InputError
 from dxkit.registry import Registry
 from dxkit.runner.panel import Panel
@@ -46,8 +46,8 @@ def make_plan(
     with place("oracle"):
         oracle = make(registry, "oracle", settings.oracle)
     constraints, mutators = several("constraint", "constraints"), several("mutator", "mutators")
-    users = (strategy, *constraints.values())
-    if mutators and not any(getattr(one, "uses_mutators", False) for one in users):
+    movers = (strategy, *constraints.values())
+    if mutators and not any(getattr(one, "uses_mutators", False) for one in movers):
         raise InputError(
             f"Neither the strategy {label(named)} nor the constraint {next(iter(constraints))} "
             "uses mutators. Drop --mutator, or name one that does: see `dxkit list`."
@@ -66,10 +66,16 @@ def make_plan(
         seeds, probes = load_seeds(domain, settings.seeds, settings.limit, models)
     panel = Panel(probes, criteria)
     with place("labels"):
-        seeds = with_labels(seeds, settings.labels, panel)
+        seeds = with_labels(seeds, settings.labels, Classes.of(panel))
     batch_size = settings.batch_size or panel.batch_size()
     with place("train"):
         fitted = fitted_coverage(panel, criteria, seeds, vars(settings), progress)
+        users = {label(named): strategy} | objectives | constraints
+        training = training_for(users, seeds, settings.train, settings.train_limit)
+    with place("referee"):
+        referee = load_referee(
+            registry, settings.referee, settings.device, seeds.sample(), oracle, panel
+        )
     plan = Plan(
         panel=panel,
         seeds=seeds,
@@ -86,5 +92,7 @@ def make_plan(
         until_coverage=settings.until_coverage,
         seed=settings.seed,
         batch_size=batch_size,
+        referee=referee,
+        training=training,
     )
     return replace(settings, batch_size=batch_size), plan

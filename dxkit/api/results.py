@@ -8,29 +8,38 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from dxkit.api.components import is_object_label, make
-from dxkit.api.header import restored
+from dxkit.api.header import restored, stored_training
+from dxkit.api.labels import Classes, with_labels
+from dxkit.api.loading import as_source, load_like
+from dxkit.api.notebook import notebook_html
 from dxkit.api.summary import summarise
 from dxkit.api.summary_text import summary_text
 from dxkit.errors import InputError
 from dxkit.protocols.constraint import Recipe
 from dxkit.protocols.domain import Domain
+from dxkit.protocols.inputs import Inputs
 from dxkit.protocols.ledger import StoredFinding
 from dxkit.protocols.oracle import Fault
+from dxkit.protocols.setup import OutputKind
 from dxkit.registry import Registry
-from dxkit.runner.seeds import place_of
+from dxkit.runner.seeds import place_of, read_back
 from dxkit.specs.references import is_reference
 from dxkit.specs.spec import Spec
 from dxkit.store.database import damaged
+from dxkit.store.editing import write_notes
 from dxkit.store.reader import Reader
+from dxkit.store.schema import digest
 
 
 @dataclass(frozen=True, eq=False)
 class Finding:
     """`seed` and `input` are the domain's records, as are any `companions` of the input, by name.
 
-    Answers and outputs are by model.
+    Answers and outputs are by model. `notes` holds what `Run.annotate` stored.
     """
 
     id: int
@@ -48,7 +57,14 @@ class Finding:
     seed_outputs: Mapping[str, np.ndarray]
     outputs: Mapping[str, np.ndarray]
     companions: Mapping[str, Any]
+    notes: Mapping[str, float | str]
     _domain: Domain = field(repr=False)
+
+    @property
+    def similarity(self) -> float | None:
+        """To its seed, if the domain can say: for images, the SSIM."""
+        measure = getattr(self._domain, "similarity", None)
+        return None if measure is None else float(measure(self.seed, self.input))
 
     @property
     def change(self) -> str:
@@ -62,9 +78,7 @@ class Finding:
 
 
 class _Table(Sequence[Finding]):
-    def __init__(
-        self, reader: Reader, table: str, decode: Callable[[int, StoredFinding], Finding]
-    ) -> None:
+    def __init__(self, reader: Reader, table: str, decode: Callable[..., Finding]) -> None:
         self._reader, self._table, self._decode = reader, table, decode
 
     def __len__(self) -> int:
@@ -72,13 +86,17 @@ class _Table(Sequence[Finding]):
 
     def __iter__(self) -> Iterator[Finding]:
         for page in self._reader.pages(table=self._table):
-            yield from (self._decode(*entry) for entry in page)
+            yield from self._decoded(page)
 
     def __getitem__(self, position: Any) -> Any:
         if isinstance(position, slice):
             return [self[number] for number in range(len(self))[position]]
         pages = self._reader.pages(range(len(self))[position], size=1, table=self._table)
-        return self._decode(*next(pages)[0])
+        return next(self._decoded(next(pages)))
+
+    def _decoded(self, page: list[tuple[int, StoredFinding]]) -> Iterator[Finding]:
+        notes = self._reader.notes(page[0][0], page[-1][0]) if self._table == "findings" else {}
+        return (self._decode(number, stored, notes.get(number, {})) for number, stored in page)
 
 
 class Run(_Table):
@@ -124,7 +142,47 @@ class Run(_Table):
         """Inputs stored under `keep_coverage`. They have the fields of findings, and no faults."""
         return _Table(self._reader, "kept", self._finding)
 
-    def _finding(self, number: int, stored: StoredFinding) -> Finding:
+    @property
+    def originals(self) -> Sequence[Finding]:
+        """Each finding as the search made it, whatever has replaced it since."""
+        return _Table(self._reader, "originals", self._finding)
+
+    @property
+    def kinds(self) -> dict[str, OutputKind]:
+        """Each model's kind of output, by its name."""
+        return {model["name"]: model["kind"] for model in self._reader.header["models"]}
+
+    def history(self) -> list[dict[str, Any]]:
+        """The `seconds`, `findings` and `coverage` at each commit."""
+        return self._reader.history()
+
+    def annotate(self, name: str, values: Mapping[int, float | str]) -> None:
+        """Store a note for findings, by their ids, in place of all earlier ones of that name."""
+        write_notes(self.path, name, values)
+
+    def load(self, source: Any = None, labels: Any = None, limit: int | None = None) -> Inputs:
+        """Further inputs, read as the seeds were; by default, those of the run's `--train`."""
+        header = self._reader.header
+        if source is None:
+            source, limit = stored_training(self._reader), limit or self.settings["train_limit"]
+        sample = read_back(self.domain, [self._reader.first_seed()])
+        inputs = load_like(self.domain, sample, as_source(source), limit)
+        widths = [one["width"] for one in header["models"] if one["kind"] != "classes"]
+        known = Classes(header["class_names"], widths)
+        return with_labels(inputs, as_source(labels), known).inputs()
+
+    def were_seeds(self, inputs: Inputs) -> Tensor:
+        """`[inputs]`: true for those that the run has seen as seeds."""
+        known, found = {mark for mark, _ in self._reader.screened()}, list[bool]()
+        for batch in inputs.batches():
+            records = list(inputs[len(found) : len(found) + len(batch)])
+            found += [digest(one) in known for one in self.domain.encode(batch, records)]
+        return torch.tensor(found, dtype=torch.bool)
+
+    def _repr_html_(self) -> str:
+        return notebook_html(str(self), self, self.domain)
+
+    def _finding(self, number: int, stored: StoredFinding, notes: Mapping[str, Any]) -> Finding:
         domain = self.domain
         try:
             seed, changed = domain.decode(stored.seed), domain.decode(stored.input)
@@ -148,6 +206,7 @@ class Run(_Table):
             seed_outputs=before,
             outputs=after,
             companions=beside,
+            notes=notes,
             _domain=domain,
         )
 

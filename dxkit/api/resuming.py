@@ -16,7 +16,7 @@ from dxkit.runner.campaign import Campaign
 from dxkit.runner.plan import Plan
 from dxkit.runner.seeds import batches
 from dxkit.store.reader import Reader
-from dxkit.store.schema import TABLES, digest
+from dxkit.store.schema import digest
 
 # These may differ on resuming. Models and inputs may have moved, and are compared by content.
 _FREE = {"time", "until_coverage", "batch_size", "device", "models", *SOURCES}
@@ -37,7 +37,7 @@ def resume_campaign(reader: Reader, given: Mapping[str, Any], progress: bool) ->
         if is_object_label(kept.get(key) or ""):
             raise InputError(f"{reader.folder} was made with {key} from Python. Pass them again.")
     specs = [spec for key in _COMPONENTS for spec in as_list(kept.get(key) or [])]
-    announce_code(kept.get("models", ()), specs)
+    announce_code([*kept.get("models", ()), *as_list(kept.get("referee") or [])], specs)
     settings, plan = make_plan(
         tidy(kept) | dict(given),
         progress,
@@ -108,5 +108,7 @@ def _restore(reader: Reader, campaign: Campaign) -> None:
         campaign.seed_coverage.restore(reader.criteria_state("seeds"))
     else:
         size = campaign.plan.batch_size
-        pages = (page for table in TABLES for page in reader.pages(size=size, table=table))
+        pages = (
+            page for one in ("originals", "kept") for page in reader.pages(size=size, table=one)
+        )
         campaign.rebuild_coverage([stored.input for _, stored in page] for page in pages)

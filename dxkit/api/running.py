@@ -30,6 +30,7 @@ def run(
     constraints: Any = None,
     mutators: Any = None,
     oracle: Any = None,
+    referee: Any = None,
     objectives: Any = None,
     criteria: Any = None,
     strategy: Any = None,
@@ -117,6 +118,7 @@ def _search(campaign: Campaign, folder: Path, progress: bool) -> None:
             bar.n = bar.last_print_n = bar.initial = writer.closed_count
             show(writer)
             campaign.progress.ending = run_passes(campaign, writer)
+            campaign.note_layers()
             of_seeds, of_run = campaign.seed_coverage.state(), campaign.coverage.state()
             states = {"seeds": of_seeds, "run": of_run} if of_seeds and of_run else None
         finally:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ class Settings:
     steps: int
     seed: int
     mutators: list[Any] = field(default_factory=list)
+    referee: Any = None
     preset: str | None = None
     limit: int | None = None
     labels: Any = None
@@ -69,6 +71,8 @@ def tidy(given: Mapping[str, Any]) -> dict[str, Any]:
             settings[key] = as_list(value)
         elif key == "models":
             settings[key] = model_list(value)
+        elif key == "referee":
+            settings[key] = fspath(value) if isinstance(value, PathLike) else value
         elif key in SOURCES:
             settings[key] = as_source(value)
     return settings
@@ -114,6 +118,8 @@ def as_json(settings: Mapping[str, Any]) -> dict[str, Any]:
             plain[key] = labels(value)
         elif key == "models":
             plain[key] = [source_of(one) for one in value]
+        elif key == "referee" and value is not None:
+            plain[key] = source_of(value)
         elif key in SOURCES and value is not None:
             plain[key] = str(value) if isinstance(value, Path) else label(value)
         elif key in ("domain", "oracle", "strategy"):

@@ -49,6 +49,8 @@ def summarise(reader: Reader) -> dict[str, Any]:
         "seconds": progress.seconds,
         "seed_coverage": progress.seed_coverage,
         "coverage": progress.coverage,
+        "layers": progress.layers,
+        "units": reader.header["units"],
     }
 
 

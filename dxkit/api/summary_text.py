@@ -14,11 +14,11 @@ _ENDINGS = {
 
 
 def summary_text(summary: Mapping[str, Any], header: Mapping[str, Any]) -> str:
-    parts = [_headline(summary)]
+    parts = [_headline(summary, header["settings"]["referee"] is not None)]
     if len(summary["findings_by_constraint"]) > 1:
         counts = summary["findings_by_constraint"].items()
         parts.append(table([["constraint", "findings"], *([c, f"{n:,}"] for c, n in counts)]))
-    parts.append(_models(summary, header["units"]))
+    parts.append(_models(summary, summary["units"]))
     if faults := [fault for fault in summary["top_faults"] if fault["model"]]:
         rows = [
             [f"{f['model']}: {f['before']} -> {f['after']}", f"{f['findings']:,}"] for f in faults
@@ -47,7 +47,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _headline(summary: Mapping[str, Any]) -> str:
+def _headline(summary: Mapping[str, Any], refereed: bool) -> str:
     lines = [
         f"{counted(summary['findings'], 'confirmed finding')} from "
         f"{counted(summary['seeds'], 'seed')} in {summary['seconds']:.1f} s, showing "
@@ -63,7 +63,8 @@ def _headline(summary: Mapping[str, Any]) -> str:
         share = f"{count / summary['screened']:.1%} of those seen"
         lines.append(f"Set apart: {counted(count, 'seed')} on which {why} ({share}).")
     if count := summary["out_of_scope"]:
-        lines.append(f"Left out: {counted(count, 'seed')} that the oracle does not ask about.")
+        why = "that the oracle does not ask about" + ", or the referee answers otherwise" * refereed
+        lines.append(f"Left out: {counted(count, 'seed')} {why}.")
     if summary["ending"] in _ENDINGS:
         lines.append(_ENDINGS[summary["ending"]])
     return "\n".join(lines)
@@ -92,6 +93,7 @@ def _next_steps(summary: Mapping[str, Any], models: Sequence[Mapping[str, Any]])
         commands.append((f"dxkit run --out {run} --resume", "search the rest"))
     if summary["findings"]:
         destination = shlex.quote(f"{summary['run']}/findings")
+        commands.append((f"dxkit report {run}", "see them in a browser, grouped into faults"))
         commands.append((f"dxkit export {run} {destination}", "write the findings as files"))
         commands.append((f"dxkit replay {run}", "check them again"))
     if summary["kept"]:

@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from dxkit.protocols.domain import Domain
+from dxkit.store.files import written
 
 
 @contextmanager
@@ -21,6 +23,15 @@ def csv_writer(path: Path) -> Iterator[Callable[[Iterable[object]], object]]:
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         writer = csv.writer(file)
         yield lambda cells: writer.writerow(map(_as_text, cells))
+
+
+def write_csv(
+    path: str | PathLike[str], rows: Iterable[Iterable[object]], *, overwrite: bool = False
+) -> None:
+    """Whole or not at all, and so that no cell becomes a formula in a spreadsheet."""
+    with written(Path(path).expanduser(), overwrite) as draft, csv_writer(draft) as write:
+        for row in rows:
+            write(row)
 
 
 def add_array(npz: zipfile.ZipFile, name: str, array: np.ndarray) -> None:

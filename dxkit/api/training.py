@@ -1,7 +1,6 @@
 """`--train`: fit the criteria on inputs, or load a fit that was saved."""
 
 import hashlib
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,13 +13,12 @@ from dxkit.api.progress import progress_bar
 from dxkit.errors import InputError
 from dxkit.model.model import fingerprint
 from dxkit.protocols.criterion import Criterion
+from dxkit.protocols.inputs import Inputs
 from dxkit.runner.coverage import Coverage, can_be_saved, state_of
 from dxkit.runner.fitting import fit, fit_key
 from dxkit.runner.panel import Panel
 from dxkit.runner.seeds import Seeds
 from dxkit.store.fits import SUFFIX, Fit, read_fits, write_fits
-
-log = logging.getLogger("dxkit")
 
 # The key of one input and its outputs, which show a change of preprocessing that weights do not.
 SAMPLE = "<sample>"
@@ -32,8 +30,20 @@ def require_training(criteria: Mapping[str, Criterion], train: Any) -> None:
         raise InputError(
             f"The criterion {needing[0]} is measured against training data. Add --train PATH."
         )
-    if train is not None and not needing:
-        log.warning("No criterion needs training data, so --train is not read.")
+    if isinstance(train, Path) and not train.exists():
+        raise InputError(f"{train} does not exist. Check the path of --train.")
+
+
+def training_for(
+    users: Mapping[str, Any], seeds: Seeds, train: Any, limit: int | None
+) -> Inputs | None:
+    """The inputs themselves, if any of the components asks for them."""
+    asking = [spec for spec, one in users.items() if getattr(one, "uses_training", False)]
+    if not asking:
+        return None
+    if train is None or (isinstance(train, Path) and train.suffix == SUFFIX):
+        raise InputError(f"{asking[0]} needs the training inputs. Give them as --train PATH.")
+    return load_like(seeds.domain, seeds.sample(), train, limit).inputs()
 
 
 def fitted_coverage(
@@ -54,7 +64,7 @@ def fitted_coverage(
         with train.open("rb") as file:
             coverage.training_digest = hashlib.file_digest(file, "sha256").hexdigest()
         return coverage
-    inputs = load_like(seeds, train, settings.get("train_limit"))
+    inputs = load_like(seeds.domain, seeds.sample(), train, settings.get("train_limit"))
     with progress_bar(progress, " training inputs", inputs.count) as bar:
         size = settings.get("batch_size") or panel.batch_size()
         coverage.training_digest = fit(coverage, panel, inputs, size, bar.update)

@@ -9,6 +9,7 @@ from dxkit.cli import shared
 @click.argument("run", type=shared.PATH)
 @click.argument("dest", type=shared.PATH)
 @click.option("--kept", is_flag=True, help="Write the inputs kept for coverage instead.")
+@click.option("--originals", is_flag=True, help="Write findings as they were before shrinking.")
 @click.option("--with-seeds", is_flag=True, help="Also write each finding's seed (not in .csv).")
 @click.option("--pictures", is_flag=True, help="Draw each beside its seed, with the answers.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier export.")

@@ -30,6 +30,11 @@ from dxkit.cli import shared
 )
 @click.option("--oracle", metavar="SPEC", help="What counts as a fault.")
 @click.option(
+    "--referee",
+    metavar="MODEL",
+    help="A model, kept out of the search, that must still give the seed's answer.",
+)
+@click.option(
     "--objective",
     "objectives",
     multiple=True,

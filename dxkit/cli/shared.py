@@ -30,7 +30,7 @@ criteria_option = click.option(
     help="Coverage to measure. Repeatable.",
 )
 train_option = click.option(
-    "--train", type=PATH, help="Training inputs, or a saved fit, for criteria that need them."
+    "--train", type=PATH, help="Training inputs, or a saved fit, for whatever needs them."
 )
 train_limit_option = click.option(
     "--train-limit", type=int, metavar="N", help="Use only the first N training inputs."

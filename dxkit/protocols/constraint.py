@@ -30,6 +30,16 @@ class Ascent:
     generator: torch.Generator
     left: Tensor | None = None
 
+    @staticmethod
+    def scaled(gradient: Tensor) -> Tensor:
+        """Each row over its root mean square, as `gradient` must be."""
+        rows = gradient.reshape(len(gradient), -1).nan_to_num(0, 0, 0)
+        tiny = torch.finfo(rows.dtype).tiny
+        # Behind a saturated softmax the squares would underflow, so scale by the largest first.
+        rows = rows / rows.abs().amax(1, keepdim=True).clamp_min(tiny)
+        rms = rows.norm(dim=1, keepdim=True) / rows.shape[1] ** 0.5
+        return rows.div_(rms.clamp_min(tiny)).view(gradient.shape)
+
 
 class Constraint(Protocol):
     """How may an input differ from its seed?
@@ -43,6 +53,9 @@ class Constraint(Protocol):
       searches that have no gradient give `step` a random one.
     - `project(seeds, inputs)`: the nearest inputs within the limit, if each value has its own
       least and greatest.
+    - `simpler(seeds, inputs, recipes)`: for shrinking, yields `(inputs, recipes)` for smaller
+      changes, the smallest first. A row that has no more gives itself. Without it, values are
+      moved back toward the seed, under the same recipe.
     - `uses_mutators = True`, if it is made of the run's mutators.
     """
 

@@ -19,6 +19,11 @@ class Domain(Protocol):
     - `feature_names`: of the columns that models get, to check against an estimator's own.
     - `noise(like, generator)`: a batch of meaningless inputs, to set coverage beside.
     - `describe(seed, record, recipe) -> str`: the change, in words.
+    - `changes(seed, record)`: a dict from each changed feature to its value before and after.
+    - `size(seed, record) -> float` and `size_unit`: how large the change is, to rank faults by.
+    - `similarity(seed, record) -> float`: 1 for the same input, and less for others.
+    - `render(record, outputs=None)`: a Pillow image. Given the models' outputs it may draw them
+      too, in the colours that `colours(count)` gives.
     - `to_array(record)`: the row that `export` puts in an .npz file.
     - `to_cells(record)`: a dict of the columns that `export` adds to a .csv file.
     - `save(record, stem) -> Path`: write the record as a file of the domain's own format.

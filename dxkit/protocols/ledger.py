@@ -11,6 +11,9 @@ from dxkit.protocols.oracle import Fault
 CoverageValues = dict[str, dict[str, float]]
 """Model → criterion's spec → value."""
 
+LayerValues = dict[str, dict[str, dict[str, float]]]
+"""Model → criterion's spec → layer → value."""
+
 Ending = Literal["finished", "time", "coverage", "plateau", "abandoned"]
 """Why a run ended. `plateau`: a round added no coverage. `abandoned`: seeds were left open."""
 
@@ -60,9 +63,12 @@ class Progress:
     seed_coverage: CoverageValues = field(default_factory=dict)
     coverage: CoverageValues = field(default_factory=dict)
     coverage_at_round_start: CoverageValues | None = None
+    layers: LayerValues = field(default_factory=dict)
 
 
 class Ledger(Protocol):
+    faults: set[Fault]
+
     def screened(
         self, indices: Sequence[int], stored: Sequence[bytes], standings: Sequence[Standing]
     ) -> None:

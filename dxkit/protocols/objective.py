@@ -13,6 +13,7 @@ class Objective(Protocol):
     - `prepare(setup)`.
     - `start(case) -> Rows`: what it keeps for each new seed.
     - `zero_at_fault = True`, if its score rises to 0 at the fault: constraints can then size steps.
+    - `uses_training = True`, if it needs `setup.training`.
     - `criteria`: the specs of the criteria whose activations it reads.
     """
 

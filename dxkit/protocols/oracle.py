@@ -12,6 +12,9 @@ class Fault(NamedTuple):
     before: str
     after: str
 
+    def __str__(self) -> str:
+        return f"{self.model}: {self.before} -> {self.after}" if self.model else self.after
+
 
 class Oracle(Protocol):
     """Is this a fault? A seed on which it already fires is set apart, not searched.
@@ -25,6 +28,9 @@ class Oracle(Protocol):
     - `boundary(outputs, case) -> [inputs]`: negative while the models together give the seed's
       answer, and positive past that. A row that gets past with no fault is led back to 0.
     - `faults(outputs, case) -> list[list[Fault]]`: what each row shows, asked of rows that fire.
+    - `route_faults(case) -> list[list[Fault]]`: for each row, where each of its routes leads.
+    - `agree(outputs) -> [inputs]`: whether two models give the same answer, for `--referee`.
+      Without it, their `answers` must be equal.
     - `answers(output, model) -> list[str]`: that model's `[inputs, values]`, as people say them.
     - `applies(case) -> [inputs]`: false for seeds that are not worth searching.
     - `companions(inputs) -> dict`: further batches, by name, to run and store beside the inputs,

@@ -7,6 +7,7 @@ import torch
 from dxkit.protocols.case import Case
 from dxkit.protocols.criterion import Criterion
 from dxkit.protocols.domain import Domain
+from dxkit.protocols.inputs import Inputs
 from dxkit.protocols.mutator import Mutator
 from dxkit.protocols.oracle import Oracle
 
@@ -26,6 +27,7 @@ class Setup:
     a model has them. `kinds` is each model's kind of output: `logits`, `probabilities` (given as
     their logarithm), `sigmoid`, `classes` or `values`. `models` holds each `dxkit.Model`, for
     looking at its structure: calls made on it are not counted. `mutators` is by spec.
+    `training` holds the inputs of `--train`, if some component has `uses_training = True`.
     """
 
     domain: Domain
@@ -38,3 +40,4 @@ class Setup:
     kinds: Mapping[str, OutputKind] = field(default_factory=dict)
     models: Mapping[str, Any] = field(default_factory=dict)
     mutators: Mapping[str, Mutator] = field(default_factory=dict)
+    training: Inputs | None = None

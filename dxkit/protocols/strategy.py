@@ -1,4 +1,4 @@
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from typing import Protocol
 
 import torch
@@ -7,7 +7,7 @@ from torch import Tensor
 from dxkit.protocols.case import Case, Evaluation
 from dxkit.protocols.constraint import Constraint, Recipe
 from dxkit.protocols.objective import Objective
-from dxkit.protocols.oracle import Oracle
+from dxkit.protocols.oracle import Fault, Oracle
 
 
 class Search(Protocol):
@@ -29,6 +29,10 @@ class Search(Protocol):
     @property
     def running(self) -> bool:
         """False once the time is up or the coverage is reached."""
+
+    @property
+    def faults(self) -> Set[Fault]:
+        """Those that the run's findings show so far."""
 
     def take(self, count: int) -> Case:
         """The next seeds worth searching: fewer than `count` only at the end of the pass."""

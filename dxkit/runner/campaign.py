@@ -14,7 +14,7 @@ from dxkit.protocols.ledger import Ending, Ledger, Progress, Standing
 from dxkit.runner.confirm import judge
 from dxkit.runner.coverage import is_fraction
 from dxkit.runner.plan import Plan
-from dxkit.runner.preparing import prepare, setup_of
+from dxkit.runner.preparing import prepare
 from dxkit.runner.seeds import batches, read_back
 
 
@@ -30,7 +30,7 @@ class Campaign:
         self.progress = Progress()
         self._started = time.perf_counter()
         self._seconds_before = 0.0
-        self._covered = False
+        self._covered = self._updated = False
         self._prepare()
 
     def start_clock(self) -> None:
@@ -70,6 +70,8 @@ class Campaign:
         standings = torch.full((len(case),), Standing.SEARCHABLE)
         if hasattr(plan.oracle, "applies"):
             standings[~plan.oracle.applies(case)] = Standing.OUT_OF_SCOPE
+        if plan.referee:
+            standings[~plan.referee.upholds(inputs, case)] = Standing.OUT_OF_SCOPE
         standings[judge(plan.oracle, case.outputs, case)] = Standing.ALREADY_AT_FAULT
         new = [Standing(standing) for standing in standings.tolist()]
         ledger.screened(indices, plan.seeds.domain.encode(inputs, records), new)
@@ -78,7 +80,13 @@ class Campaign:
 
     def cover(self, evaluation: Evaluation) -> None:
         self.coverage.update(evaluation)
+        self._updated = True
         self._note_coverage()
+
+    def note_layers(self) -> None:
+        # A criterion that was only restored need not know its layers.
+        if self._updated:
+            self.progress.layers = self.coverage.by_layer()
 
     def absorb(self, evaluation: Evaluation) -> list[int]:
         rows = self.coverage.absorb_quickly(evaluation)
@@ -112,7 +120,8 @@ class Campaign:
         trial.values()
         sample = plan.seeds.case(range(len(inputs)), inputs, evaluation.outputs)
         setup = replace(
-            setup_of(plan.oracle, plan.seeds.domain, plan.panel, sample),
+            plan.court.setup(sample),
+            training=plan.training,
             criteria=self.coverage.criteria,
             mutators=plan.mutators,
             generator=self.generator,

@@ -1,8 +1,8 @@
 """Candidates on their way to the store: judged only as they will be read back."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ from dxkit.protocols.ledger import StoredFinding
 from dxkit.protocols.oracle import Fault
 from dxkit.runner.companions import stored_companions
 from dxkit.runner.confirm import answers_of
-from dxkit.runner.plan import Plan
+from dxkit.runner.court import Court
 from dxkit.runner.seeds import read_back
 
 
@@ -28,46 +28,41 @@ class Candidates:
 
 
 def as_stored(
-    plan: Plan, inputs: Tensor, case: Case, records: list[Any], recipes: Sequence[Recipe] | None
+    court: Court, inputs: Tensor, case: Case, records: list[Any], recipes: Sequence[Recipe] | None
 ) -> Candidates:
-    domain = plan.seeds.domain
+    domain = court.domain
     stored = domain.encode(domain.snap(inputs.detach()), records)
     return Candidates(
         # From the records, in case a strategy has changed its copy of the seeds.
-        case=plan.seeds.case(case.index.tolist(), domain.to_tensor(records), case.outputs),
+        case=replace(case, seeds=domain.to_tensor(records)),
         seed_records=records,
         stored=stored,
         recipes=json.loads(json.dumps(list(recipes or [{}] * len(case)))),
-        evaluation=plan.panel.observe(read_back(domain, stored), plan.panel.criteria),
+        evaluation=court.panel.observe(read_back(domain, stored), court.panel.criteria),
     )
 
 
 def to_store(
-    plan: Plan,
+    court: Court,
     batch: Candidates,
     faults: Mapping[int, list[Fault]],
-    steps: Sequence[int],
-    pass_number: int,
-    constraint: str,
+    origin: Callable[[int], Mapping[str, Any]],
 ) -> Iterator[tuple[int, StoredFinding]]:
-    """The rows that `faults` names, with all that is stored of each."""
+    """The rows that `faults` names. `origin` gives the fields that a row cannot tell."""
     if not faults:
         return
     case, outputs, indices = batch.case, batch.evaluation.outputs, batch.case.index.tolist()
-    seeds = plan.seeds.domain.encode(case.seeds, batch.seed_records)
-    before, after = answers_of(plan.oracle, case.outputs), answers_of(plan.oracle, outputs)
+    seeds = court.domain.encode(case.seeds, batch.seed_records)
+    before, after = answers_of(court.oracle, case.outputs), answers_of(court.oracle, outputs)
     packed_before, packed_after = _packed(case.outputs), _packed(outputs)
     beside = stored_companions(
-        plan.oracle, plan.seeds.domain, batch.evaluation.inputs, batch.seed_records
+        court.oracle, court.domain, batch.evaluation.inputs, batch.seed_records
     )
     for row, shown in faults.items():
         stored = StoredFinding(
-            pass_number=pass_number,
+            **origin(row),
             seed_index=indices[row],
-            seed_name=plan.seeds.name(indices[row]),
             label=None if case.labels is None else int(case.labels[row]),
-            constraint=constraint,
-            steps=steps[row],
             seed=seeds[row],
             input=batch.stored[row],
             recipe=batch.recipes[row],

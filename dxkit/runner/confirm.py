@@ -71,6 +71,12 @@ def _numbers(output: Tensor, model: str) -> list[str]:
     return [" ".join(f"{value:.4g}" for value in row) + more for row in output[:, :4].tolist()]
 
 
+def nudge(output: Tensor, at_seed: Tensor, tolerance: float) -> Tensor:
+    both = torch.cat([output, at_seed], 1).nan_to_num(0, 0, 0)
+    signs = 1 - 2 * (output.argsort(1).argsort(1) % 2)
+    return signs * tolerance * both.abs().amax(1, keepdim=True)
+
+
 def _disturbed(outputs: Outputs, case: Case, tolerances: Mapping[str, float]) -> list[Outputs]:
     """The outputs as another batch or machine might round them, at the most unhelpful.
 
@@ -78,11 +84,10 @@ def _disturbed(outputs: Outputs, case: Case, tolerances: Mapping[str, float]) ->
     in turn moves against the rest, which undoes any near tie between models. So the margin holds
     for every oracle, without the oracle knowing of it.
     """
-    nudges = {}
-    for name, output in outputs.items():
-        both = torch.cat([output, case.outputs[name]], 1).nan_to_num(0, 0, 0)
-        signs = 1 - 2 * (output.argsort(1).argsort(1) % 2)
-        nudges[name] = signs * tolerances[name] * both.abs().amax(1, keepdim=True)
+    nudges = {
+        name: nudge(output, case.outputs[name], tolerances[name])
+        for name, output in outputs.items()
+    }
     return [
         {name: outputs[name] + (way if name == odd else -way) * nudges[name] for name in outputs}
         for odd in outputs

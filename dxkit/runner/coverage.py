@@ -12,7 +12,7 @@ from dxkit.errors import InputError
 from dxkit.protocols.activations import Activations
 from dxkit.protocols.case import Evaluation
 from dxkit.protocols.criterion import Criterion
-from dxkit.protocols.ledger import CoverageValues
+from dxkit.protocols.ledger import CoverageValues, LayerValues
 from dxkit.protocols.shapes import checked, name_of
 from dxkit.runner.panel import select_evaluation
 
@@ -42,6 +42,18 @@ class Coverage:
             model: {spec: _in_its_unit(criterion) for spec, criterion in criteria.items()}
             for model, criteria in self.criteria.items()
         }
+
+    def by_layer(self) -> LayerValues:
+        layers: LayerValues = {model: {} for model in self.criteria}
+        for model, spec, criterion in self.each():
+            if hasattr(criterion, "by_neuron") and isinstance(
+                shares := criterion.by_neuron(), dict
+            ):
+                layers[model][spec] = {
+                    str(name): float(torch.as_tensor(one).double().mean())
+                    for name, one in shares.items()
+                }
+        return layers
 
     def reaches(self, share: float) -> bool:
         """Whether every criterion that is a fraction stands at `share`, in every model."""

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 from dxkit.protocols.constraint import Constraint
 from dxkit.protocols.criterion import Criterion
+from dxkit.protocols.inputs import Inputs
 from dxkit.protocols.mutator import Mutator
 from dxkit.protocols.objective import Objective
 from dxkit.protocols.oracle import Oracle
 from dxkit.protocols.strategy import Strategy
+from dxkit.runner.court import Court
 from dxkit.runner.coverage import Coverage
 from dxkit.runner.panel import Panel
+from dxkit.runner.referee import Referee
 from dxkit.runner.seeds import Seeds
 
 
@@ -31,3 +34,9 @@ class Plan:
     until_coverage: float | None
     seed: int
     batch_size: int
+    referee: Referee | None
+    training: Inputs | None
+
+    @property
+    def court(self) -> Court:
+        return Court(self.seeds.domain, self.panel, self.oracle, self.referee)

@@ -1,6 +1,6 @@
 """The `Search` that a strategy is handed: see the protocol for what each method promises."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from dxkit.protocols.ledger import Ledger, Standing, StoredFinding
 from dxkit.protocols.oracle import Fault
 from dxkit.runner.campaign import Campaign
 from dxkit.runner.candidates import Candidates, as_stored, to_store
-from dxkit.runner.confirm import confirm, contains, judge
+from dxkit.runner.confirm import contains, judge
 from dxkit.runner.panel import finite_rows, select_evaluation
 
 
@@ -39,6 +39,10 @@ class SearchPass:
     @property
     def running(self) -> bool:
         return self._campaign.stopped() is None
+
+    @property
+    def faults(self) -> Set[Fault]:
+        return self._ledger.faults
 
     @property
     def complete(self) -> bool:
@@ -82,15 +86,7 @@ class SearchPass:
             return accepted
         batch = self._read_back(inputs, case, recipes)
         seen = batch.evaluation
-        confirmed = confirm(
-            self.oracle,
-            self.constraint,
-            seen.inputs,
-            seen.outputs,
-            batch.case,
-            batch.recipes,
-            self._plan.panel.tolerances(),
-        )
+        confirmed = self._plan.court.confirm(self.constraint, seen, batch.case, batch.recipes)
         for row, finding in self._stored(batch, confirmed):
             index = finding.seed_index
             # Several rows may come from one seed, and a later round may repeat a finding.
@@ -134,17 +130,22 @@ class SearchPass:
             raise RuntimeError(
                 f"the strategy offered an input of seed {min(closed)}, which is not open"
             )
-        batch = as_stored(
-            self._plan, inputs, case, [self._open[index] for index in indices], recipes
-        )
+        case = self._plan.seeds.case(indices, case.seeds, case.outputs)
+        records = [self._open[index] for index in indices]
+        batch = as_stored(self._plan.court, inputs, case, records, recipes)
         self._campaign.require_finite(batch.evaluation.outputs, indices, changed=True)
         return batch
 
     def _stored(
         self, batch: Candidates, faults: Mapping[int, list[Fault]]
     ) -> Iterator[tuple[int, StoredFinding]]:
-        steps = self.spent(batch.case).tolist()
-        return to_store(self._plan, batch, faults, steps, self._number, self._constraint_spec)
+        steps, indices = self.spent(batch.case).tolist(), batch.case.index.tolist()
+
+        def origin(row: int) -> dict[str, Any]:
+            own = {"steps": steps[row], "seed_name": self._plan.seeds.name(indices[row])}
+            return own | {"pass_number": self._number, "constraint": self._constraint_spec}
+
+        return to_store(self._plan.court, batch, faults, origin)
 
     def _close(self, index: int, finding: StoredFinding | None) -> None:
         self._ledger.closed(self._number, index, finding)

@@ -12,6 +12,7 @@ from torch import Tensor
 from dxkit.errors import InputError
 from dxkit.protocols.case import Case, Outputs
 from dxkit.protocols.domain import Domain
+from dxkit.protocols.inputs import Inputs
 from dxkit.protocols.shapes import checked
 from dxkit.runner.panel import first_non_finite
 
@@ -40,6 +41,11 @@ class Seeds:
 
     def sample(self) -> Tensor:
         return self.read(range(min(self.count, SAMPLE_SIZE)))[1]
+
+    def inputs(self) -> Inputs:
+        labels = None if self.labels is None else self.labels[: self.count]
+        indices = torch.arange(self.count)
+        return Inputs(self.domain, labels, self.records, indices, self.place, self.name)
 
     @cached_property
     def skipped(self) -> dict[int, str]:

@@ -64,6 +64,24 @@ class Reader:
             )
             return [(row[0], json.loads(row[1]), json.loads(row[2]), row[3]) for row in rows]
 
+    def notes(self, first: int, last: int) -> dict[int, dict[str, Any]]:
+        """For the findings with ids from `first` to `last`."""
+        notes: dict[int, dict[str, Any]] = {}
+        sql = "SELECT id, name, value FROM notes WHERE id BETWEEN ? AND ?"
+        for number, name, value in self._query(sql, first, last):
+            notes.setdefault(number, {})[name] = value
+        return notes
+
+    def note_names(self) -> list[str]:
+        return [row[0] for row in self._query("SELECT DISTINCT name FROM notes ORDER BY name")]
+
+    def history(self) -> list[dict[str, Any]]:
+        with opened(self.path) as connection:
+            return [
+                {"seconds": row[0], "findings": row[1], "coverage": json.loads(row[2])}
+                for row in connection.execute("SELECT * FROM history ORDER BY seconds")
+            ]
+
     def standing_counts(self) -> dict[Standing, int]:
         counts = dict(self._query("SELECT standing, count(*) FROM seeds GROUP BY standing"))
         return {standing: counts.get(standing, 0) for standing in Standing}

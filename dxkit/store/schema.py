@@ -47,6 +47,12 @@ CREATE TABLE closed (
 ) WITHOUT ROWID;
 CREATE TABLE findings ({_INPUT_COLUMNS});
 CREATE TABLE kept ({_INPUT_COLUMNS});
+CREATE TABLE replaced ({_INPUT_COLUMNS});
+CREATE VIEW originals AS
+    SELECT * FROM replaced
+    UNION ALL SELECT * FROM findings WHERE id NOT IN (SELECT id FROM replaced);
+CREATE TABLE notes (id INTEGER, name TEXT, value NOT NULL, PRIMARY KEY (id, name)) WITHOUT ROWID;
+CREATE TABLE history (seconds REAL PRIMARY KEY, findings INTEGER NOT NULL, coverage TEXT NOT NULL);
 CREATE TABLE criteria (
     scope TEXT, model TEXT, criterion TEXT, state BLOB NOT NULL,
     PRIMARY KEY (scope, model, criterion)

@@ -3,13 +3,13 @@
 import json
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from safetensors.torch import save
 from torch import Tensor
 
 from dxkit.protocols.ledger import Progress, Standing, StoredFinding
+from dxkit.protocols.oracle import Fault
 from dxkit.store.database import connect, explained
 from dxkit.store.schema import FILE_NAME, FINDING_COLUMNS, FINDING_FIELDS, digest, finding_to_row
 
@@ -39,8 +39,11 @@ class Writer:
         self._kept: list[StoredFinding] = []
         self._committed_at = time.monotonic()
         with explained(self._path):
-            self._known = set(self._connection.execute("SELECT seed_index, digest FROM findings"))
-            self.findings = len(self._known)
+            known = "SELECT seed_index, digest FROM"
+            self._known = set(self._connection.execute(f"{known} findings UNION {known} replaced"))
+            shown = self._connection.execute("SELECT DISTINCT faults FROM findings")
+            self.faults = {Fault(*fault) for (text,) in shown for fault in json.loads(text)}
+            self.findings = self._count("SELECT count(*) FROM findings")
             self.closed_count = self._count("SELECT count(*) FROM closed")
             self.set_apart = self._count("SELECT count(*) FROM seeds WHERE standing != 0")
 
@@ -53,6 +56,7 @@ class Writer:
         self._closed.append((pass_number, index, finding))
         if finding:
             self._known.add((index, digest(finding.input)))
+            self.faults.update(finding.faults)
 
     def kept(self, stored: StoredFinding) -> None:
         self._kept.append(stored)
@@ -78,7 +82,9 @@ class Writer:
             for scope, by_key in (states or {}).items()
             for key, state in by_key.items()
         ]
-        progress = json.dumps(asdict(self._progress()))
+        now = self._progress()
+        progress = json.dumps(vars(now))
+        moment = (now.seconds, self.findings + len(findings), json.dumps(now.coverage))
         with explained(self._path), self._connection as database:
             database.executemany("INSERT OR IGNORE INTO seeds VALUES (?, ?, ?)", self._screened)
             marks = [mark[:2] for mark in self._closed]
@@ -86,6 +92,7 @@ class Writer:
             database.executemany(_INSERT.format("findings"), findings)
             database.executemany(_INSERT.format("kept"), map(_row, self._kept))
             database.execute("UPDATE meta SET value = ? WHERE key = 'progress'", (progress,))
+            database.execute("INSERT OR REPLACE INTO history VALUES (?, ?, ?)", moment)
             # A saved state is valid only for exactly what was stored with it.
             database.execute("DELETE FROM criteria")
             database.executemany("INSERT INTO criteria VALUES (?, ?, ?, ?)", criteria)

@@ -3,12 +3,15 @@
 Each check takes the component, as an object or a spec, and raises `ContractError` at the first
 clause that it breaks. It works on two small classifiers and 8×8 grey images, unless given
 `models`, `seeds`, `domain` or other arguments of `dxkit.run`.
+
+`assert_fixed` checks models against a stored run.
 """
 
 from dxkit.testing.clauses import ContractError
 from dxkit.testing.constraints import check_constraint
 from dxkit.testing.criteria import check_criterion
 from dxkit.testing.domains import check_domain
+from dxkit.testing.gate import assert_fixed
 from dxkit.testing.mutators import check_mutator
 from dxkit.testing.objectives import check_objective
 from dxkit.testing.oracles import check_oracle
@@ -16,6 +19,7 @@ from dxkit.testing.runs import check_loader, check_preset, check_strategy
 
 __all__ = [
     "ContractError",
+    "assert_fixed",
     "check_constraint",
     "check_criterion",
     "check_domain",

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from scipy import optimize, sparse
 from torch import Tensor
 
 from dxkit_concolic.pieces import Piece
-from dxkit_loaders.extras import need
 
 # How many of the most broken conditions join the program in each round.
 ADDED = 200
@@ -25,9 +25,6 @@ def solutions(
     is the smallest for those so far, and so no larger than the whole program's. It ends when all
     hold, when they cannot, or when the time is up.
     """
-    optimize, sparse = (
-        need(f"scipy.{one}", "concolic", "The strategy concolic") for one in ("optimize", "sparse")
-    )
     deadline, count = time.monotonic() + seconds, len(low)
     values = piece.values.clone()
     values[0] -= margin

@@ -11,7 +11,6 @@ import dxkit
 from dxkit_concolic.pieces import Network
 from dxkit_concolic.program import solutions
 from dxkit_fuzz.offering import criteria_to_keep, offer
-from dxkit_loaders.extras import need
 
 # The neuron is aimed above 0 by what this change in every value could do, at random: about as
 # much as rounding to 8 bits does.
@@ -44,7 +43,6 @@ class Concolic:
         self.seconds, self.tries = seconds, tries
 
     def prepare(self, setup: dxkit.Setup) -> None:
-        need("scipy.optimize", "concolic", "The strategy concolic")
         self._snap, self._networks = setup.domain.snap, []
         for name, model in setup.models.items():
             try:

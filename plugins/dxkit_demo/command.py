@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 import dxkit
+import dxkit_report
 from dxkit_zoo.command import data_option
 
 NAMES = ["mnist", "imagenet", "driving", "pdf", "drebin", "fairness"]
@@ -55,6 +56,8 @@ def demo(
         shown = "\n".join([*map(_example, run[:EXAMPLES]), f"See them all: {made['table']}"])
     if name == "fairness":
         shown = f"{_rates(run.summary())}\n\n{shown}"
+    made["report"] = str(dxkit_report.report(run, progress=True))
+    shown += f"\nBrowse them by fault: {made['report']}"
     click.echo(json.dumps(run.summary() | made, indent=2) if as_json else f"{run}\n\n{shown}")
 
 

@@ -34,6 +34,7 @@ class Apps:
         "oracle": "label",
         "steps": 50,
     }
+    size_unit = "features"
 
     def __init__(
         self,
@@ -87,6 +88,12 @@ class Apps:
     def describe(self, seed: App, record: App, recipe: dxkit.Recipe) -> str:
         changes = {"added": record - seed, "removed": seed - record}
         return "; ".join(f"{how} {', '.join(sorted(one))}" for how, one in changes.items() if one)
+
+    def changes(self, seed: App, record: App) -> Mapping[str, tuple[int, int]]:
+        return {name: (int(name in seed), int(name in record)) for name in sorted(seed ^ record)}
+
+    def size(self, seed: App, record: App) -> float:
+        return len(seed ^ record)
 
     def to_array(self, record: App) -> np.ndarray:
         return self.to_tensor([record])[0].double().numpy()

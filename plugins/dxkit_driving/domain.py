@@ -7,6 +7,7 @@ import dxkit
 from dxkit_driving.arrows import colours_for, with_arrows
 from dxkit_image.domain import Images
 from dxkit_image.pairs import draw_pair, enlarged
+from dxkit_image.picture import Picture
 
 LEAST_SIDE = 200
 
@@ -28,10 +29,15 @@ class Frames(Images):
         """Nothing in a file says that it shows a road."""
         return False
 
+    colours = staticmethod(colours_for)
+
+    def render(self, record: Picture, outputs: Mapping[str, Any] | None = None) -> Image.Image:
+        if outputs is None:
+            return record.to_pil()
+        angles = [one[0] for one in outputs.values()]
+        return with_arrows(enlarged(record.to_pil(), LEAST_SIDE), angles)
+
     def picture(self, finding: dxkit.Finding) -> Image.Image:
         sides = ((finding.seed, finding.seed_outputs), (finding.input, finding.outputs))
-        frames = [
-            with_arrows(enlarged(frame.to_pil(), LEAST_SIDE), [one[0] for one in outputs.values()])
-            for frame, outputs in sides
-        ]
+        frames = [self.render(frame, outputs) for frame, outputs in sides]
         return draw_pair(finding, frames, colours_for(len(finding.outputs)))

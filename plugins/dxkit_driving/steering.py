@@ -41,6 +41,10 @@ class Steering:
             for model, old, new in zip(furthest, before.tolist(), after.tolist(), strict=True)
         ]
 
+    def agree(self, outputs: dxkit.Outputs) -> Tensor:
+        first, second = stack(outputs)[..., 0].unbind(1)
+        return (first - second).abs() <= self.gap / 2
+
     def answers(self, output: Tensor, model: str) -> list[str]:
         return [f"{angle:+.2f}" for angle in output[:, 0].tolist()]
 

@@ -57,7 +57,7 @@ class Fairness:
         return faults
 
     def answers(self, output: Tensor, model: str) -> list[str]:
-        return self._classes.answers(output, self._sources[model])
+        return self._classes.answers(output, self._sources.get(model, model))
 
     def _names(self, model: str) -> list[str]:
         return [model, *(f"{model} on {twin}" for twin in self._twins.turns)]

@@ -95,8 +95,7 @@ class Pgd:
             loss = self._loss(seen.outputs[self._target], case.outputs[self._target])
             way = torch.autograd.grad(loss, seen.inputs)[0][going]
             case, state = case[going], rows_of(state, going)
-            rms = way.flatten(1).square().mean(1).sqrt().view(-1, *[1] * (way.ndim - 1))
-            state = moved(state, way.sign() if size else (way / rms).nan_to_num(0, 0, 0), size)
+            state = moved(state, way.sign() if size else dxkit.Ascent.scaled(way), size)
             search.spend(case)
         return None
 

@@ -66,7 +66,7 @@ class Requeue:
                 one.score(seen, case, aim).sum() for one, aim in zip(objectives, aims, strict=True)
             )
             way = torch.autograd.grad(torch.as_tensor(score), seen.inputs)[0][going]
-            way = (way / _per_row(way.flatten(1).square().mean(1).sqrt(), way)).nan_to_num(0, 0, 0)
+            way = dxkit.Ascent.scaled(way)
             case, (state, queued, *aims) = (
                 case[going],
                 (rows_of(one, going) for one in (state, queued, *aims)),

@@ -21,6 +21,7 @@ from dxkit_image.reshaping import Reshaping, parse_size
 log = logging.getLogger("dxkit.image")
 
 DARK_SAMPLE, DARK_LEVEL = 8, 16
+SSIM_WINDOW = 7
 
 
 class Images:
@@ -36,6 +37,7 @@ class Images:
     """
 
     defaults: ClassVar[Mapping[str, Any]] = {"constraints": ["linf:eps=16"], "oracle": "label"}
+    size_unit = "levels in all"
     mutation_defaults: ClassVar[Mapping[str, Any]] = {"constraints": ["chain"]}
 
     def __init__(
@@ -101,6 +103,19 @@ class Images:
         )
         how = f" ({steps})" if steps else ""
         return f"{count} of {change.size} pixels changed, by up to {change.max()} levels{how}"
+
+    def size(self, seed: Picture, record: Picture) -> float:
+        return float(np.abs(record.pixels.astype(int) - seed.pixels).sum())
+
+    def similarity(self, seed: Picture, record: Picture) -> float:
+        from skimage.metrics import structural_similarity  # It is slow to import.
+
+        small = [(0, 0), *((0, max(SSIM_WINDOW - side, 0)) for side in seed.pixels.shape[1:])]
+        pair = (np.pad(one.pixels, small, "symmetric") for one in (seed, record))
+        return float(structural_similarity(*pair, channel_axis=0, data_range=255))
+
+    def render(self, record: Picture, outputs: Mapping[str, Any] | None = None) -> Image.Image:
+        return record.to_pil()
 
     def to_array(self, record: Picture) -> np.ndarray:
         return np.asarray(record)

@@ -27,6 +27,9 @@ class _Leaves:
     def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
         return self._classes.faults(outputs, self._held_to(case))
 
+    def route_faults(self, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+        return self._classes.route_faults(list(case.outputs), self._held_to(case))
+
     def answers(self, output: Tensor, model: str) -> list[str]:
         return self._classes.answers(output, model)
 
@@ -98,6 +101,21 @@ class Changed(_Leaves):
                 way = "higher" if moved[row, which[row]] > 0 else "lower"
                 faults[row].append(dxkit.Fault(model, f"output {int(which[row])}", way))
         return faults
+
+    def route_faults(self, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+        if self.by is None:
+            return super().route_faults(case)
+        places = [(name, at) for name, one in case.outputs.items() for at in range(one.shape[1])]
+        ways = ("higher", "lower")
+        routes = [dxkit.Fault(name, f"output {at}", way) for way in ways for name, at in places]
+        return [routes] * len(case)
+
+    def agree(self, outputs: dxkit.Outputs) -> Tensor:
+        if self.by is None:
+            first, second = self._classes.logits(outputs).argmax(2).unbind(1)
+            return first == second
+        first, second = outputs.values()
+        return ((first - second).abs() <= self.by).all(1)
 
     def answers(self, output: Tensor, model: str) -> list[str]:
         if self.by is None:

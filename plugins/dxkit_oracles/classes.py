@@ -1,7 +1,9 @@
 """What oracles for classifiers share."""
 
 import difflib
+import functools
 import logging
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -62,6 +64,17 @@ class Classes:
             words = self.word(old[row][model]), self.word(new[row][model])
             faults[row].append(dxkit.Fault(models[model], *words))
         return faults
+
+    def route_faults(self, models: Sequence[str], before: Tensor) -> list[list[dxkit.Fault]]:
+        """For routes of the shape `[inputs, models, classes]`, from `[inputs, 1 or models]`."""
+        words = list(map(self.word, range(self.count)))
+
+        @functools.cache
+        def from_classes(*own: int) -> list[dxkit.Fault]:
+            pairs = zip(models, own, strict=True)
+            return [dxkit.Fault(model, words[old], new) for model, old in pairs for new in words]
+
+        return [from_classes(*row) for row in before.expand(-1, len(models)).tolist()]
 
     def _logits(self, output: Tensor, model: str) -> Tensor:
         kind = self._kinds.get(model, "logits")

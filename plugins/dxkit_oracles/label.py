@@ -80,6 +80,9 @@ class Label:
         asked = sure if self.to is None else sure & (classes == self.to)
         return self._classes.faults(outputs, self._seed_class(case)[:, None], asked)
 
+    def route_faults(self, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+        return self._classes.route_faults(list(case.outputs), self._seed_class(case)[:, None])
+
     def answers(self, output: Tensor, model: str) -> list[str]:
         return self._classes.answers(output, model)
 

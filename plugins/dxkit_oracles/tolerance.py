@@ -39,6 +39,9 @@ class Tolerance:
             )
         ]
 
+    def agree(self, outputs: dxkit.Outputs) -> Tensor:
+        return (self._excess(stack(outputs)) <= 0).flatten(1).all(1)
+
     def _excess(self, values: Tensor) -> Tensor:
         """`[inputs, i, j, outputs]`: by how much model i lies above model j, past the tolerance."""
         first, second = values[:, :, None], values[:, None]

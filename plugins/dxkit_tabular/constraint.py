@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import torch
@@ -94,6 +94,21 @@ class Columns:
 
     def inputs(self, state: dxkit.Rows) -> Tensor:
         return self._moves.with_totals(state["seeds"], state["values"]).float()
+
+    def simpler(
+        self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]
+    ) -> Iterator[tuple[Tensor, Sequence[dxkit.Recipe]]]:
+        """Each changed column put back, and then each number put part of the way back."""
+        moves, seeds, values = self._moves, seeds.double(), inputs.double()
+        changed = moves.by_field((values - seeds).abs()) > 0
+        is_number = torch.isin(torch.arange(seeds.shape[1]), moves.slot[: moves.numbers])
+        for share in (0, 0.25, 0.5, 0.75, 0.9):
+            for turn in range(int(changed.sum(1).max())):
+                field = (changed.cumsum(1) > turn).int().argmax(1, keepdim=True)
+                own = (moves.field_of_slot == field) & (is_number | (share == 0))
+                own &= changed.sum(1, keepdim=True) > turn
+                less = torch.where(own, seeds.lerp(values, share), values)
+                yield moves.with_totals(seeds, less).float(), recipes
 
     def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
         kept = keeps_rules(

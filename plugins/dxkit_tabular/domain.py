@@ -41,6 +41,7 @@ class Table:
         "constraints": ["columns:count=3,reach=3"],
         "oracle": "label",
     }
+    size_unit = "columns"
 
     def __init__(
         self,
@@ -126,6 +127,12 @@ class Table:
     def describe(self, seed: Row, record: Row, recipe: dxkit.Recipe) -> str:
         changes = record.changes_from(seed).items()
         return "; ".join(f"{name}: {before} -> {after}" for name, (before, after) in changes)
+
+    def changes(self, seed: Row, record: Row) -> Mapping[str, tuple[Any, Any]]:
+        return record.changes_from(seed)
+
+    def size(self, seed: Row, record: Row) -> float:
+        return len(record.changes_from(seed))
 
     def to_array(self, record: Row) -> np.ndarray:
         return self.schema.spread(record.numbers[None])[0]

@@ -1,6 +1,6 @@
 """A chain of mutators, within the limits of DeepHunter (Xie et al. 2019)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -42,7 +42,8 @@ class Chain:
                     f"The mutator {spec} is affine, so nothing but its own parameters limit it. "
                     "Give it an allows method."
                 )
-        self._chains = Chains(self._mutators, self.length, setup.domain.snap)
+        self._snap = setup.domain.snap
+        self._chains = Chains(self._mutators, self.length, self._snap)
         self._affine = torch.tensor([_is_affine(one) for one in self._mutators.values()])
 
     def start(self, seeds: Tensor) -> dxkit.Rows:
@@ -69,6 +70,24 @@ class Chain:
 
     def recipes(self, state: dxkit.Rows) -> list[dxkit.Recipe]:
         return self._chains.recipes(state)
+
+    def simpler(
+        self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]
+    ) -> Iterator[tuple[Tensor, list[dxkit.Recipe]]]:
+        """Each link left out in turn."""
+        chains = [recipe.get("chain", []) for recipe in recipes]
+        for gone in range(max(map(len, chains))):
+            shorter = [chain[:gone] + chain[gone + 1 :] for chain in chains]
+            made = seeds.clone()
+            for place in range(max(map(len, shorter))):
+                for spec, mutator in self._mutators.items():
+                    links = [chain[place : place + 1] for chain in shorter]
+                    rows, parameters = self._chains.uses_of(spec, links)
+                    if len(rows):
+                        made[rows] = self._snap(mutator.apply(made[rows], parameters))
+            whole = torch.tensor([gone >= len(chain) for chain in chains])
+            made[whole] = inputs[whole]
+            yield made, [{"chain": chain} for chain in shorter]
 
     def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
         """From the recipe, only the moving step is made again: the rest is seen in the pixels."""

@@ -1,6 +1,6 @@
 """Constraints with one or two amounts, which the gradient reaches through the transform."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -17,6 +17,7 @@ STRIDES = torch.tensor([0.25, 1, 0.5, 0.25])
 ASIDE = 1e-3
 # Rounding may go either way where a value lies this near to halfway between two levels.
 HALFWAY = 0.05
+SHARES = 16
 
 
 class _Knobs:
@@ -55,6 +56,17 @@ class _Knobs:
 
     def recipes(self, state: dxkit.Rows) -> list[dxkit.Recipe]:
         return [dict(zip(self.names, row, strict=True)) for row in state["amounts"].tolist()]
+
+    def simpler(
+        self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]
+    ) -> Iterator[tuple[Tensor, list[dxkit.Recipe]]]:
+        """A share of all the amounts, and then of each alone."""
+        rows = [[recipe.get(name, 0) for name in self.names] for recipe in recipes]
+        amounts, count = torch.tensor(rows, dtype=torch.float64), len(self.names)
+        for which in [torch.ones(count), *(torch.eye(count) if count > 1 else ())]:
+            for share in torch.arange(SHARES) / SHARES:
+                state = self._at({"seeds": seeds}, amounts * (1 - which * (1 - share)))
+                yield self.inputs(state), self.recipes(state)
 
     def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
         """The recipe's amounts must be within the limit, and give this very picture."""
@@ -116,7 +128,7 @@ class Shift(_Knobs):
 
     def _expected(self, seed: np.ndarray, *amounts: float) -> np.ndarray:
         rows, columns = np.indices(seed.shape[1:])
-        return _read_at(seed, rows - amounts[1], columns - amounts[0])
+        return _read_at(seed, np.subtract(rows, amounts[1]), np.subtract(columns, amounts[0]))
 
 
 class Rotation(_Knobs):

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -56,6 +56,17 @@ class Light:
 
     def recipes(self, state: dxkit.Rows) -> list[dxkit.Recipe]:
         return [{"shift": shift} for shift in state["shift"].round().long().tolist()]
+
+    def simpler(
+        self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]
+    ) -> Iterator[tuple[Tensor, list[dxkit.Recipe]]]:
+        """Every smaller shift, either way."""
+        change = (whole_levels(inputs) - whole_levels(seeds)).flatten(1)
+        now = change.gather(1, change.abs().argmax(1, keepdim=True))[:, 0]
+        for size in range(1, int(now.abs().max())):
+            for shift in (size, -size):
+                state = {"seeds": seeds, "shift": torch.where(size < now.abs(), shift, now)}
+                yield self.inputs(state), self.recipes(state)
 
     def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
         before, after = whole_levels(seeds).flatten(1), whole_levels(inputs).flatten(1)

@@ -1,0 +1,206 @@
+"""`dxkit.reopen`: a stored run with its models and components, for tools that work on findings."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dxkit.api.components import as_list, is_object_label, labels, make
+from dxkit.api.header import announce_code, restored, where_it_ran
+from dxkit.api.models import load_models, load_referee, model_list
+from dxkit.api.results import Run
+from dxkit.errors import InputError
+from dxkit.model.model import Model, fingerprint
+from dxkit.model.probe import Probe
+from dxkit.protocols.case import Case, Evaluation
+from dxkit.protocols.constraint import Constraint, Recipe
+from dxkit.protocols.domain import Domain
+from dxkit.protocols.ledger import StoredFinding
+from dxkit.protocols.mutator import Mutator
+from dxkit.protocols.oracle import Fault
+from dxkit.registry import Registry
+from dxkit.runner.candidates import as_stored, to_store
+from dxkit.runner.court import Court
+from dxkit.runner.panel import Panel
+from dxkit.runner.preparing import prepare
+from dxkit.runner.seeds import SAMPLE_SIZE, read_back
+from dxkit.store.database import damaged
+from dxkit.store.editing import replace_findings
+from dxkit.store.reader import Reader
+
+log = logging.getLogger("dxkit")
+
+_ORIGIN = ("pass_number", "constraint", "steps", "seed_name")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Stored findings under one constraint, with a row for each. `batch[rows]` takes some."""
+
+    ids: Tensor
+    constraint: Constraint
+    case: Case
+    inputs: Tensor
+    _stored: Sequence[StoredFinding] = field(repr=False)
+
+    @property
+    def recipes(self) -> list[Recipe]:
+        return [one.recipe for one in self._stored]
+
+    @property
+    def faults(self) -> list[Sequence[Fault]]:
+        return [one.faults for one in self._stored]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: Tensor) -> "Batch":
+        stored = [self._stored[row] for row in torch.arange(len(self))[rows].tolist()]
+        return Batch(self.ids[rows], self.constraint, self.case[rows], self.inputs[rows], stored)
+
+
+class Reopened:
+    """`setup` is what the components were shown. `constraints` is by spec."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        court: Court,
+        sample: Tensor,
+        constraints: Mapping[str, Constraint],
+        mutators: Mapping[str, Mutator],
+    ) -> None:
+        self._reader, self._court, self.constraints = reader, court, constraints
+        self.run = Run(reader.folder, domain=court.domain)
+        self._labelled = reader.header["labels_digest"] is not None
+        index = torch.arange(len(sample))
+        outputs = court.panel.observe(sample).outputs
+        case = Case(index, sample, outputs, index * 0 if self._labelled else None)
+        self.setup = replace(court.setup(case), mutators=mutators)
+        prepare(constraints.values(), self.setup, court.panel)
+
+    def batches(self) -> Iterator[Batch]:
+        """All the findings. Each batch's `case` has the models' outputs for the seeds, anew."""
+        for page in self._reader.pages(size=self._court.panel.batch_size()):
+            for spec, constraint in self.constraints.items():
+                if found := {number: one for number, one in page if one.constraint == spec}:
+                    stored = list(found.values())
+                    seeds = _read(self._reader, self._court.domain, [one.seed for one in stored])
+                    inputs = _read(self._reader, self._court.domain, [one.input for one in stored])
+                    index = torch.tensor([one.seed_index for one in stored])
+                    known = torch.tensor([one.label for one in stored]) if self._labelled else None
+                    case = Case(index, seeds, self.evaluate(seeds).outputs, known)
+                    yield Batch(torch.tensor(list(found)), constraint, case, inputs, stored)
+
+    def evaluate(self, inputs: Tensor, gradient: bool = False) -> Evaluation:
+        """Run the models, with the inputs as they are given."""
+        if gradient:
+            return self._court.panel.evaluate(inputs.detach().requires_grad_())
+        return self._court.panel.observe(inputs)
+
+    def shows(self, batch: Batch, seen: Evaluation, recipes: Sequence[Recipe]) -> Tensor:
+        """`[inputs]`: true for rows that would be confirmed, with just their finding's faults."""
+        faults = self._court.confirm(batch.constraint, seen, batch.case, recipes)
+        same = [set(faults.get(row, [None])) == set(own) for row, own in enumerate(batch.faults)]
+        return torch.tensor(same, dtype=torch.bool)
+
+    def upheld(self, batch: Batch) -> Tensor | None:
+        """`[inputs]`: true where the referee gives the seed's answer. `None` with no referee."""
+        referee = self._court.referee
+        return None if referee is None else referee.upholds(batch.inputs, batch.case)
+
+    def replace(self, batch: Batch, inputs: Tensor, recipes: Sequence[Recipe]) -> Tensor:
+        """`[inputs]`: true for rows that `shows` passed as they are stored, and that now stand
+        for their finding. The first form stays in `run.originals`."""
+        if not batch:
+            return torch.zeros(0, dtype=torch.bool)
+        old, ids = batch._stored, batch.ids.tolist()
+        records = [self._court.domain.decode(one.seed) for one in old]
+        new = as_stored(self._court, inputs, batch.case, records, recipes)
+        rows = self.shows(batch, new.evaluation, new.recipes).nonzero()[:, 0].tolist()
+        stored = to_store(
+            self._court,
+            new,
+            {row: list(old[row].faults) for row in rows},
+            lambda row: {key: getattr(old[row], key) for key in _ORIGIN},
+        )
+        done = replace_findings(self._reader.folder, {ids[row]: one for row, one in stored})
+        return torch.isin(batch.ids, torch.tensor(done, dtype=torch.long))
+
+
+def reopen(
+    run: Run | str | PathLike[str],
+    models: Any = None,
+    *,
+    domain: Any = None,
+    constraints: Any = None,
+    mutators: Any = None,
+    oracle: Any = None,
+    referee: Any = None,
+    device: str | None = None,
+) -> Reopened:
+    """Load what a run was made with: its own models and referee, or those given.
+
+    This imports the code that the run names. Pass again whatever was a Python object.
+    `referee=False` leaves the run's own out.
+    """
+    reader = Reader(run.path if isinstance(run, Run) else Path(run).expanduser())
+    stored, registry = reader.header["settings"], Registry()
+    if domain is None and isinstance(run, Run) and is_object_label(stored["domain"]):
+        domain = run.domain
+    specs = [stored["domain"], stored["oracle"], *stored["constraints"], *stored["mutators"]]
+    own = [*stored["models"] * (models is None), *[stored["referee"]] * (referee is None)]
+    announce_code(filter(None, own), specs)
+
+    def place(given: Any) -> AbstractContextManager[Any]:
+        return where_it_ran(reader.header) if given is None else nullcontext()
+
+    def component(kind: str, given: Any, spec: str) -> Any:
+        with place(given):
+            return make(registry, kind, spec if given is None else given)
+
+    def several(kind: str, chosen: Any) -> dict[str, Any]:
+        passed, specs = as_list(chosen) if chosen is not None else [], stored[f"{kind}s"]
+        given = dict(zip(labels(passed), passed, strict=True))
+        if unknown := given.keys() - set(specs):
+            raise InputError(
+                f"{reader.folder} has no {kind} {min(unknown)}. "
+                f"Pass those that it was made with: {', '.join(specs) or 'none'}."
+            )
+        return {spec: component(kind, given.get(spec), spec) for spec in specs}
+
+    domain = restored(component("domain", domain, stored["domain"]), reader)
+    oracle = component("oracle", oracle, stored["oracle"])
+    limits, mutators = several("constraint", constraints), several("mutator", mutators)
+    with place(models):
+        loaded = load_models(
+            registry, stored["models"] if models is None else model_list(models), device
+        )
+    if models is None:
+        _warn_of_changes(list(loaded.values()), reader)
+    first = [one.seed for _, one in next(reader.pages(size=SAMPLE_SIZE), [])]
+    sample = _read(reader, domain, first or [reader.first_seed()])
+    panel = Panel({name: Probe(model, sample) for name, model in loaded.items()}, {})
+    with place(referee):
+        named = stored["referee"] if referee is None else None if referee is False else referee
+        referee = load_referee(registry, named, device, sample, oracle, panel)
+    return Reopened(reader, Court(domain, panel, oracle, referee), sample, limits, mutators)
+
+
+def _warn_of_changes(models: Sequence[Model], reader: Reader) -> None:
+    for model, before in zip(models, reader.header["models"], strict=True):
+        if fingerprint(model) != before["fingerprint"]:
+            log.warning("The model %s has other weights than when the run was made.", model.name)
+
+
+def _read(reader: Reader, domain: Domain, stored: list[bytes]) -> Tensor:
+    try:
+        return read_back(domain, stored)
+    except ValueError as error:
+        raise damaged(reader.path, error) from error

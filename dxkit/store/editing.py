@@ -1,0 +1,38 @@
+"""Change a stored run after its search. Each call is one transaction."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from dxkit.protocols.ledger import StoredFinding
+from dxkit.store.database import opened
+from dxkit.store.folder import claimed
+from dxkit.store.schema import FILE_NAME, FINDING_COLUMNS, FINDING_FIELDS, digest, finding_to_row
+
+_UPDATE = (
+    f"UPDATE findings SET (digest, {FINDING_COLUMNS}) = (?{', ?' * len(FINDING_FIELDS)}) "
+    "WHERE id = ?"
+)
+
+
+def replace_findings(folder: Path, findings: Mapping[int, StoredFinding]) -> list[int]:
+    """The ids that were replaced: not those whose seed has given that very input already."""
+    done = []
+    with claimed(folder), opened(folder / FILE_NAME) as connection, connection as database:
+        for number, finding in findings.items():
+            key = (finding.seed_index, digest(finding.input))
+            held = "SELECT 1 FROM findings WHERE seed_index = ? AND digest = ?"
+            if not database.execute(held, key).fetchone():
+                first = "INSERT OR IGNORE INTO replaced SELECT * FROM findings WHERE id = ?"
+                database.execute(first, (number,))
+                database.execute(_UPDATE, [key[1], *finding_to_row(finding), number])
+                # They were about the old form.
+                database.execute("DELETE FROM notes WHERE id = ?", (number,))
+                done.append(number)
+    return done
+
+
+def write_notes(folder: Path, name: str, values: Mapping[int, float | str]) -> None:
+    rows = [(int(number), name, value) for number, value in values.items()]
+    with claimed(folder), opened(folder / FILE_NAME) as connection, connection as database:
+        database.execute("DELETE FROM notes WHERE name = ?", (name,))
+        database.executemany("INSERT INTO notes VALUES (?, ?, ?)", rows)

@@ -1,0 +1,14 @@
+from os import PathLike
+from typing import Any
+
+from dxkit.api.gate import gate_text
+from dxkit.api.replaying import replay
+from dxkit.api.results import Run
+
+
+def assert_fixed(run: Run | str | PathLike[str], models: Any = None, **settings: Any) -> None:
+    """Fail, naming the faults, if any finding still holds. Takes what `dxkit.replay` takes."""
+    __tracebackhide__ = True
+    result = replay(run, models, **settings)
+    if result.reproduced:
+        raise AssertionError(gate_text(result, "fixed"))

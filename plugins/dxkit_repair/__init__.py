@@ -1,0 +1,26 @@
+"""Mend the models: retrain on findings, and trace a fault to the training data."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import dxkit
+
+if TYPE_CHECKING:
+    from dxkit_repair.dataset import FindingsDataset
+    from dxkit_repair.retraining import retrain
+    from dxkit_repair.tracing import trace
+else:
+    __getattr__ = dxkit.imported_on_use(
+        __name__, {"dataset": ["FindingsDataset"], "retraining": ["retrain"], "tracing": ["trace"]}
+    )
+
+__all__ = ["FindingsDataset", "retrain", "trace"]
+
+
+@dxkit.hookimpl
+def dxkit_commands() -> Iterator[dxkit.Component]:
+    for name, summary in (
+        ("retrain", "Fine-tune a run's models on its findings, and measure the gain."),
+        ("trace", "Rank the training samples most likely behind a fault."),
+    ):
+        yield dxkit.Component(name, f"dxkit_repair.commands:{name}", summary)

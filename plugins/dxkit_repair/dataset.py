@@ -1,0 +1,69 @@
+from collections import Counter
+from collections.abc import Mapping
+from os import PathLike
+from typing import Literal
+
+import numpy as np
+from torch import Tensor
+from torch.utils.data import Dataset
+
+import dxkit
+from dxkit_triage.grouping import opened, probabilities
+
+Vote = Literal["seed", "finding"]
+
+
+class FindingsDataset(Dataset[tuple[Tensor, int]]):
+    """A run's findings as `(input, class)`, each input as the models receive it.
+
+    The class is the seed's label. Without one it is a guess, by the models' majority: on the
+    `seed`, or on the `finding` as in DeepXplore, where a tie goes to the seed's. `guessed` counts
+    those.
+    """
+
+    def __init__(self, run: dxkit.Run | str | PathLike[str], vote: Vote = "seed") -> None:
+        if vote not in ("seed", "finding"):
+            raise dxkit.InputError(f"The vote is on the seed or the finding, not {vote!r}.")
+        run = opened(run)
+        self.domain, self.records, self.seeds = run.domain, [], []
+        self.specs: list[str] = run.settings["constraints"]
+        self.constraints: list[str] = []
+        self.labels: list[int] = []
+        self.guessed, kinds = 0, run.kinds
+        for finding in run:
+            self.records.append(finding.input)
+            self.seeds.append(finding.seed)
+            self.constraints.append(finding.constraint)
+            self.guessed += finding.label is None
+            if (label := finding.label) is None:
+                label = _voted(run, finding, kinds, vote)
+            self.labels.append(label)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+        return self.domain.to_tensor([self.records[index]])[0], self.labels[index]
+
+
+def _voted(run: dxkit.Run, finding: dxkit.Finding, kinds: Mapping[str, str], vote: Vote) -> int:
+    # Faults of a regression are not told in its answers.
+    in_classes = all(finding.answers.get(one.model) == one.after for one in finding.faults)
+    before, after = (
+        Counter(_class_of(outputs[model], kind) for model, kind in kinds.items())
+        for outputs in (finding.seed_outputs, finding.outputs)
+    )
+    if not in_classes or None in before:
+        raise dxkit.InputError(
+            f"The faults of {run.path} are not changes of class, so its findings cannot be "
+            "labelled. Export them, and label them yourself."
+        )
+    counts = before if vote == "seed" else after
+    return max(before.keys() | after.keys(), key=lambda one: (counts[one], before[one])) or 0
+
+
+def _class_of(output: np.ndarray, kind: str) -> int | None:
+    if kind == "classes":
+        return round(float(output[0]))
+    shares = probabilities(output, kind)
+    return None if shares is None else int(shares.argmax())

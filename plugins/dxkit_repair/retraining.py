@@ -1,0 +1,190 @@
+"""`dxkit retrain`."""
+
+import copy
+import hashlib
+import logging
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_repair.dataset import FindingsDataset, Vote
+from dxkit_repair.extras import fgsm_inputs, random_inputs
+from dxkit_repair.students import Lessons, Students, trainable
+from dxkit_repair.weights import destinations, save_weights
+
+log = logging.getLogger("dxkit.repair")
+
+BASELINES = {"fgsm": fgsm_inputs, "random": random_inputs, "none": lambda *_: Lessons()}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`accuracy` is by model, on the held-out inputs. The counts are those of the fresh search."""
+
+    extra_inputs: int
+    accuracy: dict[str, float]
+    findings: int
+    already_disagree: int
+
+
+@dataclass(frozen=True)
+class Retraining:
+    """`outcomes` holds `before`, `findings`, and the baselines `fgsm`, `random` and `none`.
+
+    Of the test inputs, `left_out` were seeds or training inputs, `held_out` gave the accuracy, and
+    `searched` of those were seeds of the fresh search. `guessed` findings were labelled by a vote.
+    """
+
+    outcomes: dict[str, Outcome]
+    weights: dict[str, Path]
+    rounds: int
+    guessed: int
+    left_out: int
+    held_out: int
+    searched: int
+
+
+def retrain(
+    run: dxkit.Run | str | PathLike[str],
+    models: Any = None,
+    *,
+    test: Any,
+    test_labels: Any = None,
+    train: Any = None,
+    train_labels: Any = None,
+    rounds: int = 1,
+    epochs: int = 1,
+    rate: float = 1e-3,
+    vote: Vote = "seed",
+    search_limit: int = 2000,
+    search_constraints: Any = None,
+    baselines: bool = True,
+    out: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+    **components: Any,
+) -> Retraining:
+    """Fine-tune copies of a run's models on `train` and the findings, and write their weights.
+
+    Each round after the first searches further training inputs, as many as the run had seeds.
+    `dxkit retrain --help` explains the settings; the rest are those of `dxkit.reopen`.
+    """
+    if min(rounds, epochs, search_limit) < 1 or not 0 < rate < 1:
+        raise dxkit.InputError(
+            "--rounds, --epochs and --search-limit must be 1 or more, and --rate from 0 to 1."
+        )
+    with torch.inference_mode(False), torch.enable_grad(), tempfile.TemporaryDirectory() as scratch:
+        opened = dxkit.reopen(run, models, referee=False, **components)
+        run, found = opened.run, FindingsDataset(opened.run, vote)
+        paths = destinations(run, _trainable(opened, found), Path(out) if out else None, overwrite)
+        training = labelled(run, train, train_labels, "--train")
+        tests = labelled(run, test, test_labels, "--test")
+        held_out = _unseen(run, tests, training, found)
+
+        def measured(students: Students, extra: Lessons) -> Outcome:
+            seeds = held_out[:search_limit]
+            fresh = _search(opened, students, seeds, scratch, search_constraints).summary()
+            counts = fresh["findings"], fresh["already_disagree"]
+            return Outcome(len(extra.labels), students.accuracy(held_out), *counts)
+
+        arms = {name: Students(opened.setup) for name in ["findings", *[*BASELINES] * baselines]}
+        extras, guessed = dict.fromkeys(arms, Lessons()), found.guessed
+        outcomes = {"before": measured(arms["findings"], Lessons())}
+        further = _slices(training, run.summary()["screened"])
+        for number in range(rounds):
+            if number:
+                found = FindingsDataset(_search(opened, arms["findings"], next(further), scratch))
+            log.info("Round %d of %d: %s findings.", number + 1, rounds, f"{len(found):,}")
+            for name, students in arms.items():
+                extras[name] += (
+                    BASELINES[name](opened, found, students)
+                    if name in BASELINES
+                    else Lessons(found.records, found.labels)
+                )
+                count = len(extras["findings"].labels)
+                students.study(training, extras[name], count, epochs, rate, seed=number)
+        for name, path in paths.items():
+            module: Any = arms["findings"].models[name].module
+            save_weights(module, path)
+        outcomes |= {name: measured(students, extras[name]) for name, students in arms.items()}
+    sizes = len(tests) - len(held_out), len(held_out), min(len(held_out), search_limit)
+    return Retraining(outcomes, paths, rounds, guessed, *sizes)
+
+
+def labelled(run: dxkit.Run, source: Any, labels: Any, flag: str) -> dxkit.Inputs:
+    inputs = run.load(source, labels)
+    if inputs.labels is None:
+        raise dxkit.InputError(
+            f"The inputs of {flag} have no classes. Add {flag}-labels FILE. Subfolders or a column "
+            "of labels will do if they hold class numbers, or the model's class_names."
+        )
+    return inputs
+
+
+def _trainable(opened: dxkit.Reopened, found: FindingsDataset) -> list[str]:
+    if not len(found):
+        raise dxkit.InputError(f"{opened.run.path} has no findings to learn from. Search further.")
+    names = trainable(opened.setup)
+    fixed = ", ".join(name for name in opened.setup.models if name not in names)
+    if not names:
+        raise dxkit.InputError(
+            f"Only an nn.Module in float32 that gives gradients can be retrained, unlike {fixed}. "
+            "Train your own way, on dxkit_repair.FindingsDataset."
+        )
+    if fixed:
+        log.warning("Left as they are, since they cannot be trained: %s.", fixed)
+    return names
+
+
+def _unseen(
+    run: dxkit.Run, tests: dxkit.Inputs, training: dxkit.Inputs, found: FindingsDataset
+) -> dxkit.Inputs:
+    """By content, so that it does not matter how the files overlap."""
+
+    def marks(batches: Iterable[Tensor]) -> Iterator[bytes]:
+        return (hashlib.blake2b(row.tobytes()).digest() for one in batches for row in one.numpy())
+
+    seeds = (run.domain.to_tensor([seed]) for seed in found.seeds)
+    known = {*marks(training.batches()), *marks(seeds)}
+    seen = torch.tensor([mark in known for mark in marks(tests.batches())]) | run.were_seeds(tests)
+    if seen.all():
+        raise dxkit.InputError(
+            "Every input of --test was a seed of the run, or is in --train. Give others."
+        )
+    return tests[~seen]
+
+
+def _slices(training: dxkit.Inputs, size: int) -> Iterator[dxkit.Inputs]:
+    """Shuffled, and round again once they are used up."""
+    shuffled, size = training.sample(len(training)), min(size, len(training))
+    for start in range(0, 2**62, size):
+        yield shuffled[(start + torch.arange(size)) % len(training)]
+
+
+def _search(
+    opened: dxkit.Reopened, students: Students, seeds: dxkit.Inputs, out: str, limits: Any = None
+) -> dxkit.Run:
+    """The default search, with the run's oracle, limits and steps."""
+    own: list[Any] = [
+        opened.setup.oracle,
+        list(opened.constraints.values()),
+        list(opened.setup.mutators.values()),
+    ]
+    oracle, constraints, mutators = copy.deepcopy(own)
+    limited = any(getattr(one, "uses_mutators", False) for one in constraints) and not limits
+    return dxkit.run(
+        students.models,
+        seeds,
+        oracle=oracle,
+        constraints=limits or constraints,
+        mutators=mutators if limited else None,
+        steps=opened.run.settings["steps"],
+        out=out,
+        overwrite=True,
+    )

@@ -1,0 +1,110 @@
+"""Copies of a run's models, to be trained further."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+import dxkit
+from dxkit_oracles.classes import Classes
+from dxkit_zoo.training import fit
+
+BATCH_SIZE = 128
+# The extra inputs are repeated until they are about this share of an epoch, or this many times.
+EXTRA_SHARE, MOST_REPEATS = 0.25, 8
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """Records with their classes."""
+
+    records: Sequence[Any] = ()
+    labels: Sequence[int] = ()
+
+    def __add__(self, other: "Lessons") -> "Lessons":
+        return Lessons([*self.records, *other.records], [*self.labels, *other.labels])
+
+
+def trainable(setup: dxkit.Setup) -> list[str]:
+    return [
+        name
+        for name, model in setup.models.items()
+        if name in setup.differentiable
+        and model.module is not None
+        and {one.dtype for one in model.module.parameters()} in ({torch.float32}, {torch.float64})
+    ]
+
+
+class Students:
+    """They stay in evaluation mode, so norm layers keep their statistics and dropout is off."""
+
+    def __init__(self, setup: dxkit.Setup) -> None:
+        self._setup, self._classes, self.names = (
+            setup,
+            Classes(setup, "of a retraining"),
+            trainable(setup),
+        )
+        self.models: dict[str, dxkit.Model] = {
+            name: replace(model, function=copy.deepcopy(model.function))
+            if name in self.names
+            else model
+            for name, model in setup.models.items()
+        }
+
+    def logits(self, name: str, inputs: Tensor) -> Tensor:
+        model = self.models[name]
+        weights = model.module.parameters() if model.module is not None else iter(())
+        output = model(inputs.to(next(weights, inputs).device)).cpu()
+        if self._setup.kinds[name] == "probabilities":
+            output = output.clamp_min(1e-30).log()
+        return self._classes.logits({name: output})[:, 0]
+
+    @torch.no_grad()
+    def accuracy(self, inputs: dxkit.Inputs) -> dict[str, float]:
+        labels: Any = inputs.labels
+
+        def classes(name: str) -> Tensor:
+            pieces = (one for batch in inputs.batches() for one in batch.split(BATCH_SIZE))
+            return torch.cat([self.logits(name, piece).argmax(1) for piece in pieces])
+
+        return {name: float(classes(name).eq(labels).double().mean()) for name in self.models}
+
+    def study(
+        self,
+        training: dxkit.Inputs,
+        extra: Lessons,
+        count: int,
+        epochs: int,
+        rate: float,
+        seed: int,
+    ) -> None:
+        """There should be `count` extra inputs. With none, real ones take their turns."""
+        assert training.labels is not None
+        wanted = EXTRA_SHARE / (1 - EXTRA_SHARE) * len(training)
+        turns = count * min(max(round(wanted / count), 1), MOST_REPEATS)
+        labels = torch.cat([training.labels, torch.tensor(extra.labels, dtype=torch.long)])
+        first, among = (len(training), len(extra.labels)) if extra.labels else (0, len(training))
+        rows = torch.cat([torch.arange(len(training)), first + torch.arange(turns) % among])
+
+        def record(row: int) -> Any:
+            return training[row] if row < len(training) else extra.records[row - len(training)]
+
+        def loss(batch: Tensor) -> Tensor:
+            inputs = training.domain.to_tensor(list(map(record, batch.tolist())))
+            losses = [
+                functional.cross_entropy(self.logits(name, inputs), labels[batch])
+                for name in self.names
+            ]
+            return torch.stack(losses).sum()
+
+        # Adam scales each weight's step alone, so summing the losses trains each model apart.
+        together = torch.nn.ModuleList(filter(None, (self.models[n].module for n in self.names)))
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            together.requires_grad_(True)
+            fit(together, loss, rows, epochs=epochs, batch_size=BATCH_SIZE, rate=rate)
+            together.requires_grad_(False).zero_grad()

@@ -1,0 +1,149 @@
+"""`dxkit trace`: which training samples taught a model its fault?"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_oracles.classes import Classes
+from dxkit_repair.retraining import labelled
+from dxkit_repair.ssim import nearest_ssim
+from dxkit_triage.grouping import faults
+
+# The SSIM method compares each sample with at most this many findings.
+MOST_FINDINGS = 256
+# Rightly labelled samples hardly ever score above this quantile of the other class.
+BEYOND_DOUBT = 0.25
+AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`index` is its place in the training data."""
+
+    index: int
+    name: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Trace:
+    """`samples` are all that are labelled `after`, the most like `before` first.
+
+    The first `suspects` of them seem to belong to `before`.
+    """
+
+    before: str
+    after: str
+    method: str
+    suspects: int
+    samples: list[Sample]
+
+
+def trace(
+    run: dxkit.Run | str | PathLike[str],
+    models: Any = None,
+    *,
+    train: Any = None,
+    train_labels: Any = None,
+    before: int | str | None = None,
+    after: int | str | None = None,
+    method: Literal["logits", "ssim"] = "logits",
+    by: str | None = None,
+    **components: Any,
+) -> Trace:
+    """Rank the samples labelled `after` by how much they look like the class `before`.
+
+    The classes default to those of the run's worst fault. `dxkit trace --help` explains the rest.
+    """
+    if method not in ("logits", "ssim"):
+        raise dxkit.InputError(f"There is no method named {method}. Choose logits or ssim.")
+    opened = dxkit.reopen(run, models, referee=False, **components)
+    classes = Classes(opened.setup, "of a trace")
+    old, new = _classes_of_fault(opened.run, classes, before, after)
+    if method == "ssim":
+        score = _by_ssim(opened.run, classes.word(old), classes.word(new))
+    else:
+        score = _by_logits(opened, classes, old, new, by)
+    training = labelled(opened.run, train, train_labels, "--train")
+    known: Any = training.labels
+    doubted, examples = training[known == new], training[known == old]
+    if not (len(doubted) and len(examples)):
+        missing = classes.word(old if len(doubted) else new)
+        raise dxkit.InputError(f"No training sample is labelled {missing}. Check --train-labels.")
+    scores, usual = (torch.cat(list(map(score, one.batches()))) for one in (doubted, examples))
+    scores, order = scores.sort(descending=True, stable=True)
+    origins = map(doubted.origin, order.tolist())
+    pairs = zip(origins, scores.tolist(), strict=True)
+    samples = [Sample(index, name, value) for (index, name), value in pairs]
+    words = classes.word(old), classes.word(new)
+    return Trace(*words, method, count_suspects(scores, usual), samples)
+
+
+def count_suspects(scores: Tensor, usual: Tensor) -> int:
+    """How many of the falling `scores` belong with the other class, whose own scores are `usual`.
+
+    Mislabelled samples score as that class does. Those high in its range tell how many there are
+    in all, and the cut is put where it then makes the fewest mistakes.
+    """
+    usual = usual.sort().values
+    total = (scores >= usual[int(BEYOND_DOUBT * len(usual))]).sum() / (1 - BEYOND_DOUBT)
+    missed = total * torch.searchsorted(usual, scores.contiguous()) / len(usual)
+    wrongly_taken = torch.arange(1, len(scores) + 1) - (total - missed)
+    return int(torch.cat([total[None], missed + wrongly_taken]).argmin())
+
+
+def _classes_of_fault(
+    run: dxkit.Run, classes: Classes, before: int | str | None, after: int | str | None
+) -> tuple[int, int]:
+    given = [
+        None if one is None else classes.number(int(one) if str(one).isdecimal() else one, flag)
+        for one, flag in ((before, "--from "), (after, "--to "))
+    ]
+    if given[0] is not None and given[1] is not None:
+        if given[0] == given[1]:
+            raise dxkit.InputError("--from and --to name the same class. Name two.")
+        return given[0], given[1]
+    numbers = {classes.word(number): number for number in range(classes.count)}
+    for group in faults(run):
+        old, new = numbers.get(group.fault.before), numbers.get(group.fault.after)
+        if (
+            old is not None
+            and new is not None
+            and given[0] in (None, old)
+            and given[1] in (None, new)
+        ):
+            return old, new
+    raise dxkit.InputError(f"{run.path} shows no such change of class. Name --from and --to.")
+
+
+def _by_logits(
+    opened: dxkit.Reopened, classes: Classes, old: int, new: int, by: str | None
+) -> Callable[[Tensor], Tensor]:
+    names = list(opened.setup.models)
+    if by not in (None, *names):
+        raise dxkit.InputError(f"--by {by} names no model. Choose from: {', '.join(names)}.")
+
+    def score(inputs: Tensor) -> Tensor:
+        outputs = opened.evaluate(inputs).outputs
+        logits = classes.logits({name: outputs[name] for name in ([by] if by else names)})
+        return (logits[..., old] - logits[..., new]).mean(1)
+
+    return lambda batch: torch.cat(list(map(score, batch.split(AT_ONCE))))
+
+
+def _by_ssim(run: dxkit.Run, before: str, after: str) -> Callable[[Tensor], Tensor]:
+    shown = [one.input for one in run if any(fault[1:] == (before, after) for fault in one.faults)]
+    if not shown:
+        raise dxkit.InputError(
+            f"{run.path} has no finding from {before} to {after} to compare with. Search for them "
+            "with --oracle label:from=CLASS,to=CLASS, or use --method logits."
+        )
+    findings = run.domain.to_tensor(shown[:: -(-len(shown) // MOST_FINDINGS)])
+    if findings.ndim != 4:
+        raise dxkit.InputError("SSIM is for images. Use --method logits.")
+    return lambda batch: nearest_ssim(batch, findings)

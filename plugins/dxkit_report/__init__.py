@@ -1,0 +1,20 @@
+"""One HTML file that shows a run."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import dxkit
+
+if TYPE_CHECKING:
+    from dxkit_report.page import report
+else:
+    __getattr__ = dxkit.imported_on_use(__name__, {"page": ["report"]})
+
+__all__ = ["report"]
+
+
+@dxkit.hookimpl
+def dxkit_commands() -> Iterator[dxkit.Component]:
+    yield dxkit.Component(
+        "report", "dxkit_report.command:report", "Write a run as one HTML file that works offline."
+    )

@@ -1,0 +1,95 @@
+"""What the page shows, as JSON values."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from tqdm import tqdm
+
+import dxkit
+from dxkit_report.pictures import pictures_of
+from dxkit_report.reproducing import command_for
+from dxkit_triage.grouping import Ranking, unit_of
+from dxkit_triage.judging import PERCENTILE, REFEREE
+
+MOST_MOMENTS, MOST_FEATURES, MOST_CHANGES = 300, 15, 24
+
+
+class _Words(dict[str, int]):
+    """Each text is stored once, and known by its place: a large run repeats a few very often."""
+
+    def __missing__(self, text: str) -> int:
+        return self.setdefault(text, len(self))
+
+
+def contents_of(run: dxkit.Run, progress: bool) -> dict[str, Any]:
+    domain: Any = run.domain
+    ranking, words, rows, features = Ranking(run), _Words(), [], Counter[str]()
+    for finding in tqdm(run, unit=" findings", leave=False, disable=None if progress else True):
+        changes = domain.changes(finding.seed, finding.input) if hasattr(domain, "changes") else {}
+        features.update(changes.keys())
+        rows.append(_row(finding, ranking, words, _cells(domain, finding, changes)))
+    groups, history = ranking.groups(), run.history()
+    command, objects = command_for(run.settings)
+    outputs = list(run[0].answers) if rows else list(run.kinds)
+    contents = {
+        "name": run.path.resolve().name,
+        "summary": run.summary(),
+        "settings": run.settings,
+        "models": list(run.kinds),
+        "outputs": outputs,
+        "colours": domain.colours(len(outputs)) if hasattr(domain, "colours") else [],
+        "unit": unit_of(domain),
+        "faults": [vars(group) for group in groups],
+        "features": features.most_common(MOST_FEATURES),
+        "history": history[::-1][:: len(history) // MOST_MOMENTS + 1][::-1],
+        "command": command,
+        "objects": objects,
+    }
+    return _finite(contents) | {
+        "words": list(words),
+        "findings": rows,
+        "pictures": pictures_of(run, [group.findings for group in groups]),
+    }
+
+
+def _row(finding: dxkit.Finding, ranking: Ranking, words: _Words, cells: list[list[str]]) -> Any:
+    """In the order that `finding` in report.js reads."""
+    size, similarity = ranking.add(finding), finding.similarity
+    told = all(finding.answers.get(one.model) == one.after for one in finding.faults)
+    sure = [ranking.confidence(finding, model) if told else None for model in finding.answers]
+    return [
+        finding.seed_index,
+        words[finding.seed_name],
+        words[finding.constraint],
+        words["" if cells else finding.change],
+        [words[answer] for answer in finding.seed_answers.values()],
+        [words[answer] for answer in finding.answers.values()],
+        [None if one is None else round(100 * one) for one in sure],
+        _finite(float(f"{size:.5g}")),
+        None if similarity is None else _finite(round(similarity, 3)),
+        _finite(finding.notes.get(PERCENTILE)),
+        _finite(finding.notes.get(REFEREE)),
+        [[words[cell] for cell in row] for row in cells],
+    ]
+
+
+def _cells(domain: Any, finding: dxkit.Finding, changes: Mapping[str, Any]) -> list[list[str]]:
+    """A row for each changed feature, and then for each companion's."""
+    rows = [[name, *map(str, values)] for name, values in changes.items()]
+    for companion, record in finding.companions.items() if changes else ():
+        further = domain.changes(finding.input, record).items()
+        rows += [[f"{name}, in its {companion}", *map(str, values)] for name, values in further]
+    if len(rows) > MOST_CHANGES:
+        rows[MOST_CHANGES:] = [[f"and {len(rows) - MOST_CHANGES:,} more", "", ""]]
+    return rows
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(one) for key, one in value.items()}
+    if isinstance(value, list):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,46 @@
+"""`dxkit report`."""
+
+import base64
+import hashlib
+import json
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import dxkit
+from dxkit_report.contents import contents_of
+from dxkit_triage.grouping import opened
+from dxkit_triage.judging import note_distances
+
+FILE_NAME = "report.html"
+
+
+def report(
+    run: dxkit.Run | str | PathLike[str], *, train: Any = None, progress: bool = False
+) -> Path:
+    """Write `report.html` in the run's folder, in place of any earlier one.
+
+    With `train`, or the run's own, it first notes how far each finding lies from those inputs.
+    """
+    run = opened(run)
+    note_distances(run, train)
+    template, style, script = (
+        (files("dxkit_report") / f"report.{kind}").read_text("utf-8")
+        for kind in ("html", "css", "js")
+    )
+    # All that users wrote is in here, and the script sets it only as text. No < may end the block.
+    data = json.dumps(contents_of(run, progress), separators=(",", ":")).replace("<", "\\u003c")
+    mark = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    page = Template(template).substitute(style=style, script=script, mark=mark, data=data)
+    path, draft = run.path / FILE_NAME, run.path / f".{FILE_NAME}"
+    try:
+        draft.write_bytes(page.encode())
+        return draft.replace(path)
+    except OSError as error:
+        if draft.is_file():
+            draft.unlink()
+        raise dxkit.InputError(
+            f"{path} cannot be written: {error.strerror}. Check the free space and permissions."
+        ) from error

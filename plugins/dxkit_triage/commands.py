@@ -1,0 +1,96 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+import dxkit
+from dxkit_triage import options
+
+
+@click.command()
+@options.run_argument
+@click.option("--top", type=click.IntRange(1), default=20, show_default=True, help="How many.")
+@options.domain_option
+@options.json_option
+def faults(run: Path, top: int, domain: str | None, as_json: bool) -> None:
+    """Group a run's findings into faults, the worst first.
+
+    They are ranked by the model's confidence, the smallness of the change, and how many seeds show
+    them. --json gives them all.
+    """
+    from dxkit_triage import grouping
+
+    groups = grouping.faults(opened := dxkit.Run(run, domain=domain))
+    rows = [["fault", "seeds", "confidence", f"change, {grouping.unit_of(opened.domain)}", "see"]]
+    for one in groups[:top]:
+        sure = "" if one.confidence is None else f"{one.confidence:.0%}"
+        rows.append(
+            [str(one.fault), f"{one.seeds:,}", sure, f"{one.size:,.6g}", f"#{one.findings[0]}"]
+        )
+    text = f"Distinct faults: {len(groups):,}."
+    text += f"\n\n{options.table(rows)}\n\n{options.GUESS}" * bool(groups)
+    listed = [asdict(one) | {"fault": one.fault._asdict()} for one in groups]
+    options.show(as_json, {"faults": listed}, text)
+
+
+@click.command()
+@options.run_argument
+@click.option("--steps", default=40, show_default=True, metavar="N", help="Of the descent.")
+@options.referee_option
+@options.device_option
+@options.json_option
+def shrink(run: Path, as_json: bool, **flags: Any) -> None:
+    """Make each finding the smallest change found that shows the same fault.
+
+    From then on, a finding is its shrunk form. `dxkit export --originals` gives the first forms.
+    This imports the code that the run names, and says which.
+    """
+    from dxkit_triage import shrinking
+
+    done = options.quietly(shrinking.shrink, run, progress=True, **flags)
+    text = (
+        f"Shrank {done.shrunk:,} of {done.findings:,} findings. The median change was "
+        f"{done.before:,.6g} {done.unit}, and is now {done.after:,.6g}."
+    )
+    if done.unconfirmed:
+        text += f"\nLeft alone: {done.unconfirmed:,} that the models or referee do not bear out."
+    options.show(as_json, asdict(done), text)
+
+
+@click.command()
+@options.run_argument
+@options.train_option
+@options.referee_option
+@options.domain_option
+@options.device_option
+@options.json_option
+def judge(run: Path, domain: str | None, as_json: bool, **flags: Any) -> None:
+    """Ask whether a run's findings are fair inputs, and note the answers on each.
+
+    With --referee, this imports the code that the run names, and says which.
+    """
+    from dxkit_triage import judging
+
+    done = options.quietly(judging.judge, dxkit.Run(run, domain=domain), **flags)
+    lines = [f"Findings: {done.findings:,}."]
+    if done.similarity is not None:
+        lines.append(
+            f"Similarity to the seed: a median of {done.similarity:.3f}, where 1 is equal."
+        )
+    lines.append(
+        "Add --train PATH to see how far they lie from the training data."
+        if done.far is None
+        else f"Distance from the training data, as a percentile of real held-out inputs: a median "
+        f"of {done.distance_percentile:.0f}, and {done.seed_percentile:.0f} for their seeds. "
+        f"Past the {judging.FAR}th: {done.far:,}."
+    )
+    lines.append(
+        "Add --referee MODEL to ask a model that was kept out of the search."
+        if done.upheld is None
+        else f"The referee gives the seed's answer on {done.upheld:,} "
+        f"({done.upheld / done.findings:.1%})."
+    )
+    options.show(
+        as_json, asdict(done), "\n".join([*lines, options.GUESS] if done.findings else lines[:1])
+    )

@@ -1,0 +1,119 @@
+"""Group findings into faults, and rank them."""
+
+import math
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import dxkit
+
+
+@dataclass(frozen=True)
+class Group:
+    """The findings that show one fault, by id, the most telling first.
+
+    `confidence` and `size` are medians: the probability that the model gives its wrong answer, if
+    it gives one, and the change in the domain's unit.
+    """
+
+    fault: dxkit.Fault
+    findings: list[int]
+    seeds: int
+    confidence: float | None
+    size: float
+    score: float
+
+
+class _Showing(NamedTuple):
+    id: int
+    seed: int
+    constraint: str
+    confidence: float | None
+    size: float
+
+
+def faults(run: dxkit.Run | str | PathLike[str]) -> list[Group]:
+    """The worst first. It loads no model."""
+    ranking = Ranking(run := opened(run))
+    for finding in run:
+        ranking.add(finding)
+    return ranking.groups()
+
+
+def opened(run: dxkit.Run | str | PathLike[str]) -> dxkit.Run:
+    return run if isinstance(run, dxkit.Run) else dxkit.Run(run)
+
+
+def size_of(domain: Any, seed: Any, record: Any) -> float:
+    if hasattr(domain, "size"):
+        return float(domain.size(seed, record))
+    return float(domain.to_tensor([seed, record]).diff(dim=0).abs().sum())
+
+
+def unit_of(domain: Any) -> str:
+    return getattr(domain, "size_unit", "in all")
+
+
+def probabilities(output: np.ndarray, kind: str) -> np.ndarray | None:
+    """For each class, from a stored output; `None` if the model does not score classes."""
+    if kind == "sigmoid" and len(output) == 1:
+        return np.array([1 - output[0], output[0]])
+    if kind not in ("logits", "probabilities") or not np.isfinite(output).all():
+        return None
+    logits = np.append(0, output) if len(output) == 1 else output.astype(float)
+    odds = np.exp(logits - logits.max())
+    return odds / odds.sum()
+
+
+class Ranking:
+    """A finding weighs its confidence times its smallness, which is a half at the median size of
+    its constraint's findings. A fault scores its findings' median weight times log2(1 + seeds)."""
+
+    def __init__(self, run: dxkit.Run) -> None:
+        self._domain, self._kinds = run.domain, run.kinds
+        self._showings: dict[dxkit.Fault, list[_Showing]] = defaultdict(list)
+        self._sizes: dict[str, list[float]] = defaultdict(list)
+
+    def add(self, finding: dxkit.Finding) -> float:
+        """Gives the size of its change."""
+        size = size_of(self._domain, finding.seed, finding.input)
+        self._sizes[finding.constraint].append(size)
+        for fault in finding.faults or [dxkit.Fault("", "", "fault")]:
+            # A fault that is not told in answers, such as a turn to the left, has no probability.
+            sure = self.confidence(finding, fault.model)
+            sure = sure if finding.answers.get(fault.model) == fault.after else None
+            self._showings[fault].append(
+                _Showing(finding.id, finding.seed_index, finding.constraint, sure, size)
+            )
+        return size
+
+    def confidence(self, finding: dxkit.Finding, model: str) -> float | None:
+        if model not in self._kinds:
+            return None
+        shares = probabilities(finding.outputs[model], self._kinds[model])
+        return None if shares is None else float(shares.max())
+
+    def groups(self) -> list[Group]:
+        usual = {spec: statistics.median(sizes) or 1 for spec, sizes in self._sizes.items()}
+
+        def weight(one: _Showing) -> float:
+            return (one.confidence or 1) / (1 + one.size / usual[one.constraint])
+
+        groups = []
+        for fault, showings in self._showings.items():
+            seeds = len({one.seed for one in showings})
+            sure = [one.confidence for one in showings if one.confidence is not None]
+            group = Group(
+                fault=fault,
+                findings=[one.id for one in sorted(showings, key=weight, reverse=True)],
+                seeds=seeds,
+                confidence=statistics.median(sure) if sure else None,
+                size=statistics.median(one.size for one in showings),
+                score=statistics.median(map(weight, showings)) * math.log2(1 + seeds),
+            )
+            groups.append(group)
+        return sorted(groups, key=lambda group: (-group.score, group.fault))

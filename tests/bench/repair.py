@@ -1,0 +1,190 @@
+"""Shrinking, new faults, retraining and tracing: `python -m tests.bench.repair [PART]...`.
+
+It exits with 1 if a target is missed. `docs/benchmarks.md` gives the method and the figures.
+"""
+
+import logging
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+import numpy as np
+import torch
+from torch import nn
+
+import dxkit
+import dxkit_repair
+import dxkit_triage
+from dxkit_repair.commands import retraining_text
+from dxkit_zoo.lenet import lenet
+from dxkit_zoo.training import fit
+from tests import independent
+from tests.bench.domains import report, share
+from tests.bench.searches import NAMES, lenets
+
+SQUARE = "occlusion:size=6"
+
+
+def read(data, part):
+    mnist = data / "mnist"
+    digits = independent.read_digits(mnist / f"{part}-images-idx3-ubyte.gz")
+    return digits, independent.read_labels(mnist / f"{part}-labels-idx1-ubyte.gz")
+
+
+def trained(digits, labels, epochs, roughen=lambda inputs: inputs):
+    torch.manual_seed(7)
+    network, labels = lenet("lenet5"), torch.tensor(labels).long()
+    inputs = torch.tensor(digits)[:, None] / 255
+
+    def loss(rows):
+        batch = roughen(inputs[rows]).to(memory_format=torch.channels_last)
+        return nn.functional.cross_entropy(network(batch), labels[rows])
+
+    fit(network, loss, torch.arange(len(labels)), epochs=epochs, batch_size=128, rate=4e-3)
+    return network.requires_grad_(False)
+
+
+def noise_and_blots(inputs):
+    count = len(inputs)
+    inputs = inputs + torch.rand(count, 1, 1, 1) * 0.2 * torch.randn_like(inputs)
+    down, across = (torch.arange(28) - torch.randint(2, 21, (count, 1)) for _ in range(2))
+    side = torch.randint(0, 9, (count, 1))
+    inside = ((down >= 0) & (down < side))[:, :, None] & ((across >= 0) & (across < side))[:, None]
+    blots = (torch.rand_like(inputs) < torch.rand(count, 1, 1, 1)).float()
+    return torch.where(inside[:, None], blots, inputs).clamp(0, 1)
+
+
+def real(data, run, scratch):
+    networks = [independent.keras_layers(data / f"mnist/{name}.h5") for name in NAMES]
+    folder = dxkit.export(run, scratch / "export", overwrite=True)
+    count = independent.count_real(folder, networks, read(data, "t10k")[0])
+    return share("  confirmed independently", count, len(run), 1)
+
+
+def shrinking(data, scratch):
+    models, digits, _ = lenets(data)
+    run = dxkit.run(models, digits, limit=2000, constraints=SQUARE, out=scratch / "shrunk")
+    dxkit_triage.shrink(run)
+    referee, labels = trained(*read(data, "train"), 4, noise_and_blots), read(data, "t10k")[1]
+    met = True
+    for title, forms, most, least in (
+        ("First", run.originals, 1e9, 0),
+        ("Shrunk", run, 1900, 0.95),
+    ):
+        seeds, inputs = (
+            np.stack([getattr(one, key) for one in forms]) for key in ("seed", "input")
+        )
+        change = np.abs(inputs.astype(int) - seeds).reshape(len(seeds), -1)
+        size, pixels = np.median(change.sum(1)), np.median((change > 0).sum(1))
+        met &= report(
+            f"{title} forms, median", f"{size:,.0f} levels, {pixels:.0f} pixels", size <= most
+        )
+        said = referee(torch.tensor(inputs)[:, None] / 255).argmax(1).numpy()
+        right = said == labels[[one.seed_index for one in forms]]
+        met &= share("  the referee gives the seed's label", right.sum(), len(right), least)
+    return met & real(data, run, scratch)
+
+
+def faults(data, scratch):
+    models, digits, _ = lenets(data)
+    settings = {"limit": 2000, "steps": 50, "out": scratch / "faults", "overwrite": True}
+    run = dxkit.run(
+        models, digits, oracle="label:confidence=0.9", constraints="linf:eps=32", **settings
+    )
+    met = report("label:confidence=0.9", f"{len(run):,}", len(run) >= 1450)
+    for strategy, least in (("gradient", 0), ("new-faults", 255)):
+        run = dxkit.run(models, digits, strategy=strategy, constraints=SQUARE, **settings)
+        summary = run.summary()
+        figure = f"{summary['distinct_faults']} in {summary['steps']:,} steps"
+        met &= report(f"Faults by {strategy}", figure, summary["distinct_faults"] >= least)
+    return met & real(data, run, scratch)
+
+
+def nearness(data, scratch):
+    models, digits, training = lenets(data)
+    for weight in (0, 10, 30):
+        run = dxkit.run(
+            models,
+            digits,
+            limit=500,
+            constraints="linf:eps=32",
+            objectives=["margin", f"near:weight={weight}"],
+            train=training,
+            out=scratch / f"near{weight}",
+        )
+        judged = dxkit_triage.judge(run)
+        figure = (
+            f"{len(run)} at {judged.distance_percentile:.0f}, from {judged.seed_percentile:.0f}"
+        )
+        report(f"near:weight={weight}: findings, and their percentile", figure, True)
+    return True
+
+
+def retraining(data, scratch, baselines=True):
+    models, (digits, labels), (tests, truth) = (
+        lenets(data)[0],
+        read(data, "train"),
+        read(data, "t10k"),
+    )
+    settings = {"labels": labels, "limit": 6000, "constraints": "linf:eps=32"}
+    run = dxkit.run(models, digits, out=scratch / "first", **settings)
+    done = dxkit_repair.retrain(
+        run,
+        train=digits,
+        train_labels=labels,
+        test=tests,
+        test_labels=truth,
+        rounds=3,
+        search_constraints="linf:eps=16",
+        baselines=baselines,
+        out=scratch,
+    )
+    print(retraining_text(done))
+    before, after = done.outcomes["before"], done.outcomes["findings"]
+    cut = 1 - after.findings / before.findings
+    lost = max(before.accuracy[name] - after.accuracy[name] for name in NAMES)
+    met = report("The yield is cut by", f"{cut:.0%}", cut >= 0.6)
+    return met & report("The most accuracy lost", f"{100 * lost:+.2f} points", lost <= 0.002)
+
+
+def pollution(data, scratch):
+    (digits, labels), met = read(data, "train"), True
+    for old, new, part, least in ((9, 1, 0.3, 0.99), (3, 8, 0.05, 0)):
+        own = np.flatnonzero(labels == old)
+        polluted = np.random.default_rng(0).choice(own, round(part * len(own)), replace=False)
+        wrong = labels.copy()
+        wrong[polluted] = new
+        models = {"clean": lenets(data)[0][2], "polluted": trained(digits, wrong, 3)}
+        settings = {"oracle": f"label:from={old},to={new}", "constraints": "linf:eps=32"}
+        run = dxkit.run(models, lenets(data)[1], out=scratch / f"polluted{old}", **settings)
+        print(f"{len(polluted):,} of class {old} labelled {new}; {len(run):,} findings")
+        for title, how, target in (
+            ("logits of both models", {}, least),
+            ("logits of the polluted model", {"by": "polluted"}, least),
+            ("SSIM", {"method": "ssim"}, 0),
+        ):
+            done = dxkit_repair.trace(run, models, train=digits, train_labels=wrong, **how)
+            right = np.isin([one.index for one in done.samples], polluted)
+            hits = right[: done.suspects].sum()
+            recall, precision = hits / len(polluted), hits / max(done.suspects, 1)
+            figure = f"recall {recall:.1%}, precision {precision:.1%}"
+            met &= report(f"  {title}", figure, min(recall, precision) >= target)
+    return met
+
+
+PARTS = {part.__name__: part for part in (shrinking, faults, nearness, retraining, pollution)}
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@click.option("--data", envvar="DXKIT_DATA", required=True, type=click.Path(path_type=Path))
+def main(parts, data):
+    logging.disable(logging.WARNING)
+    with tempfile.TemporaryDirectory() as scratch:
+        met = [PARTS[part](data.resolve(), Path(scratch)) for part in parts or PARTS]
+    sys.exit(0 if all(met) else 1)
+
+
+if __name__ == "__main__":
+    main()
