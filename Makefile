@@ -23,6 +23,7 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.bench.domains
 	$(BIN)/python -m tests.bench.twins
 	$(BIN)/python -m tests.bench.searches
+	$(BIN)/python -m tests.bench.repair
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -70,6 +70,8 @@ def samples_for(spec):
         return {"models": rivals, "seeds": table}
     if spec in ("columns", "steering") or spec == "topk:k=4":
         return {"models": rivals, "seeds": flags * np.arange(30) / 10}
+    if spec == "near":
+        return {"train": samples()["seeds"].flip(2)}
     return {"labels": np.arange(48) % 3} if spec == "truth" else {}
 
 

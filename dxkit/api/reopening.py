@@ -104,11 +104,14 @@ class Reopened:
             return self._court.panel.evaluate(inputs.detach().requires_grad_())
         return self._court.panel.observe(inputs)
 
-    def shows(self, batch: Batch, seen: Evaluation, recipes: Sequence[Recipe]) -> Tensor:
-        """`[inputs]`: true for rows that would be confirmed, with just their finding's faults."""
+    def shows(self, batch: Batch, seen: Evaluation, recipes: Sequence[Recipe]) -> list[list[Fault]]:
+        """Each row's faults, if it would be confirmed and shows none but its finding's own."""
         faults = self._court.confirm(batch.constraint, seen, batch.case, recipes)
-        same = [set(faults.get(row, [None])) == set(own) for row, own in enumerate(batch.faults)]
-        return torch.tensor(same, dtype=torch.bool)
+        shown = (faults.get(row, []) for row in range(len(batch)))
+        return [
+            new if set(new) <= set(own) else []
+            for new, own in zip(shown, batch.faults, strict=True)
+        ]
 
     def upheld(self, batch: Batch) -> Tensor | None:
         """`[inputs]`: true where the referee gives the seed's answer. `None` with no referee."""
@@ -116,18 +119,20 @@ class Reopened:
         return None if referee is None else referee.upholds(batch.inputs, batch.case)
 
     def replace(self, batch: Batch, inputs: Tensor, recipes: Sequence[Recipe]) -> Tensor:
-        """`[inputs]`: true for rows that `shows` passed as they are stored, and that now stand
-        for their finding. The first form stays in `run.originals`."""
+        """`[inputs]`: true for rows in which `shows` sees a fault as they are stored.
+
+        These now stand for their findings. The first forms stay in `run.originals`.
+        """
         if not batch:
             return torch.zeros(0, dtype=torch.bool)
         old, ids = batch._stored, batch.ids.tolist()
         records = [self._court.domain.decode(one.seed) for one in old]
         new = as_stored(self._court, inputs, batch.case, records, recipes)
-        rows = self.shows(batch, new.evaluation, new.recipes).nonzero()[:, 0].tolist()
+        shown = self.shows(batch, new.evaluation, new.recipes)
         stored = to_store(
             self._court,
             new,
-            {row: list(old[row].faults) for row in rows},
+            {row: faults for row, faults in enumerate(shown) if faults},
             lambda row: {key: getattr(old[row], key) for key in _ORIGIN},
         )
         done = replace_findings(self._reader.folder, {ids[row]: one for row, one in stored})

@@ -36,6 +36,7 @@ def summarise(reader: Reader) -> dict[str, Any]:
         "out_of_scope": standings[Standing.OUT_OF_SCOPE],
         "findings": sum(by_constraint.values()),
         "findings_by_constraint": by_constraint,
+        "replaced": reader.count("replaced"),
         "kept": reader.count("kept"),
         "distinct_faults": len(faults),
         "top_faults": [

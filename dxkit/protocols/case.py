@@ -16,11 +16,34 @@ Outputs = Mapping[str, Tensor]
 
 
 def select_rows(rows: Mapping[str, Tensor], which: Tensor | slice) -> Rows:
-    return {key: value[which] for key, value in rows.items()}
+    if isinstance(which, Tensor) and which.dtype == torch.bool:
+        which = which.nonzero()[:, 0]
+    return {key: _rows(value, which) for key, value in rows.items()}
+
+
+def _rows(value: Tensor, which: Tensor | slice) -> Tensor:
+    # Several times as fast as indexing, which goes value by value.
+    if isinstance(which, Tensor) and which.ndim == 1 and value.ndim > 1 and not (which < 0).any():
+        return value.index_select(0, which.to(value.device))
+    return value[which]
 
 
 def join_rows(first: Mapping[str, Tensor], second: Mapping[str, Tensor]) -> Rows:
     return {key: torch.cat([value, second[key]]) for key, value in first.items()}
+
+
+def where_rows(which: Tensor, first: Rows, second: Rows) -> Rows:
+    """Each row from `first` where `which` is true, and otherwise from `second`."""
+    if not which.any():
+        return second
+    return {
+        key: value
+        if value is first[key]
+        else torch.where(
+            which.to(value.device).view(-1, *[1] * (value.ndim - 1)), first[key], value
+        )
+        for key, value in second.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -39,8 +62,12 @@ class Case:
         return len(self.index)
 
     def __getitem__(self, which: Tensor | slice) -> "Case":
+        if isinstance(which, Tensor) and which.dtype == torch.bool:
+            which = which.nonzero()[:, 0]
         labels = None if self.labels is None else self.labels[which]
-        return Case(self.index[which], self.seeds[which], select_rows(self.outputs, which), labels)
+        return Case(
+            self.index[which], _rows(self.seeds, which), select_rows(self.outputs, which), labels
+        )
 
     def __add__(self, other: "Case") -> "Case":
         return Case(

@@ -56,6 +56,8 @@ class Constraint(Protocol):
     - `simpler(seeds, inputs, recipes)`: for shrinking, yields `(inputs, recipes)` for smaller
       changes, the smallest first. A row that has no more gives itself. Without it, values are
       moved back toward the seed, under the same recipe.
+    - `region(seeds, gain) -> (low, high, recipes)`: lets shrinking move a change. Each value's
+      range, in the part of the limit with the most `gain`; given `None`, in all parts together.
     - `uses_mutators = True`, if it is made of the run's mutators.
     """
 

@@ -13,6 +13,8 @@ class Objective(Protocol):
     - `prepare(setup)`.
     - `start(case) -> Rows`: what it keeps for each new seed.
     - `zero_at_fault = True`, if its score rises to 0 at the fault: constraints can then size steps.
+    - `pushed(state) -> [inputs]`: the place of the one model whose outputs each row's score now
+      follows, or -1. The others may then sit out, and are shown with their outputs for the seed.
     - `uses_training = True`, if it needs `setup.training`.
     - `criteria`: the specs of the criteria whose activations it reads.
     """

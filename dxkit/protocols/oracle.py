@@ -25,6 +25,7 @@ class Oracle(Protocol):
     - `distance(outputs, case) -> [inputs]` or `[inputs, routes]`: differentiable, and negative
       until the fault. Each route is one way to get there; `-inf` closes it for that row.
       `[inputs, groups, routes]` also says which are alike, such as those of one model.
+    - `routes_by_model = True`, if each group is one model's, and that model can get there alone.
     - `boundary(outputs, case) -> [inputs]`: negative while the models together give the seed's
       answer, and positive past that. A row that gets past with no fault is led back to 0.
     - `faults(outputs, case) -> list[list[Fault]]`: what each row shows, asked of rows that fire.

@@ -1,4 +1,4 @@
-from collections.abc import Collection, Sequence, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from typing import Protocol
 
 import torch
@@ -42,11 +42,15 @@ class Search(Protocol):
         inputs: Tensor,
         case: Case,
         *,
-        models: Collection[str] | None = None,
+        models: Collection[str] | Mapping[str, Tensor] | None = None,
         criteria: Collection[str] = (),
         gradient: bool = False,
     ) -> Evaluation:
-        """Snap the inputs and run all the models, or some, reading what `criteria` read."""
+        """Snap the inputs and run all the models, or some, reading what `criteria` read.
+
+        A mapping says for which rows each model runs; the others get its outputs for the seed.
+        No criteria are read then.
+        """
 
     def spend(self, case: Case) -> None:
         """Count one step for each row. Going past `steps` on a seed is an error."""

@@ -2,19 +2,21 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from dxkit.errors import InputError
-from dxkit.protocols.case import Case, Evaluation, Rows, join_rows, select_rows
+from dxkit.protocols.case import Case, Evaluation, Rows, select_rows, where_rows
 from dxkit.protocols.constraint import Ascent
 from dxkit.protocols.setup import Setup
 from dxkit.protocols.shapes import checked
 from dxkit.protocols.strategy import Search
 from dxkit.runner.confirm import judge, recipes_of
+from dxkit.runner.flight import Flight, Queue
 from dxkit.runner.landing import Lander
+from dxkit.runner.roster import Roster
 
 log = logging.getLogger("dxkit")
 
@@ -46,83 +48,91 @@ class GradientAscent:
             )
         if blind:
             log.info("No usable gradient from %s: the other models steer the search.", blind)
-        self._snap = setup.domain.snap
+        self._setup = setup
 
     def run(self, search: Search) -> None:
-        constraint = search.constraint
-        criteria = {spec for one in search.objectives for spec in getattr(one, "criteria", ())}
-        criteria |= set(search.criteria if search.keep_coverage else ())
-        lander = Lander(search, self._snap, self.land)
-        flight = None
-        while search.running and (flight := _refill(flight, search, lander)):
-            inputs = lander.inputs(flight.landing, flight.case, flight.moves)
-            seen = search.evaluate(inputs, flight.case, criteria=criteria, gradient=True)
-            found = _submit_faults(seen, flight, search)
-            if search.keep_coverage:
-                _offer(search.keep, ~found & (search.gain(seen) > 0), seen, flight, search)
-            out_of_steps = search.spent(flight.case) >= search.steps
-            search.finish(flight.case[out_of_steps & ~found])
-            going = ~(found | out_of_steps)
+        climb = _Climb(search, self._setup, self.land)
+        queue = Queue(search, climb.start, wide=climb.roster.in_use)
+        while search.running and (flight := queue.next()):
+            taken = search.spent(flight.case)
+            seen = climb.look(flight, gradient=True)
+            found, refused = climb.offer(seen, flight)
+            search.finish(flight.case[~found & (taken >= search.steps)])
+            if not (going := ~found & (taken < search.steps)).any():
+                continue
 
-            gradient, left = (one[going] for one in _uphill(seen, flight, search))
-            flight.landing = lander.update(flight.landing, seen.outputs, flight.case)
-            if flight := flight[going]:
-                taken = search.spent(flight.case)
-                ascent = Ascent(gradient, taken, search.steps, self.step, search.generator, left)
-                moved = constraint.step(flight.moves, ascent)
-                flight.moves = lander.held(flight.landing, flight.moves, moved)
-                search.spend(flight.case)
+            gradient, left = _uphill(seen, flight, search)
+            ascent = Ascent(gradient, taken, search.steps, self.step, search.generator, left)
+            flight = climb.step(flight, going, ascent, seen, refused)
+            if climb.roster.in_use and not taken.any():
+                flight = climb.glance(flight)
+            queue.put(flight, flight.duty["promising"])
 
 
-@dataclass
-class _Flight:
-    """The seeds being searched, with the constraint's state, each objective's and landing's."""
+class _Climb:
+    """The parts of a step."""
 
-    case: Case
-    moves: Rows
-    aims: list[Rows]
-    landing: Rows
+    def __init__(self, search: Search, setup: Setup, land: bool) -> None:
+        self._search, self._lander = search, Lander(search, setup.domain.snap, land)
+        self.roster = Roster(search, setup.differentiable)
+        self._criteria = {
+            spec for one in search.objectives for spec in getattr(one, "criteria", ())
+        }
+        self._criteria |= set(search.criteria if search.keep_coverage else ())
 
-    def __len__(self) -> int:
-        return len(self.case)
+    def start(self, case: Case) -> Flight:
+        search = self._search
+        aims = [one.start(case) if hasattr(one, "start") else Rows() for one in search.objectives]
+        moves, duty = search.constraint.start(case.seeds), self.roster.start(case, aims)
+        return Flight(case, moves, self._lander.start(case), duty, aims)
 
-    def __getitem__(self, which: Tensor) -> "_Flight":
-        aims = [select_rows(aim, which) for aim in self.aims]
-        moves, landing = select_rows(self.moves, which), select_rows(self.landing, which)
-        return _Flight(self.case[which], moves, aims, landing)
+    def look(self, flight: Flight, gradient: bool) -> Evaluation:
+        inputs = self._lander.inputs(flight.landing, flight.case, flight.moves)
+        return self.roster.evaluate(inputs, flight, self._criteria, gradient)
 
-    def __add__(self, other: "_Flight") -> "_Flight":
-        aims = [join_rows(*pair) for pair in zip(self.aims, other.aims, strict=True)]
-        moves, landing = join_rows(self.moves, other.moves), join_rows(self.landing, other.landing)
-        return _Flight(self.case + other.case, moves, aims, landing)
+    def offer(self, seen: Evaluation, flight: Flight) -> tuple[Tensor, Tensor]:
+        """Which rows became findings, and which seemed to be faults but did not."""
+        search, outputs = self._search, {name: one.detach() for name, one in seen.outputs.items()}
+        fires = judge(search.oracle, outputs, flight.case)
+        found = self._through(search.submit, fires, seen, flight)
+        if search.keep_coverage:
+            self._through(search.keep, ~found & (search.gain(seen) > 0), seen, flight)
+        return found, fires & ~found
 
-
-def _refill(flight: _Flight | None, search: Search, lander: Lander) -> _Flight | None:
-    case = search.take(search.batch_size - len(flight or ()))
-    if not case:
+    def step(
+        self, flight: Flight, going: Tensor, ascent: Ascent, seen: Evaluation, refused: Tensor
+    ) -> Flight:
+        outputs = self.roster.of_all(seen.outputs, flight)
+        flight.landing = self._lander.update(flight.landing, outputs, flight.case)
+        waits = self.roster.call_in(flight, refused)[going]
+        if not going.all():
+            per_row = {"gradient": ascent.gradient, "taken": ascent.taken, "left": ascent.left}
+            ascent = replace(ascent, **select_rows(per_row, going))  # type: ignore[arg-type]
+            flight = flight[going]
+        moved = self._search.constraint.step(flight.moves, ascent)
+        flight.moves = where_rows(waits | self._lander.holds(flight.landing), flight.moves, moved)
+        self._search.spend(flight.case[~waits])
         return flight
-    aims = [one.start(case) if hasattr(one, "start") else Rows() for one in search.objectives]
-    fresh = _Flight(case, search.constraint.start(case.seeds), aims, lander.start(case))
-    return flight + fresh if flight else fresh
+
+    def glance(self, flight: Flight) -> Flight:
+        """The first step settles many seeds, so it pays to look without a gradient."""
+        seen = self.look(flight, gradient=False)
+        found, refused = self.offer(seen, flight)
+        self.roster.weigh(seen.outputs, flight, refused)
+        return flight[~found]
+
+    def _through(
+        self, door: Callable[..., Tensor], rows: Tensor, seen: Evaluation, flight: Flight
+    ) -> Tensor:
+        """Which of `rows` were taken, by `search.submit` or `search.keep`."""
+        taken = torch.zeros_like(rows)
+        if rows.any():
+            recipes = recipes_of(self._search.constraint, flight.moves, rows)
+            taken[rows] = door(seen.inputs.detach()[rows], flight.case[rows], recipes)
+        return taken
 
 
-def _submit_faults(seen: Evaluation, flight: _Flight, search: Search) -> Tensor:
-    outputs = {name: output.detach() for name, output in seen.outputs.items()}
-    return _offer(search.submit, judge(search.oracle, outputs, flight.case), seen, flight, search)
-
-
-def _offer(
-    door: Callable[..., Tensor], rows: Tensor, seen: Evaluation, flight: _Flight, search: Search
-) -> Tensor:
-    """Which of `rows` were taken, by `search.submit` or `search.keep`."""
-    taken = torch.zeros_like(rows)
-    if rows.any():
-        recipes = recipes_of(search.constraint, flight.moves, rows)
-        taken[rows] = door(seen.inputs[rows], flight.case[rows], recipes)
-    return taken
-
-
-def _uphill(seen: Evaluation, flight: _Flight, search: Search) -> tuple[Tensor, Tensor]:
+def _uphill(seen: Evaluation, flight: Flight, search: Search) -> tuple[Tensor, Tensor]:
     """The objectives' gradient, each row over its root mean square; and how far is left by it."""
     score, left = torch.zeros(()), torch.full((len(flight),), torch.inf)
     for objective, aim in zip(search.objectives, flight.aims, strict=True):
@@ -133,9 +143,6 @@ def _uphill(seen: Evaluation, flight: _Flight, search: Search) -> tuple[Tensor, 
     if not score.requires_grad:
         return torch.zeros_like(seen.inputs), left
     (gradient,) = torch.autograd.grad(score, seen.inputs, materialize_grads=True)
-    rows = gradient.reshape(len(gradient), -1).nan_to_num(0, 0, 0)
-    tiny = torch.finfo(rows.dtype).tiny
-    # Behind a saturated softmax the squares would underflow, so scale by the largest first.
-    largest = rows.abs().amax(1, keepdim=True).clamp_min(tiny)
-    rms = (rows / largest).square().mean(1, keepdim=True).sqrt().clamp_min(tiny)
-    return (rows / largest / rms).view(gradient.shape), left / (largest * rms)[:, 0]
+    scaled = Ascent.scaled(gradient)
+    rms = (gradient * scaled).reshape(len(scaled), -1).mean(1).nan_to_num(0, 0, 0)
+    return scaled, left / rms.clamp_min(torch.finfo(rms.dtype).tiny).to(left.device)

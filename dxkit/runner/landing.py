@@ -64,6 +64,8 @@ class Lander:
 
     def update(self, state: Rows, outputs: Outputs, case: Case) -> Rows:
         """Narrow the brackets by what was seen, and open one where the ascent has gone past."""
+        if self._oracle is None:
+            return state
         sides = self._sides(outputs, case)
         past, on = (sides > 0)[:, None], state["on"]
         here = torch.stack([torch.where(on, _way(state), 1), sides], 1)
@@ -88,14 +90,9 @@ class Lander:
             "last": sides,
         }
 
-    def held(self, state: Rows, before: Rows, after: Rows) -> Rows:
-        """The constraint's state `after` a step, but as `before` for rows that are landing."""
-        if not (on := state["on"] | state["barred"]).any():
-            return after
-        return {
-            key: torch.where(on.view(-1, *[1] * (value.ndim - 1)), before[key], value)
-            for key, value in after.items()
-        }
+    def holds(self, state: Rows) -> Tensor:
+        """True for rows that are landing: the constraint's state stays as it is for them."""
+        return state["on"] | state["barred"]
 
     def _sides(self, outputs: Outputs, case: Case) -> Tensor:
         if self._oracle is None:

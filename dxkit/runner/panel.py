@@ -79,6 +79,25 @@ class Panel:
         """
         return self._with_companions(inputs, criteria, partial(self._evaluate, models=models))
 
+    def evaluate_rows(
+        self, inputs: Tensor, wanted: Mapping[str, Tensor], otherwise: Mapping[str, Tensor]
+    ) -> Evaluation:
+        """Each model runs on its own rows. Rows that all of them want are run as usual."""
+        outputs, everyone = dict(otherwise), torch.stack(list(wanted.values())).all(0)
+        # A black box borrows gradients, so it must run beside the others.
+        if all(self.probes[name].traits.differentiable for name in wanted):
+            everyone = torch.zeros_like(everyone)
+        groups = [
+            (everyone, list(wanted)),
+            *((own & ~everyone, [name]) for name, own in wanted.items()),
+        ]
+        for which, models in groups:
+            if len(rows := which.nonzero()[:, 0]):
+                own = inputs if which.all() else inputs.index_select(0, rows.to(inputs.device))
+                for name, (output, _) in self._evaluate(own, (), models).items():
+                    outputs[name] = outputs[name].index_copy(0, rows, output)
+        return Evaluation(inputs, outputs, {name: {} for name in outputs})
+
     def observe(self, inputs: Tensor, criteria: Collection[str] = ()) -> Evaluation:
         """For the record: a model whose outputs may depend on the batch sees each input alone."""
         return self._with_companions(inputs.detach(), criteria, self._observe)

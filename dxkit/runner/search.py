@@ -61,13 +61,16 @@ class SearchPass:
         inputs: Tensor,
         case: Case,
         *,
-        models: Collection[str] | None = None,
+        models: Collection[str] | Mapping[str, Tensor] | None = None,
         criteria: Collection[str] = (),
         gradient: bool = False,
     ) -> Evaluation:
         self._ledger.checkpoint()
         snapped = self._plan.seeds.domain.snap(inputs.detach()).requires_grad_(gradient)
-        evaluation = self._plan.panel.evaluate(snapped, criteria, models)
+        if isinstance(models, Mapping):
+            evaluation = self._plan.panel.evaluate_rows(snapped, models, case.outputs)
+        else:
+            evaluation = self._plan.panel.evaluate(snapped, criteria, models)
         self._campaign.require_finite(evaluation.outputs, case.index.tolist(), changed=True)
         return evaluation
 

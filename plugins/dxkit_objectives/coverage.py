@@ -11,11 +11,10 @@ class CoverageTargets:
 
     weight: the paper's lambda2.
     redraw: pick anew at every step, as in the paper, rather than once for each seed.
-    optional: do nothing, rather than refuse, if no criterion can steer.
     """
 
-    def __init__(self, weight: float = 1.0, redraw: bool = False, optional: bool = False) -> None:
-        self.weight, self.redraw, self.optional = weight, redraw, optional
+    def __init__(self, weight: float = 1.0, redraw: bool = False) -> None:
+        self.weight, self.redraw = weight, redraw
 
     def prepare(self, setup: dxkit.Setup) -> None:
         self._generator = setup.generator
@@ -25,7 +24,7 @@ class CoverageTargets:
             for spec, criterion in criteria.items()
             if hasattr(criterion, "pick") and hasattr(criterion, "target")
         ]
-        if not guides and not self.optional:
+        if not guides:
             raise dxkit.InputError(
                 "Searching for coverage needs a criterion that can steer, with pick and target "
                 "methods. Add one beside yours, such as --criterion nc."

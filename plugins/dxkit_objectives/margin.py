@@ -24,6 +24,7 @@ class Margin:
     """
 
     zero_at_fault = True
+    _by_model = False
     _distance: Callable[[dxkit.Outputs, dxkit.Case], Tensor]
 
     def __init__(self, weight: float = 1.0) -> None:
@@ -37,6 +38,7 @@ class Margin:
                 "--objective."
             )
         self._distance = setup.oracle.distance
+        self._by_model = getattr(setup.oracle, "routes_by_model", False)
 
     def start(self, case: dxkit.Case) -> dxkit.Rows:
         routes = self._routes(case.outputs, case)
@@ -46,7 +48,11 @@ class Margin:
             "wariness": torch.ones(routes.shape[:2]),
             "best": torch.full((len(case),), -torch.inf),
             "idle": torch.zeros(len(case), dtype=torch.long),
+            "group": routes.amax(2).argmax(1),
         }
+
+    def pushed(self, state: dxkit.Rows) -> Tensor:
+        return state["group"] if self._by_model else torch.full_like(state["group"], -1)
 
     def score(self, evaluation: dxkit.Evaluation, case: dxkit.Case, state: dxkit.Rows) -> Tensor:
         routes = self._routes(evaluation.outputs, case)
@@ -70,6 +76,7 @@ class Margin:
         nearest, route = _nearest(values, given_up, wariness)
         best = torch.where(stuck, -torch.inf, torch.maximum(best, nearest))
         state.update(given_up=given_up, best=best, idle=idle * ~stuck, wariness=wariness)
+        state["group"] = route[:, 0] // values.shape[2]
         return self.weight * routes.flatten(1).gather(1, route)[:, 0]
 
     def _routes(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:

@@ -13,6 +13,7 @@ TIE = 1e-3
 class _Leaves:
     """A model names another class than the one that it is held to."""
 
+    routes_by_model = True
     _classes = Classes()
 
     def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
@@ -67,7 +68,7 @@ class Changed(_Leaves):
     def __init__(self, by: float | None = None) -> None:
         if by is not None and by <= 0:
             raise ValueError("by must be above 0")
-        self.by = by
+        self.by, self.routes_by_model = by, by is None
 
     def prepare(self, setup: dxkit.Setup) -> None:
         if self.by is None:

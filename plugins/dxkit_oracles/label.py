@@ -17,6 +17,8 @@ class Label:
     to: only seeds of another class; one of the two must say this one.
     """
 
+    routes_by_model = True
+
     def __init__(
         self, confidence: float = 0.0, from_: int | str | None = None, to: int | str | None = None
     ) -> None:

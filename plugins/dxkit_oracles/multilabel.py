@@ -15,6 +15,8 @@ class MultiLabel:
     threshold: the probability above which a label is given.
     """
 
+    routes_by_model = True
+
     def __init__(self, threshold: float = 0.5) -> None:
         if not 0 < threshold < 1:
             raise ValueError("threshold must lie between 0 and 1")

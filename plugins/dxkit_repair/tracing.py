@@ -92,9 +92,10 @@ def count_suspects(scores: Tensor, usual: Tensor) -> int:
     """
     usual = usual.sort().values
     total = (scores >= usual[int(BEYOND_DOUBT * len(usual))]).sum() / (1 - BEYOND_DOUBT)
-    missed = total * torch.searchsorted(usual, scores.contiguous()) / len(usual)
-    wrongly_taken = torch.arange(1, len(scores) + 1) - (total - missed)
-    return int(torch.cat([total[None], missed + wrongly_taken]).argmin())
+    first_left = torch.cat([scores, torch.tensor([-torch.inf])])
+    missed = total * torch.searchsorted(usual, first_left) / len(usual)
+    wrongly_taken = torch.arange(len(first_left)) - (total - missed)
+    return int((missed + wrongly_taken).argmin())
 
 
 def _classes_of_fault(

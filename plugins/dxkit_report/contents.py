@@ -10,7 +10,7 @@ from tqdm import tqdm
 import dxkit
 from dxkit_report.pictures import pictures_of
 from dxkit_report.reproducing import command_for
-from dxkit_triage.grouping import Ranking, unit_of
+from dxkit_triage.grouping import Ranking, unit_of, with_originals
 from dxkit_triage.judging import PERCENTILE, REFEREE
 
 MOST_MOMENTS, MOST_FEATURES, MOST_CHANGES = 300, 15, 24
@@ -26,10 +26,14 @@ class _Words(dict[str, int]):
 def contents_of(run: dxkit.Run, progress: bool) -> dict[str, Any]:
     domain: Any = run.domain
     ranking, words, rows, features = Ranking(run), _Words(), [], Counter[str]()
-    for finding in tqdm(run, unit=" findings", leave=False, disable=None if progress else True):
+    pairs, hidden = with_originals(run), None if progress else True
+    for finding, first in tqdm(
+        pairs, total=len(run), unit=" findings", leave=False, disable=hidden
+    ):
         changes = domain.changes(finding.seed, finding.input) if hasattr(domain, "changes") else {}
         features.update(changes.keys())
-        rows.append(_row(finding, ranking, words, _cells(domain, finding, changes)))
+        size = ranking.add(finding, first)
+        rows.append(_row(finding, size, ranking, words, _cells(domain, finding, changes)))
     groups, history = ranking.groups(), run.history()
     command, objects = command_for(run.settings)
     outputs = list(run[0].answers) if rows else list(run.kinds)
@@ -54,9 +58,11 @@ def contents_of(run: dxkit.Run, progress: bool) -> dict[str, Any]:
     }
 
 
-def _row(finding: dxkit.Finding, ranking: Ranking, words: _Words, cells: list[list[str]]) -> Any:
+def _row(
+    finding: dxkit.Finding, size: float, ranking: Ranking, words: _Words, cells: list[list[str]]
+) -> Any:
     """In the order that `finding` in report.js reads."""
-    size, similarity = ranking.add(finding), finding.similarity
+    similarity = finding.similarity
     told = all(finding.answers.get(one.model) == one.after for one in finding.faults)
     sure = [ranking.confidence(finding, model) if told else None for model in finding.answers]
     return [

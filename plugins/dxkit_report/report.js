@@ -61,6 +61,7 @@ function showVerdict() {
     summary.already_disagree && `${counted(summary.already_disagree, "seed")} showed a fault unchanged ` +
       `(${percent(summary.already_disagree / summary.screened)}), and are not counted as findings.`,
     summary.screened < summary.seeds && `The run stopped before it had seen all ${number(summary.seeds)} seeds.`,
+    summary.replaced && `${number(summary.replaced)} are shrunk. A fault's confidence is that of their first forms.`,
     similar.length && `The median similarity (SSIM) of a finding to its seed is ${median(similar)}.`,
     distances.length && `The median finding is further from the training data than ` +
       `${Math.round(median(distances))}% of real held-out inputs.`,

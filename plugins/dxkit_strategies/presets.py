@@ -2,8 +2,7 @@ from typing import Any, Literal
 
 
 def default() -> dict[str, Any]:
-    """--strategy gradient --steps 20 --seed 0 --criterion nc:threshold=0.75
-    --objective margin --objective coverage:weight=0.1,optional=true
+    """--strategy gradient --steps 20 --seed 0 --criterion nc:threshold=0.75 --objective margin
 
     The domain adds its own constraint and oracle.
     """
@@ -12,7 +11,7 @@ def default() -> dict[str, Any]:
         "steps": 20,
         "seed": 0,
         "criteria": ["nc:threshold=0.75"],
-        "objectives": ["margin", "coverage:weight=0.1,optional=true"],
+        "objectives": ["margin"],
     }
 
 

@@ -36,7 +36,10 @@ def faults(run: Path, top: int, domain: str | None, as_json: bool) -> None:
 
 @click.command()
 @options.run_argument
-@click.option("--steps", default=40, show_default=True, metavar="N", help="Of the descent.")
+@click.option("--steps", default=24, show_default=True, metavar="N", help="Of each descent.")
+@click.option(
+    "--all-faults", is_flag=True, help="A finding that shows several must keep each, not just one."
+)
 @options.referee_option
 @options.device_option
 @options.json_option

@@ -1,7 +1,7 @@
 """Shrink by gradients: keep the fault as strong as can be, within an L1 budget that closes in.
 
 The budget falls after a step that still shows the fault and rises after one that does not, as in
-the minimum-norm attack of Pintor et al. (2021). Each value stays between its seed and its finding.
+the minimum-norm attack of Pintor et al. (2021).
 """
 
 import math
@@ -10,65 +10,101 @@ from typing import Any
 import torch
 from torch import Tensor
 
+import dxkit
 from dxkit_triage.smallest import Smallest
 
-# At the first step and the last: by what share the budget moves, and how far a value does, as a
-# share of the mean change.
-CLOSING, STRIDE = (0.25, 0.01), (1.0, 0.1)
-HALVINGS = 16
+# At the first step and the last: by what share the budget moves, and how far the most promising
+# value does, as a share of its range.
+CLOSING, STRIDE = (0.2, 0.01), (0.6, 0.1)
+HALVINGS = 14
 
 
-def descend(best: Smallest, steps: int) -> None:
+def descend(best: Smallest, steps: int, elsewhere: bool = False) -> None:
+    """From each finding; or from its seed, leaving out at first the values that it changed.
+
+    Values stay between seed and finding, unless the constraint has a `region` that can move.
+    """
     opened, batch, seeds = best.opened, best.batch, best.batch.case.seeds
-    change = (best.inputs - seeds).flatten(1)
-    # Only the values that changed, which may be few of many.
-    most, places = change.abs().topk(max(int((change != 0).sum(1).max()), 1))
-    way, count = change.gather(1, places).sign(), (most > 0).sum(1, keepdim=True).clamp_min(1)
-    amounts, budget, smallest = most, most.sum(1), most.sum(1)
-    routes = None
+    oracle: Any = opened.setup.oracle
+    change, recipes = best.inputs - seeds, list(best.recipes)
+    budget = smallest = _size(change)
+    ranges, untried = (change.clamp_max(0), change.clamp_min(0)), ~((change != 0) & elsewhere)
+    if movable := hasattr(batch.constraint, "region"):
+        ranges = _ranges(batch, None)[0]
+    change, routes = change * (not elsewhere), None
     for step in range(steps):
-        moved = seeds.flatten(1).scatter_add(1, places, way * amounts).view_as(seeds)
-        seen = opened.evaluate(opened.setup.domain.snap(moved), gradient=True)
-        holds, inputs = opened.shows(batch, seen, best.recipes), seen.inputs.detach()
-        size = (inputs - seeds).abs().flatten(1).sum(1)
-        better = holds & (size < smallest)
-        best.inputs[better], smallest = inputs[better], torch.where(better, size, smallest)
+        seen = opened.evaluate(opened.setup.domain.snap(seeds + change), gradient=True)
+        holds = best.holds(torch.arange(len(batch)), seen, recipes)
+        rows = (holds & (_size(seen.inputs - seeds) < smallest)).nonzero()[:, 0]
+        best.take(rows, seen.inputs.detach()[rows], [recipes[row] for row in rows.tolist()])
+        smallest = _size(best.inputs - seeds)
 
-        oracle: Any = opened.setup.oracle
         distance = oracle.distance(seen.outputs, batch.case).reshape(len(batch), -1)
-        routes = _own_routes(best, distance.detach()) if routes is None else routes
-        score = distance.masked_fill(~routes, torch.inf).amin(1).sum()
+        own, needed = routes = routes or _routes(best, distance.detach())
+        furthest = distance.masked_fill(~own, -torch.inf).amax(1)
+        score = furthest.minimum(distance.masked_fill(~needed, torch.inf).amin(1)).sum()
         if not score.requires_grad:
             return
         (gradient,) = torch.autograd.grad(score, seen.inputs, materialize_grads=True)
-        uphill = gradient.flatten(1).gather(1, places) * way
-        uphill = (uphill / (uphill.square().sum(1, keepdim=True) / count).sqrt()).nan_to_num(
-            0, 0, 0
-        )
 
         late = (1 - math.cos(math.pi * step / steps)) / 2
         closing, stride = (first + late * (last - first) for first, last in (CLOSING, STRIDE))
-        budget = (budget * torch.where(holds, 1 - closing, 1 + closing)).minimum(smallest)
-        amounts = _within(amounts + stride * most.sum(1, True) / count * uphill, most, budget)
+        budget = budget * torch.where(holds, 1 - closing, 1 + closing)
+        budget = budget.minimum(smallest * (1 - closing / 2))
+        wanted = change + stride * _uphill(gradient, ranges)
+        change = _within(wanted, ranges, budget)
+        if movable:
+            gain = change * (2 * wanted - change) * (untried if step == 0 else 1)
+            narrowed, recipes = _ranges(batch, gain)
+            change = _within(wanted, narrowed, budget)
 
 
-def _own_routes(best: Smallest, distance: Tensor) -> Tensor:
-    """`[inputs, routes]`: those to each finding's faults, or else the one that it has gone."""
+def _size(change: Tensor) -> Tensor:
+    return change.detach().abs().flatten(1).sum(1)
+
+
+def _ranges(batch: dxkit.Batch, gain: Tensor | None) -> tuple[tuple[Tensor, Tensor], Any]:
+    """How far each value may go down and up; and the recipes."""
+    constraint: Any = batch.constraint
+    low, high, recipes = constraint.region(batch.case.seeds, gain)
+    return (low - batch.case.seeds, high - batch.case.seeds), recipes
+
+
+def _uphill(gradient: Tensor, ranges: tuple[Tensor, Tensor]) -> Tensor:
+    """Scaled so that the most promising value would cross its range."""
+    room = (ranges[1] - ranges[0]).flatten(1)
+    rows = gradient.flatten(1)
+    scale = room.amax(1, True) ** 2 / (rows.abs() * room).amax(1, True)
+    return (rows * scale).nan_to_num(0, 0, 0).view_as(gradient)
+
+
+def _routes(best: Smallest, distance: Tensor) -> tuple[Tensor, Tensor]:
+    """Each `[inputs, routes]`: those to a finding's faults, and to the ones that it must keep.
+
+    If the oracle does not say where they lead, it is the one that the finding has gone.
+    """
     oracle: Any = best.opened.setup.oracle
-    furthest = torch.arange(distance.shape[1]) == distance.argmax(1, keepdim=True)
+    gone = torch.arange(distance.shape[1]) == distance.argmax(1, keepdim=True)
     if not hasattr(oracle, "route_faults"):
-        return furthest
-    pairs = zip(oracle.route_faults(best.batch.case), best.batch.faults, strict=True)
-    own = torch.tensor([[fault in shown for fault in routes] for routes, shown in pairs])
-    own &= distance.isfinite()
-    return torch.where(own.any(1, keepdim=True), own, furthest)
+        return gone, gone
+    ends = oracle.route_faults(best.batch.case)
+    own, needed = (
+        torch.tensor([[end in some for end in row] for row, some in zip(ends, faults, strict=True)])
+        & distance.isfinite()
+        for faults in (best.batch.faults, best.musts)
+    )
+    return torch.where(own.any(1, keepdim=True), own, gone), needed
 
 
-def _within(amounts: Tensor, most: Tensor, budget: Tensor) -> Tensor:
-    """The nearest amounts from 0 to `most` whose sum is the budget."""
+def _within(wanted: Tensor, ranges: tuple[Tensor, Tensor], budget: Tensor) -> Tensor:
+    """The nearest change within the ranges whose L1 size is the budget."""
+    amounts, most = (
+        wanted.abs().flatten(1),
+        torch.where(wanted > 0, ranges[1], -ranges[0]).flatten(1),
+    )
     low, high = (amounts - most).amin(1, True), amounts.amax(1, True)
     for _ in range(HALVINGS):
         cut = (low + high) / 2
         over = (amounts - cut).clamp_min_(0).minimum(most).sum(1, True) > budget[:, None]
         low, high = torch.where(over, cut, low), torch.where(over, high, cut)
-    return (amounts - high).clamp_min_(0).minimum(most)
+    return (amounts - high).clamp_min_(0).minimum(most).view_as(wanted) * wanted.sign()

@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any, NamedTuple
@@ -39,9 +40,15 @@ class _Showing(NamedTuple):
 def faults(run: dxkit.Run | str | PathLike[str]) -> list[Group]:
     """The worst first. It loads no model."""
     ranking = Ranking(run := opened(run))
-    for finding in run:
-        ranking.add(finding)
+    for finding, first in with_originals(run):
+        ranking.add(finding, first)
     return ranking.groups()
+
+
+def with_originals(run: dxkit.Run) -> Iterator[tuple[dxkit.Finding, dxkit.Finding]]:
+    if run.summary()["replaced"]:
+        return zip(run, run.originals, strict=False)
+    return ((finding, finding) for finding in run)
 
 
 def opened(run: dxkit.Run | str | PathLike[str]) -> dxkit.Run:
@@ -78,13 +85,13 @@ class Ranking:
         self._showings: dict[dxkit.Fault, list[_Showing]] = defaultdict(list)
         self._sizes: dict[str, list[float]] = defaultdict(list)
 
-    def add(self, finding: dxkit.Finding) -> float:
-        """Gives the size of its change."""
+    def add(self, finding: dxkit.Finding, first: dxkit.Finding) -> float:
+        """Gives its size. A shrunk form barely shows its fault, so the first tells how surely."""
         size = size_of(self._domain, finding.seed, finding.input)
         self._sizes[finding.constraint].append(size)
         for fault in finding.faults or [dxkit.Fault("", "", "fault")]:
             # A fault that is not told in answers, such as a turn to the left, has no probability.
-            sure = self.confidence(finding, fault.model)
+            sure = self.confidence(first, fault.model)
             sure = sure if finding.answers.get(fault.model) == fault.after else None
             self._showings[fault].append(
                 _Showing(finding.id, finding.seed_index, finding.constraint, sure, size)
@@ -112,7 +119,7 @@ class Ranking:
                 findings=[one.id for one in sorted(showings, key=weight, reverse=True)],
                 seeds=seeds,
                 confidence=statistics.median(sure) if sure else None,
-                size=statistics.median(one.size for one in showings),
+                size=statistics.median_low(one.size for one in showings),
                 score=statistics.median(map(weight, showings)) * math.log2(1 + seeds),
             )
             groups.append(group)

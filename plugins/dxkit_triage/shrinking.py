@@ -17,6 +17,7 @@ from dxkit_triage.smallest import Smallest
 MOST_ROUNDS = 32
 # A pass over the changed values puts them back in this many pieces.
 PIECES = 16
+OTHER_PLACES = 2
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,16 @@ def shrink(
     run: dxkit.Run | str | PathLike[str],
     models: Any = None,
     *,
-    steps: int = 40,
+    steps: int = 24,
+    all_faults: bool = False,
     progress: bool = False,
     **components: Any,
 ) -> Shrinking:
-    """Replace each finding by the smallest change found that shows the same faults.
+    """Replace each finding by the smallest change found that shows the same fault.
 
-    `steps` is the length of the descent. The other arguments are those of `dxkit.reopen`.
+    One that shows several keeps at least one, so that no fault leaves the run; with `all_faults`,
+    it keeps them all. `steps` is the length of each descent.
+    The other arguments are those of `dxkit.reopen`.
     """
     if steps < 1:
         raise dxkit.InputError(f"--steps must be 1 or more, not {steps}.")
@@ -56,13 +60,15 @@ def shrink(
                 f"{opened.run.path} was made with {', '.join(opened.run.kinds)}, not "
                 f"{', '.join(names)}. Shrink it with the same models, under the same names."
             )
+        musts = _faults_to_keep(opened.run, all_faults)
         hidden = None if progress else True
         with tqdm(total=len(opened.run), unit=" findings", leave=False, disable=hidden) as bar:
             for batch in opened.batches():
-                holds = opened.shows(batch, opened.evaluate(batch.inputs), batch.recipes)
+                shown = opened.shows(batch, opened.evaluate(batch.inputs), batch.recipes)
+                holds = torch.tensor(list(map(bool, shown)))
                 unconfirmed += int((~holds).sum())
                 if holds.any():
-                    shrunk += _shrink(Smallest(opened, batch[holds]), steps)
+                    shrunk += _shrink(Smallest(opened, batch[holds], musts), steps)
                 bar.update(len(batch))
     run = opened.run
     before, after = (
@@ -72,12 +78,26 @@ def shrink(
     return Shrinking(len(run), shrunk, unconfirmed, before, after, unit_of(run.domain))
 
 
+def _faults_to_keep(run: dxkit.Run, all_faults: bool) -> dict[int, set[dxkit.Fault]]:
+    """By id. Each fault is left in the care of the finding that has the fewest others."""
+    shown = {finding.id: set(finding.faults) for finding in run}
+    if all_faults:
+        return shown
+    musts, cared_for = {}, set[dxkit.Fault]()
+    for number in sorted(shown, key=lambda number: len(shown[number])):
+        musts[number] = shown[number] - cared_for
+        cared_for |= shown[number]
+    return musts
+
+
 def _shrink(best: Smallest, steps: int) -> int:
     setup = best.opened.setup
     if hasattr(best.batch.constraint, "simpler"):
         _by_the_constraint(best)
     elif setup.differentiable and hasattr(setup.oracle, "distance"):
-        descend(best, steps)
+        movable = hasattr(best.batch.constraint, "region")
+        for turn in range(1 + OTHER_PLACES * movable):
+            descend(best, steps, elsewhere=turn > 0)
         _put_back(best, PIECES, 0)
     else:
         _scale_down(best)

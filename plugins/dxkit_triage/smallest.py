@@ -1,6 +1,6 @@
 """The smallest form so far of each finding in a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 
 import torch
 from torch import Tensor
@@ -9,14 +9,25 @@ import dxkit
 
 
 class Smallest:
-    def __init__(self, opened: dxkit.Reopened, batch: dxkit.Batch) -> None:
+    """A form shows some of its finding's faults, and all those in `musts`, which is by id."""
+
+    def __init__(
+        self, opened: dxkit.Reopened, batch: dxkit.Batch, musts: Mapping[int, Set[dxkit.Fault]]
+    ) -> None:
         self.opened, self.batch = opened, batch
         self.inputs, self.recipes = batch.inputs.clone(), batch.recipes
+        self.musts = [musts.get(number, set()) for number in batch.ids.tolist()]
+
+    def holds(
+        self, rows: Tensor, seen: dxkit.Evaluation, recipes: Sequence[dxkit.Recipe]
+    ) -> Tensor:
+        pairs = zip(rows.tolist(), self.opened.shows(self.batch[rows], seen, recipes), strict=True)
+        return torch.tensor([bool(shown) and self.musts[row] <= set(shown) for row, shown in pairs])
 
     def offer(
         self, rows: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe] | None = None
     ) -> Tensor:
-        """True for those that are new and show their finding's faults: they are now its form."""
+        """True for those that are new and hold: they are now its form."""
         inputs = self.opened.setup.domain.snap(inputs) if len(rows) else inputs
         recipes = recipes or [self.recipes[row] for row in rows.tolist()]
         new = (inputs != self.inputs[rows]).flatten(1).any(1)
@@ -24,11 +35,15 @@ class Smallest:
         if new.any():
             places = new.nonzero()[:, 0].tolist()
             seen, own = self.opened.evaluate(inputs[new]), [recipes[place] for place in places]
-            taken[new] = self.opened.shows(self.batch[rows[new]], seen, own)
-        self.inputs[rows[taken]] = inputs[taken]
-        for place in taken.nonzero()[:, 0].tolist():
-            self.recipes[int(rows[place])] = recipes[place]
+            taken[new] = self.holds(rows[new], seen, own)
+        places = taken.nonzero()[:, 0].tolist()
+        self.take(rows[taken], inputs[taken], [recipes[place] for place in places])
         return taken
+
+    def take(self, rows: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> None:
+        self.inputs[rows] = inputs
+        for row, recipe in zip(rows.tolist(), recipes, strict=True):
+            self.recipes[row] = recipe
 
     def store(self) -> int:
         """How many were replaced."""

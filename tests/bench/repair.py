@@ -4,6 +4,7 @@ It exits with 1 if a target is missed. `docs/benchmarks.md` gives the method and
 """
 
 import logging
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -65,6 +66,8 @@ def real(data, run, scratch):
 def shrinking(data, scratch):
     models, digits, _ = lenets(data)
     run = dxkit.run(models, digits, limit=2000, constraints=SQUARE, out=scratch / "shrunk")
+    strict = shutil.copytree(run.path, scratch / "strict")
+    report("With --all-faults", f"{dxkit_triage.shrink(strict, all_faults=True).after:,.0f}", True)
     dxkit_triage.shrink(run)
     referee, labels = trained(*read(data, "train"), 4, noise_and_blots), read(data, "t10k")[1]
     met = True

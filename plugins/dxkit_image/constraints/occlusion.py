@@ -106,6 +106,16 @@ class Occlusion:
     def recipes(self, state: dxkit.Rows) -> list[dxkit.Recipe]:
         return [{"corner": corner} for corner in state["corner"].tolist()]
 
+    def region(
+        self, seeds: Tensor, gain: Tensor | None
+    ) -> tuple[Tensor, Tensor, list[dxkit.Recipe]]:
+        corner = torch.zeros(len(seeds), 2, dtype=torch.long)
+        if gain is not None and self.place != "corner":
+            corner = best_corners(gain.sum(1), self.size)
+        inside = square_masks(corner, self.size, seeds)[:, None] | (gain is None)
+        low, high = (seeds.masked_fill(inside, end) for end in (0, 1))
+        return low, high, self.recipes({"corner": corner})
+
     def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
         changed = (whole_levels(inputs) != whole_levels(seeds)).any(1)
         fits = torch.ones(len(seeds), dtype=torch.bool)

@@ -1,0 +1,85 @@
+"""Which models run for which seed.
+
+At first a seed runs only the model that its objectives are pushing, and the others are taken to
+answer as they did for the seed. All are asked once that one gives way, since `submit` confirms. If
+that is no finding, or the first steps bring none, they all run from then on.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dxkit.protocols.case import Case, Evaluation, Outputs, Rows
+from dxkit.protocols.strategy import Search
+from dxkit.runner.flight import Flight
+
+# The share of a seed's steps that it may take with one model.
+ALONE = 0.25
+# A seed is promising if its first step has come this share of the way.
+PROMISING = 0.5
+
+
+class Roster:
+    """A seed's `duty` is the place of the one model that it runs, or -1 for all."""
+
+    def __init__(self, search: Search, differentiable: Collection[str]) -> None:
+        self._search, self._differentiable = search, differentiable
+        self._objectives: Any = search.objectives
+        self.in_use = not search.keep_coverage and all(
+            hasattr(one, "pushed") for one in self._objectives
+        )
+
+    def start(self, case: Case, aims: list[Rows]) -> Rows:
+        model = self._pushed(case, aims) if self.in_use else torch.full((len(case),), -1)
+        return {"model": model, "promising": torch.zeros(len(case), dtype=torch.bool)}
+
+    def evaluate(
+        self, inputs: Tensor, flight: Flight, criteria: Collection[str], gradient: bool
+    ) -> Evaluation:
+        search, case, duty = self._search, flight.case, flight.duty["model"]
+        if (duty < 0).all():
+            return search.evaluate(inputs, case, criteria=criteria, gradient=gradient)
+        wanted = {name: (duty < 0) | (duty == at) for at, name in enumerate(case.outputs)}
+        return search.evaluate(inputs, case, models=wanted, gradient=gradient)
+
+    def of_all(self, outputs: Outputs, flight: Flight) -> Outputs:
+        """The outputs where all the models ran; elsewhere, the seed's."""
+        alone, at_seed = flight.duty["model"][:, None] >= 0, flight.case.outputs
+        if not alone.any():
+            return outputs
+        return {name: torch.where(alone, at_seed[name], one) for name, one in outputs.items()}
+
+    def call_in(self, flight: Flight, refused: Tensor) -> Tensor:
+        """True for seeds that must see all the models here, before they can move on."""
+        duty, search = flight.duty["model"], self._search
+        if (duty < 0).all():
+            return torch.zeros_like(refused)
+        waits = (duty >= 0) & (refused | (self._pushed(flight.case, flight.aims) != duty))
+        together = waits | (search.spent(flight.case) + 1 >= ALONE * search.steps)
+        promising = flight.duty["promising"] & (waits | ~together)
+        flight.duty = {"model": duty.masked_fill(together, -1), "promising": promising}
+        return waits
+
+    def weigh(self, outputs: Outputs, flight: Flight, refused: Tensor) -> None:
+        """After the first step."""
+        oracle: Any = self._search.oracle
+        before, now = (
+            oracle.distance(one, flight.case).reshape(len(flight), -1).amax(1)
+            for one in (flight.case.outputs, outputs)
+        )
+        promising = now > (1 - PROMISING) * before
+        flight.duty = {
+            "model": flight.duty["model"].masked_fill(refused, -1),
+            "promising": promising,
+        }
+
+    def _pushed(self, case: Case, aims: list[Rows]) -> Tensor:
+        pairs = zip(self._objectives, aims, strict=True)
+        first, *others = (objective.pushed(aim) for objective, aim in pairs)
+        for other in others:
+            first = first.masked_fill(first != other, -1)
+        # A black box moves by another model's gradient.
+        able = torch.tensor([name in self._differentiable for name in case.outputs])
+        return first.masked_fill(~able[first], -1)

@@ -1,0 +1,184 @@
+"""Retraining, tracing, and the gate."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from safetensors.torch import save_file
+from skimage.metrics import structural_similarity
+from torch.utils.data import DataLoader
+
+import dxkit
+import dxkit_repair
+from dxkit import testing
+from dxkit_repair.ssim import nearest_ssim
+from dxkit_repair.tracing import count_suspects
+from dxkit_zoo import DIGITS
+from dxkit_zoo.lenet import lenet
+from dxkit_zoo.loader import load
+from tests import twins
+from tests.conftest import ZOO
+
+
+@pytest.fixture(scope="module")
+def labels():
+    return np.load(DIGITS)["labels"]
+
+
+def test_findings_are_a_dataset(stored_run, digits, labels):
+    dataset = dxkit_repair.FindingsDataset(stored_run.path)
+    inputs, classes = next(iter(DataLoader(dataset, batch_size=len(dataset))))
+    assert np.array_equal((inputs * 255).round(), [one.input.pixels for one in stored_run])
+    assert classes.tolist() == [int(one.seed_answers["lenet1"]) for one in stored_run]
+    assert dataset.guessed == len(stored_run)
+
+    votes = dxkit_repair.FindingsDataset(stored_run, vote="finding").labels
+    for finding, vote, at_seed in zip(stored_run, votes, dataset.labels, strict=True):
+        said = list(map(int, finding.answers.values()))
+        assert said.count(vote) == 2 or vote == at_seed or at_seed not in said
+    assert votes != dataset.labels
+
+    wrong = (labels[:12] + 1) % 10
+    run = dxkit.run(ZOO, digits[:12], labels=wrong, constraints="occlusion", out="run")
+    dataset = dxkit_repair.FindingsDataset(run)
+    assert dataset.labels == [wrong[one.seed_index] for one in run] and not dataset.guessed
+
+
+def test_retraining(cli, digits, labels, lenets):
+    models = []
+    for name in ("lenet1", "lenet4"):
+        save_file(lenets[name].state_dict(), f"{name}.safetensors")
+        models += ["-m", f"zoo:{name},weights={name}.safetensors"]
+    old = Path("lenet1.safetensors").read_bytes()
+    # The test inputs overlap both the run's seeds and the training inputs.
+    for name, rows in (
+        ("seeds", slice(200)),
+        ("train", slice(500, 1200)),
+        ("test", slice(150, 520)),
+    ):
+        np.save(f"{name}.npy", digits[rows])
+        np.save(f"{name}-labels.npy", labels[rows])
+    cli(
+        "run",
+        *models,
+        "--seeds",
+        "seeds.npy",
+        "--constraint",
+        "linf:eps=40",
+        "--steps",
+        4,
+        "--out",
+        "run",
+    )
+    words = ["retrain", "run", "--train", "train.npy", "--test", "test.npy", "--search-limit", 100]
+    assert "--train-labels" in cli.refuses(*words)
+    words += ["--train-labels", "train-labels.npy", "--test-labels", "test-labels.npy"]
+    done = cli.json(*words, "--rounds", 2, "--epochs", 2)
+
+    assert (done["left_out"], done["held_out"], done["searched"]) == (70, 300, 100)
+    before, after, fgsm, random, none = done["outcomes"].values()
+    assert after["extra_inputs"] == fgsm["extra_inputs"] == random["extra_inputs"]
+    assert after["extra_inputs"] > len(dxkit.Run("run")) > none["extra_inputs"] == 0
+    assert after["findings"] < min(before["findings"], none["findings"])
+    assert Path("lenet1.safetensors").read_bytes() == old
+    new = load("lenet1", Path(done["weights"]["lenet1"])).function
+    right = new(torch.tensor(digits[200:500])[:, None] / 255).argmax(1).numpy() == labels[200:500]
+    assert done["weights"]["lenet1"] == "lenet1.retrained.safetensors"
+    assert right.mean() == pytest.approx(after["accuracy"]["lenet1"])
+    assert "--overwrite" in cli.refuses(*words)
+
+
+def test_retraining_leaves_the_callers_models_alone(digits, labels, lenets):
+    run = dxkit.run(lenets, digits[:12], constraints="occlusion", steps=3, out="run")
+    old = lenets["lenet1"].logits.weight.clone()
+    data = {"train": digits[:64], "train_labels": labels[:64], "baselines": False}
+    done = dxkit_repair.retrain(run, lenets, test=digits[64:72], test_labels=labels[64:72], **data)
+    assert torch.equal(lenets["lenet1"].logits.weight, old) and done.weights["lenet1"].exists()
+    with pytest.raises(dxkit.InputError, match="Every input of --test"):
+        dxkit_repair.retrain(
+            run, lenets, test=digits[:8], test_labels=labels[:8], out="more", **data
+        )
+
+
+def test_ssim_between_sets_is_scikit_images(digits):
+    ours = nearest_ssim(*(torch.tensor(one)[:, None] / 255 for one in (digits[:3], digits[3:9])))
+    theirs = [max(structural_similarity(one, two) for two in digits[3:9]) for one in digits[:3]]
+    assert ours.tolist() == pytest.approx(theirs, abs=1e-4)
+
+
+@pytest.mark.parametrize("polluted", [0, 5, 300])
+def test_how_many_are_polluted_is_estimated(polluted):
+    clean, usual, wrong = torch.randn(3, 1000, generator=torch.Generator().manual_seed(0))
+    scores = torch.cat([clean - 10, wrong[:polluted]]).sort(descending=True).values
+    assert count_suspects(scores, usual) == polluted
+
+
+def test_tracing_finds_what_was_polluted(cli, digits, labels):
+    polluted, wrong = np.flatnonzero(labels == 9)[::3], labels.copy()
+    wrong[polluted] = 1
+    torch.manual_seed(0)
+    network = lenet("lenet1")
+    twins.trained(network, torch.tensor(digits)[:, None] / 255, torch.tensor(wrong).long())
+    save_file(network.state_dict(), "bad.safetensors")
+    np.save("wrong.npy", wrong)
+    words = [
+        "-m",
+        ZOO[2],
+        "-m",
+        "zoo:lenet1,weights=bad.safetensors",
+        "--oracle",
+        "label:from=9,to=1",
+    ]
+    cli(
+        "run",
+        *words,
+        "--seeds",
+        DIGITS,
+        "--limit",
+        400,
+        "--constraint",
+        "linf:eps=32",
+        "--out",
+        "run",
+    )
+    words = ["trace", "run", "--train", DIGITS, "--train-labels", "wrong.npy"]
+    for method, least in (("logits", 0.97), ("ssim", 0.8)):
+        done, table = cli.json(*words, "--method", method), pd.read_csv("run/trace.csv")
+        hits = table[table.suspect == 1]["index"].isin(polluted).sum()
+        assert (done["before"], done["after"], len(table)) == ("9", "1", (wrong == 1).sum())
+        assert hits >= least * max(len(polluted), done["suspects"])
+    assert "no finding from 3 to 4" in cli.refuses(
+        *words, "--from", 3, "--to", 4, "--method", "ssim"
+    )
+    assert "--train" in cli.refuses("trace", "run")
+
+
+def test_the_gate_writes_a_test_for_each_fault(cli, stored_run):
+    words = ["replay", stored_run.path, "--expect", "fixed", "--junit", "out/gate.xml"]
+    assert "findings still hold: " in cli(*words, status=1).stdout
+    suite, count = (
+        ElementTree.parse("out/gate.xml").find("testsuite"),
+        len(dxkit.replay(stored_run).faults),
+    )
+    assert len(suite.findall("testcase/failure")) == int(suite.get("failures")) == count > 1
+    cli(*words, "-m", ZOO[0], "-m", ZOO[0])
+    suite = ElementTree.parse("out/gate.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == (str(count), "0")
+
+
+def test_the_gate_keeps_names_as_text(cli, seeds):
+    Path("names.txt").write_text("\n".join(f'<a b="{n}">&\x01' for n in range(10)))
+    words = ["-m", f"{ZOO[0]},class_names=names.txt", "-m", ZOO[1], "--constraint", "occlusion"]
+    cli("run", *words, "--seeds", seeds, "--out", "run")
+    cli("replay", "run", "--junit", "gate.xml")
+    assert '<a b="' in ElementTree.parse("gate.xml").find("testsuite/testcase").get("name")
+    assert "no .xml file" in cli.refuses("replay", "run", "--junit", "names.txt")
+
+
+def test_the_gate_in_a_test_suite(stored_run, lenets):
+    testing.assert_fixed(stored_run.path, [lenets["lenet5"], ZOO[2]])
+    with pytest.raises(AssertionError, match=r"lenet\d: \d -> \d .* still hold"):
+        testing.assert_fixed(stored_run.path, lenets)
