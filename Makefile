@@ -24,6 +24,8 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.bench.twins
 	$(BIN)/python -m tests.bench.searches
 	$(BIN)/python -m tests.bench.repair
+	$(BIN)/python -m tests.bench.speed
+	$(BIN)/python -m tests.bench.scale
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from dxkit.protocols.constraint import Ascent, Constraint, Recipe
     from dxkit.protocols.criterion import Criterion
     from dxkit.protocols.domain import Domain
+    from dxkit.protocols.executor import Executor
     from dxkit.protocols.inputs import Inputs
     from dxkit.protocols.mutator import Mutator
     from dxkit.protocols.objective import Objective
@@ -51,6 +52,7 @@ __all__ = [
     "Evaluation",
     "Examination",
     "Examined",
+    "Executor",
     "Fault",
     "Finding",
     "GradientAscent",
@@ -108,6 +110,7 @@ _HOMES = {
     "protocols.constraint": ["Ascent", "Constraint", "Recipe"],
     "protocols.criterion": ["Criterion"],
     "protocols.domain": ["Domain"],
+    "protocols.executor": ["Executor"],
     "protocols.inputs": ["Inputs"],
     "protocols.mutator": ["Mutator"],
     "protocols.objective": ["Objective"],

@@ -55,6 +55,11 @@ class Hooks:
         return ()
 
     @hookspec
+    def dxkit_executors(self) -> Iterable[Component]:
+        """Where do `--workers` run? Each target makes an `Executor`."""
+        return ()
+
+    @hookspec
     def dxkit_loaders(self) -> Iterable[Component]:
         """Named `prefix:` or `.suffix`. Each target maps a source and options to a `Model`."""
         return ()

@@ -25,6 +25,7 @@ KINDS = {
     "objective": "objectives",
     "criterion": "criteria",
     "strategy": "strategies",
+    "executor": "executors",
     "loader": "loaders",
     "preset": "presets",
     "command": "commands",

@@ -12,6 +12,7 @@ from dxkit.registry import KINDS
 FOLDER = Path(__file__).parent.parent / "docs/hooks"
 ALSO = {
     "constraint": ["Ascent", "Setup"],
+    "executor": [],
     "criterion": ["Activations", "Layer"],
     "mutator": ["Setup"],
     "objective": ["Evaluation", "Case", "Setup"],

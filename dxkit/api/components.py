@@ -14,6 +14,7 @@ _REQUIRED = {
     "objective": ("score",),
     "criterion": ("update", "compute"),
     "strategy": ("run",),
+    "executor": ("workers",),
 }
 
 

@@ -20,7 +20,16 @@ _FLAG_NAMES = {
     "objective": "objectives",
     "criterion": "criteria",
 }
-_NUMBERS = ("limit", "train_limit", "steps", "time", "until_coverage", "seed", "batch_size")
+_NUMBERS = (
+    "limit",
+    "train_limit",
+    "steps",
+    "time",
+    "until_coverage",
+    "seed",
+    "batch_size",
+    "workers",
+)
 
 
 def read_config(path: str | PathLike[str] | None = None) -> dict[str, Any]:

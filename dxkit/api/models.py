@@ -14,6 +14,7 @@ from torch import nn
 from dxkit.api.classes import read_classes
 from dxkit.api.components import as_list, is_object_label, label, unique
 from dxkit.errors import InputError, one_line, suggest
+from dxkit.model.devices import device_named
 from dxkit.model.model import Model, fingerprint, is_model
 from dxkit.model.precision import Conversion, converted, copied
 from dxkit.model.probe import Probe
@@ -48,7 +49,7 @@ def source_of(given: object) -> str:
 def load_models(registry: Registry, given: list[Any], device: str | None) -> dict[str, Model]:
     if not given:
         raise InputError("No model was named. Add -m MODEL, such as -m net.py:Net,weights=best.pt.")
-    place = _device(device) if device else None
+    place = device_named(device) if device else None
     models: dict[str, Model] = {}
     for one in given:
         model = _load(registry, one) if isinstance(one, str) else _as_model(one)
@@ -174,15 +175,6 @@ def _from_python(found: Any, spec: Spec) -> Model:
         load_weights(module, weights, key)
         model, name = replace(model, function=module), Path(weights).stem
     return replace(model, name=model.name or name)
-
-
-def _device(name: str) -> torch.device:
-    try:
-        return torch.zeros(1, device=name).cpu().to(name).device
-    except Exception as error:
-        raise InputError(
-            f"The device {name} cannot be used here ({one_line(error)}). Try --device cpu."
-        ) from error
 
 
 def _moved(model: Model, device: torch.device | None) -> Model:

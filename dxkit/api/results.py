@@ -173,7 +173,7 @@ class Run(_Table):
 
     def were_seeds(self, inputs: Inputs) -> Tensor:
         """`[inputs]`: true for those that the run has seen as seeds."""
-        known, found = {mark for mark, _ in self._reader.screened()}, list[bool]()
+        known, found = {mark for mark, _ in self._reader.screened().values()}, list[bool]()
         for batch in inputs.batches():
             records = list(inputs[len(found) : len(found) + len(batch)])
             found += [digest(one) in known for one in self.domain.encode(batch, records)]

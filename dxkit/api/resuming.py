@@ -9,7 +9,7 @@ import numpy as np
 from dxkit.api.components import as_list, is_object_label
 from dxkit.api.header import announce_code, domain_state, labels_digest, make_header, where_it_ran
 from dxkit.api.planning import make_plan
-from dxkit.api.settings import LISTS, SOURCES, as_json, tidy
+from dxkit.api.settings import LISTS, SHARDING, SOURCES, Settings, as_json, tidy
 from dxkit.errors import InputError
 from dxkit.protocols.ledger import Standing
 from dxkit.runner.campaign import Campaign
@@ -19,20 +19,23 @@ from dxkit.store.reader import Reader
 from dxkit.store.schema import digest
 
 # These may differ on resuming. Models and inputs may have moved, and are compared by content.
-_FREE = {"time", "until_coverage", "batch_size", "device", "models", *SOURCES}
+_FREE = {"time", "until_coverage", "batch_size", "device", "models", *SHARDING, *SOURCES}
 _COMPONENTS = ("preset", "domain", "oracle", "strategy", *LISTS)
 _CURE = "Resume with what it was started with, or start a new run in another --out."
 
 
-def resume_campaign(reader: Reader, given: Mapping[str, Any], progress: bool) -> Campaign:
+def resume_campaign(
+    reader: Reader, given: Mapping[str, Any], progress: bool
+) -> tuple[Settings, Campaign]:
     stored = reader.header["settings"]
     for key, value in as_json(given).items():
         if key not in _FREE and value != stored[key]:
             raise InputError(
                 f"{reader.folder} was started with {key} = {stored[key]}, not {value}. {_CURE}"
             )
-    # A time limit is for one sitting.
-    kept = {key: value for key, value in stored.items() if key not in given and key != "time"}
+    # A time limit is for one sitting, and a stored run must not send us to an address unasked.
+    gone = {*given, "time", *SHARDING}
+    kept = {key: value for key, value in stored.items() if key not in gone}
     for key in SOURCES:
         if is_object_label(kept.get(key) or ""):
             raise InputError(f"{reader.folder} was made with {key} from Python. Pass them again.")
@@ -50,9 +53,10 @@ def resume_campaign(reader: Reader, given: Mapping[str, Any], progress: bool) ->
     if labels_digest(plan.seeds) != reader.header["labels_digest"]:
         raise InputError(f"The labels are not those that {reader.folder} was started with. {_CURE}")
     campaign = Campaign(plan)
-    campaign.standings = standings
-    _restore(reader, campaign)
-    return campaign
+    for index, standing in standings.items():
+        campaign.standings[index] = standing
+    _restore(reader, campaign, list(standings))
+    return settings, campaign
 
 
 def _check_models(reader: Reader, plan: Plan, models: list[dict[str, Any]]) -> None:
@@ -77,7 +81,7 @@ def _check_models(reader: Reader, plan: Plan, models: list[dict[str, Any]]) -> N
             )
 
 
-def _check_seeds(reader: Reader, plan: Plan) -> list[Standing]:
+def _check_seeds(reader: Reader, plan: Plan) -> dict[int, Standing]:
     screened = reader.screened()
     if plan.seeds.count != reader.header["seeds"]:
         raise InputError(
@@ -89,7 +93,9 @@ def _check_seeds(reader: Reader, plan: Plan) -> list[Standing]:
             f"The seeds, or the domain's rules for them, are not what they were when "
             f"{reader.folder} was started. {_CURE}"
         )
-    for indices in batches(len(screened), plan.batch_size):
+    every = list(screened)
+    for part in batches(len(every), plan.batch_size):
+        indices = every[part.start : part.stop]
         records, inputs = plan.seeds.read(indices)
         for index, stored in zip(indices, plan.seeds.domain.encode(inputs, records), strict=True):
             if digest(stored) != screened[index][0]:
@@ -97,10 +103,10 @@ def _check_seeds(reader: Reader, plan: Plan) -> list[Standing]:
                     f"Seed {plan.seeds.place(index)} is not what it was when {reader.folder} was "
                     f"started. {_CURE}"
                 )
-    return [standing for _, standing in screened]
+    return {index: standing for index, (_, standing) in screened.items()}
 
 
-def _restore(reader: Reader, campaign: Campaign) -> None:
+def _restore(reader: Reader, campaign: Campaign, screened: list[int]) -> None:
     campaign.progress = reader.progress()
     campaign.progress.ending = None
     if state := reader.criteria_state("run"):
@@ -111,4 +117,4 @@ def _restore(reader: Reader, campaign: Campaign) -> None:
         pages = (
             page for one in ("originals", "kept") for page in reader.pages(size=size, table=one)
         )
-        campaign.rebuild_coverage([stored.input for _, stored in page] for page in pages)
+        campaign.rebuild_coverage(screened, ([one.input for _, one in page] for page in pages))

@@ -1,6 +1,7 @@
 """`dxkit.run`."""
 
 from contextlib import closing
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from dxkit.api.progress import progress_bar
 from dxkit.api.results import Run
 from dxkit.api.resuming import resume_campaign
 from dxkit.api.settings import NAMES, tidy
+from dxkit.api.sharding import OnePass, searching
 from dxkit.errors import InputError
 from dxkit.runner.campaign import Campaign
 from dxkit.runner.passes import run_passes
@@ -46,6 +48,9 @@ def run(
     seed: int | None = None,
     batch_size: int | None = None,
     device: str | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
+    executor: Any = None,
     resume: bool = False,
     overwrite: bool = False,
     progress: bool = False,
@@ -68,8 +73,13 @@ def run(
     with torch.inference_mode(False), torch.enable_grad():
         if resume and holds_run(folder):
             with claimed(folder):
-                campaign = resume_campaign(Reader(folder), given, progress)
-                _search(campaign, folder, progress)
+                header = (reader := Reader(folder)).header
+                settings, campaign = resume_campaign(reader, given, progress)
+                places = {
+                    key: Path.cwd() if key in given else Path(header["directory"]) for key in NAMES
+                }
+                with searching(settings, campaign, header, places) as one_pass:
+                    _search(campaign, one_pass, folder, progress)
         elif resume and not given.keys() & {"models", "seeds"}:
             raise InputError(f"{folder} holds no run to resume. Check --out.")
         else:
@@ -82,14 +92,13 @@ def _start(given: dict[str, Any], folder: Path, overwrite: bool, progress: bool)
     settings, plan = make_plan(given, progress)
     campaign = Campaign(plan)
     records, inputs = plan.seeds.read([0])
-    with claimed(folder):
+    header, places = make_header(settings, plan), dict.fromkeys(NAMES, Path.cwd())
+    with claimed(folder), searching(settings, campaign, header, places) as one_pass:
         # Again, under the lock: another run may have finished here while the models loaded.
         _refuse_to_overwrite(folder, overwrite)
         first_seed = plan.seeds.domain.encode(inputs, records)[0]
-        with new_run(
-            folder, make_header(settings, plan), domain_state(plan.seeds.domain), first_seed
-        ):
-            _search(campaign, folder, progress)
+        with new_run(folder, header, domain_state(plan.seeds.domain), first_seed):
+            _search(campaign, one_pass, folder, progress)
     return campaign
 
 
@@ -101,7 +110,7 @@ def _refuse_to_overwrite(folder: Path, overwrite: bool) -> None:
         )
 
 
-def _search(campaign: Campaign, folder: Path, progress: bool) -> None:
+def _search(campaign: Campaign, one_pass: OnePass, folder: Path, progress: bool) -> None:
     plan = campaign.plan
     passes = len(plan.constraints)
     bar = progress_bar(progress, " seeds", mininterval=0)
@@ -117,7 +126,7 @@ def _search(campaign: Campaign, folder: Path, progress: bool) -> None:
         try:
             bar.n = bar.last_print_n = bar.initial = writer.closed_count
             show(writer)
-            campaign.progress.ending = run_passes(campaign, writer)
+            campaign.progress.ending = run_passes(campaign, partial(one_pass, writer))
             campaign.note_layers()
             of_seeds, of_run = campaign.seed_coverage.state(), campaign.coverage.state()
             states = {"seeds": of_seeds, "run": of_run} if of_seeds and of_run else None

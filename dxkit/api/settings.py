@@ -15,6 +15,7 @@ from dxkit.errors import InputError, suggest
 from dxkit.registry import Registry
 
 LISTS = ("constraints", "mutators", "objectives", "criteria")
+SHARDING = ("workers", "cluster", "executor")
 SOURCES = ("seeds", "labels", "train")
 # Each number's type, least and greatest value, and how to say so.
 _NUMBERS: dict[str, tuple[type, float, float, str]] = {
@@ -22,6 +23,7 @@ _NUMBERS: dict[str, tuple[type, float, float, str]] = {
     "train_limit": (int, 1, math.inf, "a whole number, 1 or more"),
     "steps": (int, 1, 10**9, "a whole number from 1 to 1,000,000,000"),
     "batch_size": (int, 1, 10**9, "a whole number from 1 to 1,000,000,000"),
+    "workers": (int, 1, 10**4, "a whole number from 1 to 10,000"),
     "seed": (int, 0, 2**63 - 1, "a whole number, 0 or more"),
     "time": (float, 1e-9, 1e12, "a number of seconds above 0"),
     "until_coverage": (float, 1e-9, 1, "a share above 0 and up to 1, such as 0.9 for 90%"),
@@ -54,6 +56,9 @@ class Settings:
     until_coverage: float | None = None
     batch_size: int | None = None
     device: str | None = None
+    workers: int | None = None
+    cluster: str | None = None
+    executor: Any = None
 
 
 NAMES = [one.name for one in fields(Settings)]
@@ -122,7 +127,7 @@ def as_json(settings: Mapping[str, Any]) -> dict[str, Any]:
             plain[key] = source_of(value)
         elif key in SOURCES and value is not None:
             plain[key] = str(value) if isinstance(value, Path) else label(value)
-        elif key in ("domain", "oracle", "strategy"):
+        elif key in ("domain", "oracle", "strategy", "executor") and value is not None:
             plain[key] = label(value)
     return plain
 

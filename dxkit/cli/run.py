@@ -64,6 +64,9 @@ from dxkit.cli import shared
 @click.option("--seed", type=int, metavar="N", help="The random seed.")
 @shared.batch_size_option
 @shared.device_option
+@click.option("--workers", type=int, metavar="N", help="Share the seeds among so many processes.")
+@click.option("--cluster", metavar="ADDRESS", help="Run the workers on the cluster at HOST:PORT.")
+@click.option("--executor", metavar="SPEC", help="What runs the workers, and its options.")
 @click.option("--resume", is_flag=True, help="Carry on with the run in --out.")
 @click.option("--overwrite", is_flag=True, help="Replace the run in --out.")
 @click.option(

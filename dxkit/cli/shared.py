@@ -40,7 +40,7 @@ batch_size_option = click.option(
     "--batch-size", type=int, metavar="N", help="Inputs at once; by default, as memory allows."
 )
 device_option = click.option(
-    "--device", metavar="D", help="Where the models run; by default, where they are."
+    "--device", metavar="D", help="cpu, cuda, mps or auto; by default, where the models are."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 

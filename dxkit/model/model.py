@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from dxkit.errors import InputError
+from dxkit.model.devices import full_float32
 from dxkit.model.feeding import check_feeding, fed
 from dxkit.model.returns import tensor_among
 from dxkit.protocols.setup import OutputKind
@@ -119,7 +120,11 @@ def returned_by(model: Model, inputs: Tensor) -> Any:
     batch: Any = fed(model, inputs)
     if not callable(model.function):
         return _estimated(model.function, batch.detach().cpu().flatten(1).numpy())
-    with _evaluating(model.module), _uncompiled():
+    with (
+        _evaluating(model.module),
+        _uncompiled(),
+        full_float32() if batch.is_cuda else nullcontext(),
+    ):
         return model.function(batch.detach().cpu().numpy() if model.numpy else batch)
 
 

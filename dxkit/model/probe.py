@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from dxkit.errors import InputError, one_line
+from dxkit.model.devices import OutOfMemoryError, is_out_of_memory
 from dxkit.model.model import Model, full_batches
 from dxkit.model.operations import Operation
 from dxkit.model.survey import Call
@@ -82,15 +83,15 @@ class Probe:
         except InputError:
             raise
         except Exception as error:
-            raise InputError(
+            raise (OutOfMemoryError if is_out_of_memory(error) else InputError)(
                 f"The model {self.model.name} raised {one_line(error)}, on a batch of the shape "
                 f"{list(inputs.shape)}. Mend the model, or try a smaller --batch-size."
             ) from error
-        output = as_scores(raw, self.traits.kind).to(inputs.device)
+        output = as_scores(raw, self.traits.kind).cpu()
         reader.finish(output)
         return output, {
             key: Activations(
-                {name: reader.values[name, wish.reduce].to(inputs.device) for name in wish.layers},
+                {name: reader.values[name, wish.reduce].cpu() for name in wish.layers},
                 output,
             )
             for key, wish in readings.items()

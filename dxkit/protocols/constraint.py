@@ -58,6 +58,9 @@ class Constraint(Protocol):
       moved back toward the seed, under the same recipe.
     - `region(seeds, gain) -> (low, high, recipes)`: lets shrinking move a change. Each value's
       range, in the part of the limit with the most `gain`; given `None`, in all parts together.
+    - `leaps = True`, if its first steps go far along the gradient, and so settle many seeds. All
+      seeds then take those before any goes further, and with one model where they can.
+    - `any_device = True`, if `start`, `step`, `inputs` and `recipes` work on the seeds' device.
     - `uses_mutators = True`, if it is made of the run's mutators.
     """
 

@@ -11,6 +11,7 @@ class Domain(Protocol):
 
     - `defaults`: a dict of `dxkit.run`'s arguments, such as `constraints` and `oracle`.
     - `mutation_defaults`: the same, laid over those when the run has mutators.
+    - `any_device = True`, if `snap` works on any device.
     - `recognises(source) -> bool`, a static method, so that users need not name the domain.
       Where a domain and its subclass both do, the subclass is taken.
     - `state_dict()` and `load_state_dict(state)`, a dict of JSON values: what `load` learnt, such

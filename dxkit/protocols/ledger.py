@@ -26,7 +26,7 @@ class Standing(IntEnum):
     OUT_OF_SCOPE = 2
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class StoredFinding:
     """`outputs` and `seed_outputs` are every model's, end to end, as little-endian float32."""
 
@@ -72,7 +72,7 @@ class Ledger(Protocol):
     def screened(
         self, indices: Sequence[int], stored: Sequence[bytes], standings: Sequence[Standing]
     ) -> None:
-        """Seeds were seen for the first time. They come in order."""
+        """Seeds were seen for the first time."""
 
     def closed(self, pass_number: int, index: int, finding: StoredFinding | None) -> None:
         """A seed is done for this pass. The mark and the finding must be kept together."""

@@ -28,6 +28,8 @@ class Setup:
     their logarithm), `sigmoid`, `classes` or `values`. `models` holds each `dxkit.Model`, for
     looking at its structure: calls made on it are not counted. `mutators` is by spec.
     `training` holds the inputs of `--train`, if some component has `uses_training = True`.
+    `device` is where the models with gradients run. Components are given tensors on the CPU,
+    unless they ask otherwise.
     """
 
     domain: Domain
@@ -41,3 +43,4 @@ class Setup:
     models: Mapping[str, Any] = field(default_factory=dict)
     mutators: Mapping[str, Mutator] = field(default_factory=dict)
     training: Inputs | None = None
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))

@@ -12,21 +12,28 @@ from dxkit.errors import InputError
 from dxkit.protocols.case import Case, Evaluation, Outputs
 from dxkit.protocols.ledger import Ending, Ledger, Progress, Standing
 from dxkit.runner.confirm import judge
-from dxkit.runner.coverage import is_fraction
+from dxkit.runner.coverage import Coverage, is_fraction
+from dxkit.runner.panel import select_evaluation
 from dxkit.runner.plan import Plan
 from dxkit.runner.preparing import prepare
 from dxkit.runner.seeds import batches, read_back
+
+# In place of the standing of a seed that has not been screened.
+UNSEEN = 255
 
 
 class Campaign:
     """Making one checks the plan on a few seeds, so that bad input is met before the search."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, earlier: Coverage | None = None) -> None:
         self.plan = plan
         self.generator = torch.Generator().manual_seed(plan.seed)
         self.seed_coverage = copy.deepcopy(plan.fitted)
-        self.coverage = copy.deepcopy(plan.fitted)
-        self.standings: list[Standing] = []
+        self.coverage = copy.deepcopy(earlier or plan.fitted)
+        # Going on from `earlier`, what is new is also counted apart, to be merged into that.
+        self.added = copy.deepcopy(plan.fitted) if earlier else None
+        self.standings = bytearray([UNSEEN]) * plan.seeds.count
+        self.batch_size = plan.batch_size
         self.progress = Progress()
         self._started = time.perf_counter()
         self._seconds_before = 0.0
@@ -43,6 +50,9 @@ class Campaign:
             return "coverage"
         out_of_time = self.plan.time and time.perf_counter() - self._started >= self.plan.time
         return "time" if out_of_time else None
+
+    def seconds_left(self) -> float | None:
+        return self.plan.time and max(self.plan.time - time.perf_counter() + self._started, 1e-9)
 
     def current_progress(self) -> Progress:
         return replace(
@@ -75,33 +85,52 @@ class Campaign:
         standings[judge(plan.oracle, case.outputs, case)] = Standing.ALREADY_AT_FAULT
         new = [Standing(standing) for standing in standings.tolist()]
         ledger.screened(indices, plan.seeds.domain.encode(inputs, records), new)
-        self.standings += new
+        for index, standing in zip(indices, new, strict=True):
+            self.standings[index] = standing
         return records, case
 
     def cover(self, evaluation: Evaluation) -> None:
         self.coverage.update(evaluation)
+        if self.added:
+            self.added.update(evaluation)
         self._updated = True
         self._note_coverage()
 
+    def merge(self, of_seeds: Coverage, added: Coverage) -> None:
+        self.seed_coverage.merge(of_seeds)
+        self.coverage.merge(added)
+        self._note_coverage()
+
     def note_layers(self) -> None:
-        # A criterion that was only restored need not know its layers.
-        if self._updated:
-            self.progress.layers = self.coverage.by_layer()
+        coverage, plan = self.coverage, self.plan
+        if not self._updated:
+            if self.standings[0] == UNSEEN:
+                return
+            # A criterion that was only restored or merged need not know its layers yet.
+            coverage = copy.deepcopy(coverage)
+            coverage.update(plan.panel.observe(plan.seeds.read([0])[1], plan.panel.criteria))
+        self.progress.layers = coverage.by_layer()
 
     def absorb(self, evaluation: Evaluation) -> list[int]:
         rows = self.coverage.absorb_quickly(evaluation)
+        if self.added and rows:
+            self.added.update(select_evaluation(evaluation, torch.tensor(rows)))
         self._note_coverage()
         return rows
 
-    def rebuild_coverage(self, findings: Iterable[Sequence[bytes]]) -> None:
-        """Run the screened seeds, and batches of stored inputs, through the models again."""
+    def rebuild_coverage(
+        self, screened: Sequence[int], findings: Iterable[Sequence[bytes]]
+    ) -> None:
+        """Run those seeds, and batches of stored inputs, through the models again."""
         panel, seeds = self.plan.panel, self.plan.seeds
-        for indices in batches(len(self.standings), self.plan.batch_size):
-            evaluation = panel.observe(seeds.read(indices)[1], panel.criteria)
+        for part in batches(len(screened), self.batch_size):
+            evaluation = panel.observe(
+                seeds.read(screened[part.start : part.stop])[1], panel.criteria
+            )
             self.seed_coverage.update(evaluation)
-            self.coverage.update(evaluation)
+            self.cover(evaluation)
         for stored in findings:
-            self.coverage.update(panel.observe(read_back(seeds.domain, stored), panel.criteria))
+            self.cover(panel.observe(read_back(seeds.domain, stored), panel.criteria))
 
     def _note_coverage(self) -> None:
         share = self.plan.until_coverage

@@ -77,4 +77,6 @@ def to_store(
 
 
 def _packed(outputs: Outputs) -> list[bytes]:
-    return [row.tobytes() for row in torch.cat(list(outputs.values()), 1).numpy().astype("<f4")]
+    values = torch.cat(list(outputs.values()), 1).numpy().astype("<f4")
+    data, size = values.tobytes(), values[0].nbytes
+    return [data[start : start + size] for start in range(0, len(data), size)]

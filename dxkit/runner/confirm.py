@@ -1,6 +1,8 @@
 """Decide whether a candidate is a finding. Nothing that a strategy says of it is trusted."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,6 +11,8 @@ from dxkit.protocols.case import Case, Outputs, Rows, select_rows
 from dxkit.protocols.constraint import Constraint, Recipe
 from dxkit.protocols.oracle import Fault, Oracle
 from dxkit.protocols.shapes import checked
+
+COPIED_BYTES = 2**18
 
 
 def confirm(
@@ -21,18 +25,29 @@ def confirm(
     tolerances: Mapping[str, float],
 ) -> dict[int, list[Fault]]:
     """Row → faults, for the rows that hold. `inputs` and `outputs` come from the stored form."""
-    versions = [outputs, *_disturbed(outputs, case, tolerances)]
-    fires = torch.stack([judge(oracle, version, case) for version in versions]).all(0)
-    holds = fires & contains(constraint, case, inputs, recipes)
+    versions, count = [outputs, *_disturbed(outputs, case, tolerances)], len(case)
+    fires = _for_each(versions, case, lambda *given: judge(oracle, *given))
+    holds = torch.cat(fires).view(-1, count).all(0) & contains(constraint, case, inputs, recipes)
     if not holds.any():
         return {}
-    case = case[holds]
-    faults = [faults_of(oracle, select_rows(version, holds), case) for version in versions]
+    if not holds.all():
+        versions, case = [select_rows(version, holds) for version in versions], case[holds]
+    shown = list(chain(*_for_each(versions, case, lambda *given: faults_of(oracle, *given))))
     return {
-        row: shown
-        for row, shown, *others in zip(holds.nonzero()[:, 0].tolist(), *faults, strict=True)
-        if all(other == shown for other in others)
+        row: shown[at]
+        for at, row in enumerate(holds.nonzero()[:, 0].tolist())
+        if shown[at :: len(case)].count(shown[at]) == len(versions)
     }
+
+
+def _for_each(
+    versions: list[Outputs], case: Case, ask: Callable[[Outputs, Case], Any]
+) -> list[Any]:
+    """All in one call, unless copying the seeds would cost more than the calls do."""
+    if case.seeds.nbytes > COPIED_BYTES:
+        return [ask(version, case) for version in versions]
+    stacked = {name: torch.cat([version[name] for version in versions]) for name in versions[0]}
+    return [ask(stacked, case[torch.arange(len(case)).repeat(len(versions))])]
 
 
 def judge(oracle: Oracle, outputs: Outputs, case: Case) -> Tensor:

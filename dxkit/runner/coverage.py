@@ -37,6 +37,14 @@ class Coverage:
         for model, spec, criterion in self.each():
             criterion.update(evaluation.activations[model][spec])
 
+    @property
+    def mergeable(self) -> bool:
+        return all(hasattr(criterion, "merge") for *_, criterion in self.each())
+
+    def merge(self, other: "Coverage") -> None:
+        for model, spec, criterion in self.each():
+            criterion.merge(other.criteria[model][spec])
+
     def values(self) -> CoverageValues:
         return {
             model: {spec: _in_its_unit(criterion) for spec, criterion in criteria.items()}

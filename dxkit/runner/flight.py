@@ -81,7 +81,8 @@ class Queue:
             parts.append(self._start(case))
         return Flight.joined(parts) if parts else None
 
-    def put(self, flight: Flight, promising: Tensor) -> None:
+    def put(self, flight: Flight) -> None:
+        promising = flight.duty["promising"]
         for line, rows in ((self._soon, promising), (self._later, ~promising)):
             if rows.any():
                 line.append(flight[rows])

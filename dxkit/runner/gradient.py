@@ -7,7 +7,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from dxkit.errors import InputError
+from dxkit.errors import InputError, one_line
+from dxkit.model.devices import OutOfMemoryError, is_out_of_memory
 from dxkit.protocols.case import Case, Evaluation, Rows, select_rows, where_rows
 from dxkit.protocols.constraint import Ascent
 from dxkit.protocols.setup import Setup
@@ -55,7 +56,7 @@ class GradientAscent:
         queue = Queue(search, climb.start, wide=climb.roster.in_use)
         while search.running and (flight := queue.next()):
             taken = search.spent(flight.case)
-            seen = climb.look(flight, gradient=True)
+            seen = climb.look(flight)
             found, refused = climb.offer(seen, flight)
             search.finish(flight.case[~found & (taken >= search.steps)])
             if not (going := ~found & (taken < search.steps)).any():
@@ -63,10 +64,7 @@ class GradientAscent:
 
             gradient, left = _uphill(seen, flight, search)
             ascent = Ascent(gradient, taken, search.steps, self.step, search.generator, left)
-            flight = climb.step(flight, going, ascent, seen, refused)
-            if climb.roster.in_use and not taken.any():
-                flight = climb.glance(flight)
-            queue.put(flight, flight.duty["promising"])
+            queue.put(climb.step(flight, going, ascent, seen, refused))
 
 
 class _Climb:
@@ -79,24 +77,30 @@ class _Climb:
             spec for one in search.objectives for spec in getattr(one, "criteria", ())
         }
         self._criteria |= set(search.criteria if search.keep_coverage else ())
+        # Inputs and gradients then never leave the device. Outputs, which are small, do.
+        able = all(getattr(one, "any_device", False) for one in (search.constraint, setup.domain))
+        self._device = setup.device if able and self.roster.in_use else torch.device("cpu")
 
     def start(self, case: Case) -> Flight:
         search = self._search
         aims = [one.start(case) if hasattr(one, "start") else Rows() for one in search.objectives]
-        moves, duty = search.constraint.start(case.seeds), self.roster.start(case, aims)
+        moves, duty = (
+            search.constraint.start(case.seeds.to(self._device)),
+            self.roster.start(case, aims),
+        )
         return Flight(case, moves, self._lander.start(case), duty, aims)
 
-    def look(self, flight: Flight, gradient: bool) -> Evaluation:
+    def look(self, flight: Flight) -> Evaluation:
         inputs = self._lander.inputs(flight.landing, flight.case, flight.moves)
-        return self.roster.evaluate(inputs, flight, self._criteria, gradient)
+        return self.roster.evaluate(inputs, flight, self._criteria)
 
     def offer(self, seen: Evaluation, flight: Flight) -> tuple[Tensor, Tensor]:
         """Which rows became findings, and which seemed to be faults but did not."""
         search, outputs = self._search, {name: one.detach() for name, one in seen.outputs.items()}
         fires = judge(search.oracle, outputs, flight.case)
-        found = self._through(search.submit, fires, seen, flight)
+        found = self._through(search.submit, fires, seen.inputs, flight)
         if search.keep_coverage:
-            self._through(search.keep, ~found & (search.gain(seen) > 0), seen, flight)
+            self._through(search.keep, ~found & (search.gain(seen) > 0), seen.inputs, flight)
         return found, fires & ~found
 
     def step(
@@ -109,26 +113,32 @@ class _Climb:
             per_row = {"gradient": ascent.gradient, "taken": ascent.taken, "left": ascent.left}
             ascent = replace(ascent, **select_rows(per_row, going))  # type: ignore[arg-type]
             flight = flight[going]
+        ascent = replace(ascent, taken=ascent.taken.to(self._device))
         moved = self._search.constraint.step(flight.moves, ascent)
         flight.moves = where_rows(waits | self._lander.holds(flight.landing), flight.moves, moved)
         self._search.spend(flight.case[~waits])
-        return flight
+        if (flight.duty["model"] < 0).all():
+            return flight
+        return self._leap(flight, ascent, seen.inputs.detach()[going])
 
-    def glance(self, flight: Flight) -> Flight:
-        """The first step settles many seeds, so it pays to look without a gradient."""
-        seen = self.look(flight, gradient=False)
-        found, refused = self.offer(seen, flight)
-        self.roster.weigh(seen.outputs, flight, refused)
+    def _leap(self, flight: Flight, ascent: Ascent, before: Tensor) -> Flight:
+        """Submit, unseen, the rows that the gradient says have arrived: that saves a pass."""
+        assert ascent.left is not None
+        inputs = self._search.constraint.inputs(flight.moves)
+        rise = ((inputs - before) * ascent.gradient).reshape(len(flight), -1).sum(1)
+        arrived = self.roster.arrived(flight, rise.cpu() / ascent.left)
+        found = self._through(self._search.submit, arrived, inputs, flight)
+        self.roster.learn(int(arrived.sum()), int(found.sum()))
         return flight[~found]
 
     def _through(
-        self, door: Callable[..., Tensor], rows: Tensor, seen: Evaluation, flight: Flight
+        self, door: Callable[..., Tensor], rows: Tensor, inputs: Tensor, flight: Flight
     ) -> Tensor:
         """Which of `rows` were taken, by `search.submit` or `search.keep`."""
         taken = torch.zeros_like(rows)
         if rows.any():
             recipes = recipes_of(self._search.constraint, flight.moves, rows)
-            taken[rows] = door(seen.inputs.detach()[rows], flight.case[rows], recipes)
+            taken[rows] = door(inputs.detach()[rows].cpu(), flight.case[rows], recipes)
         return taken
 
 
@@ -142,7 +152,13 @@ def _uphill(seen: Evaluation, flight: Flight, search: Search) -> tuple[Tensor, T
             left = torch.where(scores < 0, -scores.detach(), left)
     if not score.requires_grad:
         return torch.zeros_like(seen.inputs), left
-    (gradient,) = torch.autograd.grad(score, seen.inputs, materialize_grads=True)
+    try:
+        (gradient,) = torch.autograd.grad(score, seen.inputs, materialize_grads=True)
+    except Exception as error:
+        raise (OutOfMemoryError if is_out_of_memory(error) else InputError)(
+            f"Taking the gradient raised {one_line(error)}. Mend the backward pass of the models "
+            f"({', '.join(seen.outputs)}) or the objectives, or give a model gradient=false."
+        ) from error
     scaled = Ascent.scaled(gradient)
     rms = (gradient * scaled).reshape(len(scaled), -1).mean(1).nan_to_num(0, 0, 0)
     return scaled, left / rms.clamp_min(torch.finfo(rms.dtype).tiny).to(left.device)

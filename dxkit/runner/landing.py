@@ -47,6 +47,7 @@ class Lander:
         ahead = checked(constraint.inputs(moves), seeds.shape, constraint, "inputs")
         if not waiting.any():
             return ahead
+        device, ahead = ahead.device, ahead.cpu()
         if not hasattr(self, "_delays"):
             self._delays = torch.rand(seeds.shape[1:], generator=self._generator)
         way, inputs = _way(state).view(-1, *[1] * (seeds.ndim - 1)), ahead.clone()
@@ -60,7 +61,7 @@ class Lander:
                 rows = chosen.nonzero()[:, 0][fits]
                 inputs[rows], waiting[rows] = tried[fits], False
         state.update(on=state["on"] & ~waiting, barred=state["barred"] | waiting)
-        return inputs
+        return inputs.to(device)
 
     def update(self, state: Rows, outputs: Outputs, case: Case) -> Rows:
         """Narrow the brackets by what was seen, and open one where the ascent has gone past."""

@@ -1,12 +1,24 @@
 """One pass over the seeds for each constraint; under `until_coverage`, round after round."""
 
+import gc
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from dxkit.errors import InputError
+from dxkit.model.devices import is_out_of_memory
 from dxkit.protocols.ledger import Ending, Ledger
 from dxkit.runner.campaign import Campaign
 from dxkit.runner.search import SearchPass
 
+log = logging.getLogger("dxkit")
 
-def run_passes(campaign: Campaign, ledger: Ledger) -> Ending:
-    """Carry on from `campaign.progress`, and say why the run ended."""
+
+def run_passes(campaign: Campaign, one_pass: Callable[[str], bool]) -> Ending:
+    """Carry on from `campaign.progress`, and say why the run ended.
+
+    `one_pass` searches under a constraint, and says whether every seed is done.
+    """
     plan, progress = campaign.plan, campaign.progress
     constraints = list(plan.constraints)
     campaign.start_clock()
@@ -19,10 +31,40 @@ def run_passes(campaign: Campaign, ledger: Ledger) -> Ending:
             if coverage == progress.coverage_at_round_start:
                 return "plateau"
             progress.round_number, progress.coverage_at_round_start = rounds, coverage
-        search = SearchPass(campaign, ledger, constraints[place])
-        plan.strategy.run(search)
-        if search.complete:
+        if one_pass(constraints[place]):
             progress.pass_number += 1
         elif not campaign.stopped():
             return "abandoned"
     return ending
+
+
+def search_seeds(campaign: Campaign, ledger: Ledger, indices: range, constraint: str) -> bool:
+    """If memory runs out, the seeds that were open start again, in batches of half the size."""
+    while True:
+        search = SearchPass(campaign, ledger, constraint, indices)
+        try:
+            with _old_objects_frozen():
+                campaign.plan.strategy.run(search)
+            return search.complete
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            if campaign.batch_size == 1:
+                raise InputError(
+                    "Memory ran out, even for one input at a time. Use smaller inputs, fewer "
+                    "models, or another --device."
+                ) from error
+        campaign.batch_size //= 2
+        log.warning("Memory ran out, so the batch size is now %d.", campaign.batch_size)
+
+
+@contextmanager
+def _old_objects_frozen() -> Iterator[None]:
+    """Python's collector would walk through all of torch now and then, for a tenth of a second."""
+    if ours := not gc.get_freeze_count():
+        gc.freeze()
+    try:
+        yield
+    finally:
+        if ours:
+            gc.unfreeze()

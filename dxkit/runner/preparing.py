@@ -28,7 +28,9 @@ def setup_of(
 ) -> Setup:
     """With no criteria or mutators."""
     traits = {name: probe.traits for name, probe in panel.probes.items()}
+    places = [one.device for one in traits.values() if one.differentiable]
     return Setup(
+        device=places[0] if places else torch.device("cpu"),
         domain=domain,
         oracle=oracle,
         criteria={},

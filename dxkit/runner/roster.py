@@ -17,8 +17,9 @@ from dxkit.runner.flight import Flight
 
 # The share of a seed's steps that it may take with one model.
 ALONE = 0.25
-# A seed is promising if its first step has come this share of the way.
+# A seed is promising if its last step seems to have come this share of the way.
 PROMISING = 0.5
+FAIR_TRIAL = 8
 
 
 class Roster:
@@ -27,22 +28,20 @@ class Roster:
     def __init__(self, search: Search, differentiable: Collection[str]) -> None:
         self._search, self._differentiable = search, differentiable
         self._objectives: Any = search.objectives
-        self.in_use = not search.keep_coverage and all(
-            hasattr(one, "pushed") for one in self._objectives
-        )
+        self._enough, self._submitted, self._found = 1.0, 0, 0
+        self.in_use = not search.keep_coverage and getattr(search.constraint, "leaps", False)
+        self.in_use &= all(hasattr(one, "pushed") for one in self._objectives)
 
     def start(self, case: Case, aims: list[Rows]) -> Rows:
         model = self._pushed(case, aims) if self.in_use else torch.full((len(case),), -1)
         return {"model": model, "promising": torch.zeros(len(case), dtype=torch.bool)}
 
-    def evaluate(
-        self, inputs: Tensor, flight: Flight, criteria: Collection[str], gradient: bool
-    ) -> Evaluation:
+    def evaluate(self, inputs: Tensor, flight: Flight, criteria: Collection[str]) -> Evaluation:
         search, case, duty = self._search, flight.case, flight.duty["model"]
         if (duty < 0).all():
-            return search.evaluate(inputs, case, criteria=criteria, gradient=gradient)
+            return search.evaluate(inputs, case, criteria=criteria, gradient=True)
         wanted = {name: (duty < 0) | (duty == at) for at, name in enumerate(case.outputs)}
-        return search.evaluate(inputs, case, models=wanted, gradient=gradient)
+        return search.evaluate(inputs, case, models=wanted, gradient=True)
 
     def of_all(self, outputs: Outputs, flight: Flight) -> Outputs:
         """The outputs where all the models ran; elsewhere, the seed's."""
@@ -62,18 +61,18 @@ class Roster:
         flight.duty = {"model": duty.masked_fill(together, -1), "promising": promising}
         return waits
 
-    def weigh(self, outputs: Outputs, flight: Flight, refused: Tensor) -> None:
-        """After the first step."""
-        oracle: Any = self._search.oracle
-        before, now = (
-            oracle.distance(one, flight.case).reshape(len(flight), -1).amax(1)
-            for one in (flight.case.outputs, outputs)
-        )
-        promising = now > (1 - PROMISING) * before
-        flight.duty = {
-            "model": flight.duty["model"].masked_fill(refused, -1),
-            "promising": promising,
-        }
+    def arrived(self, flight: Flight, share: Tensor) -> Tensor:
+        """Which rows to submit, if to first order their step has come that share of the way."""
+        alone = flight.duty["model"] >= 0
+        flight.duty["promising"] = alone & (share >= PROMISING * self._enough)
+        return alone & (share >= self._enough)
+
+    def learn(self, submitted: int, found: int) -> None:
+        """A deep network keeps much less of what its gradient promises than a shallow one."""
+        self._submitted, self._found = self._submitted + submitted, self._found + found
+        if self._submitted >= FAIR_TRIAL:
+            self._enough *= 1.5 if self._found < self._submitted / 2 else 1
+            self._submitted = self._found = 0
 
     def _pushed(self, case: Case, aims: list[Rows]) -> Tensor:
         pairs = zip(self._objectives, aims, strict=True)

@@ -1,6 +1,7 @@
 """The `Search` that a strategy is handed: see the protocol for what each method promises."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -10,18 +11,18 @@ from dxkit.protocols.case import Case, Evaluation
 from dxkit.protocols.constraint import Recipe
 from dxkit.protocols.ledger import Ledger, Standing, StoredFinding
 from dxkit.protocols.oracle import Fault
-from dxkit.runner.campaign import Campaign
+from dxkit.runner.campaign import UNSEEN, Campaign
 from dxkit.runner.candidates import Candidates, as_stored, to_store
 from dxkit.runner.confirm import contains, judge
 from dxkit.runner.panel import finite_rows, select_evaluation
 
 
 class SearchPass:
-    def __init__(self, campaign: Campaign, ledger: Ledger, constraint: str) -> None:
+    def __init__(self, campaign: Campaign, ledger: Ledger, constraint: str, indices: range) -> None:
         plan = campaign.plan
         self.constraint = plan.constraints[constraint]
         self.oracle, self.objectives = plan.oracle, plan.objectives
-        self.batch_size, self.steps = plan.batch_size, plan.steps
+        self.batch_size, self.steps = campaign.batch_size, plan.steps
         self.criteria: Sequence[str] = list(plan.criteria)
         self.keep_coverage = plan.keep_coverage
         self.generator = campaign.generator
@@ -29,12 +30,12 @@ class SearchPass:
         self._constraint_spec = constraint
         self._number = campaign.progress.pass_number
         self._closed_before = ledger.closed_seeds(self._number)
-        self._next = 0
+        self._unread = indices
         self._waiting = Case(torch.arange(0), torch.empty(0), {})
         self._open: dict[int, Any] = {}
         self._spent = torch.zeros(plan.seeds.count, dtype=torch.int32)
-        # Each pass has its own stream, so that it does not matter what ran before it.
-        self.generator.manual_seed(hash((plan.seed, self._number)) % 2**63)
+        # Each pass and shard has its own stream, so that it does not matter what ran before it.
+        self.generator.manual_seed(hash((plan.seed, self._number, indices.start)) % 2**63)
 
     @property
     def running(self) -> bool:
@@ -46,10 +47,10 @@ class SearchPass:
 
     @property
     def complete(self) -> bool:
-        return self._next == self._plan.seeds.count and not self._open
+        return not self._unread and not self._open
 
     def take(self, count: int) -> Case:
-        while len(self._waiting) < count and self._next < self._plan.seeds.count and self.running:
+        while len(self._waiting) < count and self._unread and self.running:
             if more := self._read_more():
                 self._waiting = self._waiting + more if self._waiting else more
             self._ledger.checkpoint()
@@ -156,11 +157,11 @@ class SearchPass:
 
     def _read_more(self) -> Case | None:
         """Open the seeds worth searching among the next batch, screening them if they are new."""
-        campaign, seeds, start = self._campaign, self._plan.seeds, self._next
-        screened = len(campaign.standings)
-        self._next = min(start + self.batch_size, screened if start < screened else seeds.count)
-        indices: Sequence[int] = range(start, self._next)
-        if start >= screened:
+        campaign, seeds, batch = self._campaign, self._plan.seeds, self._unread[: self.batch_size]
+        new = campaign.standings[batch[0]] == UNSEEN
+        indices = list(takewhile(lambda index: (campaign.standings[index] == UNSEEN) == new, batch))
+        self._unread = self._unread[len(indices) :]
+        if new:
             records, case = campaign.screen(indices, self._ledger)
         elif indices := [index for index in indices if self._is_due(index)]:
             records, inputs = seeds.read(indices)
@@ -172,5 +173,5 @@ class SearchPass:
         return case[torch.tensor(due, dtype=torch.long)]
 
     def _is_due(self, index: int) -> bool:
-        searchable = self._campaign.standings[index] is Standing.SEARCHABLE
+        searchable = self._campaign.standings[index] == Standing.SEARCHABLE
         return searchable and index not in self._closed_before

@@ -86,9 +86,9 @@ class Reader:
         counts = dict(self._query("SELECT standing, count(*) FROM seeds GROUP BY standing"))
         return {standing: counts.get(standing, 0) for standing in Standing}
 
-    def screened(self) -> list[tuple[bytes, Standing]]:
-        rows = self._query("SELECT digest, standing FROM seeds ORDER BY seed_index")
-        return [(row[0], Standing(row[1])) for row in rows]
+    def screened(self) -> dict[int, tuple[bytes, Standing]]:
+        rows = self._query("SELECT seed_index, digest, standing FROM seeds ORDER BY seed_index")
+        return {row[0]: (row[1], Standing(row[2])) for row in rows}
 
     def criteria_state(self, scope: str) -> dict[tuple[str, str], dict[str, Tensor]]:
         """Empty unless the run stopped in good order, with criteria that can be saved."""

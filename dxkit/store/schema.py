@@ -4,6 +4,7 @@ import hashlib
 import json
 from base64 import b64decode, b64encode
 from dataclasses import fields
+from functools import lru_cache
 from typing import Any
 
 from dxkit.protocols.ledger import StoredFinding
@@ -68,12 +69,22 @@ def digest(stored: bytes) -> bytes:
     return hashlib.blake2b(stored, digest_size=16).digest()
 
 
-def finding_to_row(finding: StoredFinding) -> list[Any]:
-    beside = {name: b64encode(one).decode() for name, one in finding.companions.items()}
-    values = vars(finding) | {"companions": beside}
-    return [
-        json.dumps(values[key]) if key in _JSON_FIELDS else values[key] for key in FINDING_FIELDS
-    ]
+def finding_to_row(one: StoredFinding) -> tuple[Any, ...]:
+    """In the order of `FINDING_FIELDS`."""
+    beside = tuple((name, b64encode(stored).decode()) for name, stored in one.companions.items())
+    return (
+        *(one.pass_number, one.seed_index, one.seed_name, one.label, one.constraint, one.steps),
+        *(one.seed, one.input, json.dumps(one.recipe) if one.recipe else "{}"),
+        _as_json(list, tuple(one.faults)),
+        _as_json(dict, tuple(one.seed_answers.items())),
+        _as_json(dict, tuple(one.answers.items())),
+        *(one.seed_outputs, one.outputs, _as_json(dict, beside)),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _as_json(kind: type, items: tuple[Any, ...]) -> str:
+    return json.dumps(kind(items))
 
 
 def finding_from_row(row: tuple[Any, ...]) -> StoredFinding:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from safetensors.torch import save
@@ -50,7 +50,14 @@ class Writer:
     def screened(
         self, indices: Sequence[int], stored: Sequence[bytes], standings: Sequence[Standing]
     ) -> None:
-        self._screened += list(zip(indices, map(digest, stored), map(int, standings), strict=True))
+        self.digested(zip(indices, map(digest, stored), map(int, standings), strict=True))
+
+    def digested(self, screened: Iterable[tuple[int, bytes, int]]) -> None:
+        self._screened += screened
+
+    def known(self, indices: range) -> set[tuple[int, bytes]]:
+        """The index and digest of each finding from those seeds."""
+        return {pair for pair in self._known if pair[0] in indices}
 
     def closed(self, pass_number: int, index: int, finding: StoredFinding | None) -> None:
         self._closed.append((pass_number, index, finding))

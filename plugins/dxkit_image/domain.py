@@ -37,6 +37,7 @@ class Images:
     """
 
     defaults: ClassVar[Mapping[str, Any]] = {"constraints": ["linf:eps=16"], "oracle": "label"}
+    any_device = True
     size_unit = "levels in all"
     mutation_defaults: ClassVar[Mapping[str, Any]] = {"constraints": ["chain"]}
 
@@ -79,14 +80,13 @@ class Images:
             yield seeds.reshaped(size=size, channels=channels)
 
     def to_tensor(self, records: Sequence[Picture]) -> Tensor:
-        stacked = np.ascontiguousarray(np.stack([record.pixels for record in records]))
-        return torch.from_numpy(stacked).float() / 255
+        return torch.from_numpy(np.array([record.pixels for record in records])).float().div_(255)
 
     def snap(self, inputs: Tensor) -> Tensor:
         return (inputs * 255).round_().clamp_(0, 255).div_(255)
 
     def encode(self, inputs: Tensor, seeds: Sequence[Picture]) -> list[bytes]:
-        pixels = (inputs * 255).round().clamp(0, 255).byte().numpy()
+        pixels = (inputs * 255).round_().clamp_(0, 255).byte().numpy()
         return [Picture(row, seed.form).to_bytes() for row, seed in zip(pixels, seeds, strict=True)]
 
     def decode(self, stored: bytes) -> Picture:

@@ -1,5 +1,6 @@
 """The image domain's record, and its stored form."""
 
+import functools
 import math
 import zlib
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from PIL import Image
 from dxkit_image.limits import MAX_PIXELS
 
 LAYOUTS = ("hw", "hwc", "chw")
+# Packing so few bytes takes longer than a small model does.
+MOST_PLAIN = 4096
 
 
 class Form(NamedTuple):
@@ -41,22 +44,36 @@ class Picture:
         return Image.fromarray(self.pixels[0] if grey else self.pixels.transpose(1, 2, 0))
 
     def to_bytes(self) -> bytes:
-        """A line of text, then the pixels, deflated."""
-        header = " ".join(map(str, (*self.form, *self.pixels.shape)))
-        # A small window and table: setting up the default ones takes longer than packing a digit.
-        packer = zlib.compressobj(level=1, wbits=12, memLevel=4)
-        return f"{header}\n".encode() + packer.compress(self.pixels.tobytes()) + packer.flush()
+        """A line of text, then the pixels: deflated, unless they are few."""
+        data = self.pixels.tobytes()
+        return _header(self.form, self.pixels.shape) + (
+            data if len(data) <= MOST_PLAIN else zlib.compress(data, 1)
+        )
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> "Picture":
-        header, _, body = stored.partition(b"\n")
-        dtype, layout, white, *sides = header.decode().split()
-        shape = tuple(map(int, sides))
+        header, _, data = stored.partition(b"\n")
+        form, shape, size = _parsed(header)
         try:
-            plausible = np.dtype(dtype).kind in "iuf" and 0 < math.prod(shape) <= 3 * MAX_PIXELS
-            if not (plausible and layout in LAYOUTS and len(shape) == 3):
-                raise ValueError("an image's header is wrong")
-            data = zlib.decompressobj().decompress(body, math.prod(shape))
-        except (TypeError, zlib.error) as error:
+            data = data if size <= MOST_PLAIN else zlib.decompressobj().decompress(data, size)
+        except zlib.error as error:
             raise ValueError(str(error)) from error
-        return cls(np.frombuffer(data, np.uint8).reshape(shape), Form(dtype, layout, int(white)))
+        return cls(np.frombuffer(data, np.uint8).reshape(shape), form)
+
+
+@functools.lru_cache(maxsize=16)
+def _header(form: Form, shape: tuple[int, ...]) -> bytes:
+    return f"{' '.join(map(str, (*form, *shape)))}\n".encode()
+
+
+@functools.lru_cache(maxsize=16)
+def _parsed(header: bytes) -> tuple[Form, tuple[int, ...], int]:
+    dtype, layout, white, *sides = header.decode().split()
+    shape = tuple(map(int, sides))
+    try:
+        plausible = np.dtype(dtype).kind in "iuf" and 0 < math.prod(shape) <= 3 * MAX_PIXELS
+    except TypeError:
+        plausible = False
+    if not (plausible and layout in LAYOUTS and len(shape) == 3):
+        raise ValueError("an image's header is wrong")
+    return Form(dtype, layout, int(white)), shape, math.prod(shape)

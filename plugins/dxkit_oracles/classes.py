@@ -51,19 +51,27 @@ class Classes:
         return f"{self._names[number]} ({number})" if self._names else str(number)
 
     def answers(self, output: Tensor, model: str) -> list[str]:
-        return [self.word(number) for number in self._logits(output, model).argmax(1).tolist()]
+        return list(
+            map(self.word if self._names else str, self._logits(output, model).argmax(1).tolist())
+        )
 
     def faults(
         self, outputs: dxkit.Outputs, before: Tensor, asked: Tensor | bool = True
     ) -> list[list[dxkit.Fault]]:
         """Of each model that left its class in `before`, `[inputs, 1 or models]`, if `asked`."""
-        classes = self.logits(outputs).argmax(2)
-        faults: list[list[dxkit.Fault]] = [[] for _ in range(len(before))]
-        models, old, new = list(outputs), before.expand_as(classes).tolist(), classes.tolist()
-        for row, model in ((classes != before) & asked).nonzero().tolist():
-            words = self.word(old[row][model]), self.word(new[row][model])
-            faults[row].append(dxkit.Fault(models[model], *words))
-        return faults
+        classes = (logits := self.logits(outputs)).argmax(2)
+        count = logits.shape[2]
+        turns = (before * count + classes).masked_fill(~((classes != before) & asked), -1)
+
+        # Many rows show the same.
+        @functools.cache
+        def shown(*row: int) -> list[dxkit.Fault]:
+            pairs = ((model, turn) for model, turn in zip(outputs, row, strict=True) if turn >= 0)
+            return [
+                dxkit.Fault(model, *map(self.word, divmod(turn, count))) for model, turn in pairs
+            ]
+
+        return [shown(*row).copy() for row in turns.tolist()]
 
     def route_faults(self, models: Sequence[str], before: Tensor) -> list[list[dxkit.Fault]]:
         """For routes of the shape `[inputs, models, classes]`, from `[inputs, 1 or models]`."""

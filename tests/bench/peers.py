@@ -1,4 +1,4 @@
-"""What dxkit is measured against. Each gives how many seeds it split the models on, as 8 bits."""
+"""What dxkit is measured against."""
 
 import random
 
@@ -13,20 +13,11 @@ def agreed(networks, digits):
     return (classes == classes[0]).all(0), classes[0]
 
 
-def count_splits(networks, candidates):
-    saved = (candidates * 255).round().clamp(0, 255) / 255
-    return int((~agreed(networks, saved)[0]).sum())
-
-
-def foolbox_pgd(networks, seeds, classes, eps, steps, batch_size):
-    """Candidates from PGD against the first network alone.
-
-    The step is the usual 2.5 eps / steps: Foolbox's default is too short for so few steps.
-    """
-    model = foolbox.PyTorchModel(networks[0], bounds=(0, 1), device="cpu")
+def foolbox_pgd(network, start, classes, eps, steps, bounds=(0, 1)):
+    """The step is the usual 2.5 eps / steps: Foolbox's default is too short for so few steps."""
+    model = foolbox.PyTorchModel(network.eval(), bounds=bounds, device="cpu")
     attack = foolbox.attacks.LinfPGD(steps=steps, rel_stepsize=2.5 / steps)
-    batches = zip(seeds.split(batch_size), classes.split(batch_size), strict=True)
-    return torch.cat([attack(model, x, y, epsilons=eps / 255)[1] for x, y in batches])
+    return attack(model, start, classes, epsilons=eps)[1]
 
 
 def paper_loop(networks, seeds, classes, eps, steps, probabilities):

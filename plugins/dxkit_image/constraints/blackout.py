@@ -22,6 +22,8 @@ class Blackout:
     place: `gradient` puts the squares where they help most; `random` draws them, as in the paper.
     """
 
+    leaps = any_device = True
+
     def __init__(
         self, size: int = 2, count: int = 6, place: Literal["gradient", "random"] = "gradient"
     ) -> None:
@@ -38,7 +40,7 @@ class Blackout:
         return {
             "seeds": seeds,
             "inputs": seeds,
-            "corners": torch.zeros(len(seeds), self.count, 2, dtype=torch.long),
+            "corners": seeds.new_zeros(len(seeds), self.count, 2, dtype=torch.long),
             "heading": torch.zeros_like(seeds),
         }
 

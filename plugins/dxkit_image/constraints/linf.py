@@ -20,6 +20,8 @@ LAST_STRIDE = 0.25
 class Linf:
     """No value of any pixel changes by more than eps 8-bit levels."""
 
+    leaps = any_device = True
+
     def __init__(self, eps: int = 16) -> None:
         check_levels("eps", eps)
         self.eps = eps

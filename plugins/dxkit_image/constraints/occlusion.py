@@ -28,6 +28,8 @@ class Occlusion:
       the top left, as in the paper.
     """
 
+    leaps = any_device = True
+
     def __init__(
         self, size: int = 6, place: Literal["gradient", "random", "corner"] = "gradient"
     ) -> None:
@@ -42,7 +44,7 @@ class Occlusion:
         return {
             "seeds": seeds,
             "inputs": seeds,
-            "corner": torch.zeros(len(seeds), 2, dtype=torch.long),
+            "corner": seeds.new_zeros(len(seeds), 2, dtype=torch.long),
             "first_gradient": torch.zeros_like(seeds),
             "heading": torch.zeros_like(seeds),
             "untried": torch.ones_like(seeds[:, 0]),
@@ -59,8 +61,8 @@ class Occlusion:
 
         # A new square starts again from the seed, and from the gradient there.
         anew = age == 0
-        corner = state["corner"].clone()
-        corner[anew] = self._choose(seeds[anew], first[anew], state["untried"][anew], ascent)
+        corner, rows = state["corner"].clone(), anew.nonzero()[:, 0]
+        corner[rows] = self._choose(seeds[rows], first[rows], state["untried"][rows], ascent)
         inside = square_masks(corner, self.size, seeds)
         untried = state["untried"] * torch.where(inside & anew[:, None, None], TRIED_DISCOUNT, 1)
         inputs = torch.where(per_image(anew), seeds, state["inputs"])
@@ -130,7 +132,7 @@ class Occlusion:
         self, seeds: Tensor, gradient: Tensor, untried: Tensor, ascent: dxkit.Ascent
     ) -> Tensor:
         if self.place == "corner":
-            return torch.zeros(len(seeds), 2, dtype=torch.long)
+            return seeds.new_zeros(len(seeds), 2, dtype=torch.long)
         if self.place == "random":
             return random_corners(seeds, self.size, ascent.generator)
         # To first order, what each pixel gives when it is pushed as far as it can go.

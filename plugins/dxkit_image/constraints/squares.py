@@ -17,13 +17,14 @@ def best_corners(gain: Tensor, size: int) -> Tensor:
 
 def random_corners(images: Tensor, size: int, generator: torch.Generator) -> Tensor:
     room = (side - size + 1 for side in images.shape[2:])
-    return torch.stack([torch.randint(n, (len(images),), generator=generator) for n in room], 1)
+    corners = torch.stack([torch.randint(n, (len(images),), generator=generator) for n in room], 1)
+    return corners.to(images.device)
 
 
 def square_masks(corners: Tensor, size: int, images: Tensor) -> Tensor:
     """`[inputs, height, width]`, true inside each row's square."""
-    down = torch.arange(images.shape[2]) - corners[:, :1]
-    across = torch.arange(images.shape[3]) - corners[:, 1:]
+    down = torch.arange(images.shape[2], device=images.device) - corners[:, :1]
+    across = torch.arange(images.shape[3], device=images.device) - corners[:, 1:]
     return ((down >= 0) & (down < size))[:, :, None] & ((across >= 0) & (across < size))[:, None]
 
 

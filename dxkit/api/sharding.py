@@ -1,0 +1,115 @@
+"""`--workers`: deal a pass out in shards, and store what comes back."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dxkit.api.components import make
+from dxkit.api.settings import SHARDING, Settings, tidy
+from dxkit.api.shards import Harvest, Shard, Worker, mark_of
+from dxkit.errors import InputError
+from dxkit.protocols.ledger import Standing
+from dxkit.registry import Registry
+from dxkit.runner.campaign import UNSEEN, Campaign
+from dxkit.runner.passes import search_seeds
+from dxkit.runner.seeds import batches
+from dxkit.store.writer import Writer
+
+# A lost worker loses at most this many batches of seeds.
+SHARD_BATCHES = 2
+
+OnePass = Callable[[Writer, str], bool]
+
+
+@contextmanager
+def searching(
+    settings: Settings, campaign: Campaign, header: Mapping[str, Any], places: Mapping[str, Path]
+) -> Iterator[OnePass]:
+    """What does one pass: this process, or workers that have loaded the run."""
+    count = settings.workers or 1
+    if count == 1 and not (settings.cluster or settings.executor):
+        every = range(campaign.plan.seeds.count)
+        yield lambda writer, constraint: search_seeds(campaign, writer, every, constraint)
+        return
+    own = tidy({key: value for key, value in vars(settings).items() if key not in SHARDING})
+    start = partial(Worker, own, places, mark_of(header))
+    with _executor(settings.executor).workers(start, count, settings.cluster) as work:
+        yield partial(_sharded_pass, campaign, work, count)
+
+
+def _executor(given: Any) -> Any:
+    registry = Registry()
+    installed = list(registry.of_kind("executor"))
+    if given is None and len(installed) != 1:
+        raise InputError(f"Say where the workers run, with --executor: {', '.join(installed)}.")
+    return make(registry, "executor", given or installed[0])
+
+
+def _sharded_pass(
+    campaign: Campaign,
+    work: Callable[[Iterable[Shard]], Iterator[Harvest]],
+    workers: int,
+    writer: Writer,
+    constraint: str,
+) -> bool:
+    number, count = campaign.progress.pass_number, campaign.plan.seeds.count
+    closed, faults = writer.closed_seeds(number), set(writer.faults)
+    coverage = copy.deepcopy(campaign.coverage)
+    # Equal shards, and as many for each worker.
+    shards = workers * -(-count // (workers * SHARD_BATCHES * campaign.batch_size))
+    due = [
+        indices
+        for indices in batches(count, -(-count // shards))
+        if any(
+            campaign.standings[index] in (UNSEEN, Standing.SEARCHABLE) and index not in closed
+            for index in indices
+        )
+    ]
+
+    def deal() -> Iterator[Shard]:
+        for indices in due:
+            if campaign.stopped():
+                return
+            yield Shard(
+                indices=indices,
+                pass_number=number,
+                constraint=constraint,
+                standings=bytes(campaign.standings[indices.start : indices.stop]),
+                closed=closed.intersection(indices),
+                known=writer.known(indices),
+                faults=faults,
+                coverage=coverage,
+                seconds=campaign.seconds_left(),
+            )
+
+    done = 0
+    for harvest in work(deal()):
+        _take_in(harvest, campaign, writer)
+        done += harvest.complete
+    return done == len(due)
+
+
+def _take_in(harvest: Harvest, campaign: Campaign, writer: Writer) -> None:
+    for index, _, standing in harvest.screened:
+        campaign.standings[index] = standing
+    campaign.progress.steps += harvest.steps
+    campaign.plan.panel.calls += harvest.model_calls
+    if harvest.coverage:
+        campaign.merge(*harvest.coverage)
+    else:
+        stored = [one.input for *_, one in harvest.closed if one] + [
+            one.input for one in harvest.kept
+        ]
+        parts = (
+            stored[part.start : part.stop] for part in batches(len(stored), campaign.batch_size)
+        )
+        campaign.rebuild_coverage([index for index, *_ in harvest.screened], parts)
+    writer.digested(harvest.screened)
+    for mark in harvest.closed:
+        writer.closed(*mark)
+    for one in harvest.kept:
+        writer.kept(one)
+    writer.commit()

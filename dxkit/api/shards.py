@@ -1,0 +1,111 @@
+"""A worker's side of a run: it searches some of the seeds, and hands back all that came of it."""
+
+import contextlib
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from dxkit.api.header import make_header
+from dxkit.api.planning import make_plan
+from dxkit.errors import InputError
+from dxkit.protocols.ledger import Standing, StoredFinding
+from dxkit.protocols.oracle import Fault
+from dxkit.runner.campaign import Campaign
+from dxkit.runner.coverage import Coverage
+from dxkit.runner.passes import search_seeds
+from dxkit.store.schema import digest
+
+
+@dataclass(frozen=True)
+class Shard:
+    """`coverage` and `faults` are as the pass began, so it does not matter who does it, or when."""
+
+    indices: range
+    pass_number: int
+    constraint: str
+    standings: bytes
+    closed: Set[int]
+    known: Set[tuple[int, bytes]]
+    faults: Set[Fault]
+    coverage: Coverage
+    seconds: float | None
+
+
+@dataclass
+class Harvest:
+    """`coverage` is what the shard's seeds, and all that it stores, add to the fitted criteria."""
+
+    screened: list[tuple[int, bytes, int]] = field(default_factory=list)
+    closed: list[tuple[int, int, StoredFinding | None]] = field(default_factory=list)
+    kept: list[StoredFinding] = field(default_factory=list)
+    coverage: tuple[Coverage, Coverage] | None = None
+    steps: int = 0
+    model_calls: int = 0
+    complete: bool = False
+
+
+class Worker:
+    """It loads the run for itself, so it needs the same files at the same paths."""
+
+    def __init__(self, settings: Mapping[str, Any], places: Mapping[str, Path], mark: Any) -> None:
+        def place(key: str) -> contextlib.AbstractContextManager[Any]:
+            return (
+                contextlib.chdir(places[key]) if places[key].is_dir() else contextlib.nullcontext()
+            )
+
+        resolved, self._plan = make_plan(settings, False, place)
+        if mark_of(make_header(resolved, self._plan)) != mark:
+            raise InputError(
+                "A worker finds other models or seeds than this machine does. Give every node the "
+                "same files, at the same paths."
+            )
+
+    def __call__(self, shard: Shard) -> Harvest:
+        plan = replace(self._plan, time=shard.seconds, until_coverage=None)
+        campaign, ledger = Campaign(plan, shard.coverage), _Collector(shard)
+        campaign.standings[shard.indices.start : shard.indices.stop] = shard.standings
+        campaign.progress.pass_number = shard.pass_number
+        campaign.start_clock()
+        complete = search_seeds(campaign, ledger, shard.indices, shard.constraint)
+        merged = campaign.added if plan.fitted.mergeable else None
+        return replace(
+            ledger.harvest,
+            coverage=(campaign.seed_coverage, merged) if merged else None,
+            steps=campaign.progress.steps,
+            model_calls=plan.panel.calls,
+            complete=complete,
+        )
+
+
+def mark_of(header: Mapping[str, Any]) -> Any:
+    weights = [model["fingerprint"] for model in header["models"]]
+    return weights, header["seeds"], header["labels_digest"], header["training_digest"]
+
+
+class _Collector:
+    """The `Ledger` of a shard."""
+
+    def __init__(self, shard: Shard) -> None:
+        self._shard, self.harvest, self.faults = shard, Harvest(), set(shard.faults)
+
+    def screened(
+        self, indices: Sequence[int], stored: Sequence[bytes], standings: Sequence[Standing]
+    ) -> None:
+        self.harvest.screened += zip(indices, map(digest, stored), map(int, standings), strict=True)
+
+    def closed(self, pass_number: int, index: int, finding: StoredFinding | None) -> None:
+        self.harvest.closed.append((pass_number, index, finding))
+        self.faults.update(finding.faults if finding else ())
+
+    def kept(self, stored: StoredFinding) -> None:
+        self.harvest.kept.append(stored)
+
+    def closed_seeds(self, pass_number: int) -> Set[int]:
+        return self._shard.closed | {index for _, index, _ in self.harvest.closed}
+
+    def holds(self, index: int, stored: bytes) -> bool:
+        return (index, digest(stored)) in self._shard.known
+
+    def checkpoint(self) -> None:
+        """A shard is stored whole, or not at all."""

@@ -1,0 +1,51 @@
+"""Where models run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from dxkit.errors import InputError, one_line
+
+
+class OutOfMemoryError(InputError):
+    """A smaller batch might do."""
+
+
+def device_named(name: str) -> torch.device:
+    if name == "auto":
+        accelerator = torch.accelerator.is_available() and torch.accelerator.current_accelerator()
+        name = str(accelerator or "cpu")
+    try:
+        return torch.zeros(1, device=name).cpu().to(name).device
+    except Exception as error:
+        raise InputError(
+            f"The device {name} cannot be used here ({one_line(error)}). Try --device cpu."
+        ) from error
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has a class of its own for it."""
+    told = any(words in str(error) for words in ("out of memory", "can't allocate memory"))
+    own = isinstance(error, OutOfMemoryError | MemoryError | torch.OutOfMemoryError)
+    return own or (told and isinstance(error, RuntimeError))
+
+
+@contextmanager
+def full_float32() -> Iterator[None]:
+    """CUDA convolves with 10 bits by default, and a finding made so might not hold elsewhere."""
+    backends: Any = torch.backends
+    owners = [backends.cuda.matmul, backends.cudnn]
+    flag, value = "allow_tf32", False
+    if hasattr(backends.cudnn, "conv"):  # From torch 2.9.
+        owners[1:] = backends.cudnn.conv, backends.cudnn.rnn
+        flag, value = "fp32_precision", "ieee"  # type: ignore[assignment]
+    before = [getattr(owner, flag) for owner in owners]
+    try:
+        for owner in owners:
+            setattr(owner, flag, value)
+        yield
+    finally:
+        for owner, old in zip(owners, before, strict=True):
+            setattr(owner, flag, old)
