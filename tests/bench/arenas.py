@@ -110,7 +110,7 @@ class Digits(Images):
 
 
 class Rows(Arena):
-    """PGD knows no rules, so it gets each column's lawful range as -1 to 1, and any number of them."""
+    """PGD knows no rules, so it gets every column's lawful range as -1 to 1."""
 
     def attacked(self, network, seeds, classes, steps):
         limit = self.settings["constraints"]

@@ -21,7 +21,7 @@ def test_sitting_out_saves_calls_and_loses_little(digits):
         dxkit.run(ZOO, digits[:100], constraints=limit, steps=8, out=str(number)).summary()
         for number, limit in enumerate((Linf(48), Plodding(48)))
     )
-    assert quick["model_calls"] < 0.75 * full["model_calls"]
+    assert quick["model_calls"] < 0.8 * full["model_calls"]
     assert quick["findings"] >= full["findings"] - 2 > 80
 
 

@@ -44,7 +44,7 @@ from dxkit_zoo.loader import load
 network, calls = load("lenet1").function, []
 
 def fail(_=None):
-    if len(calls) > 90 and not Path("mended").exists():
+    if len(calls) > 250 and not Path("mended").exists():
         raise ValueError("worn out")
 
 def flaky_{way}(x):

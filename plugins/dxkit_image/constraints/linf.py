@@ -14,7 +14,7 @@ from dxkit_image.constraints.levels import (
 from dxkit_image.constraints.squares import random_patches
 
 MOMENTUM = 0.5
-LAST_STRIDE = 0.25
+LAST_STRIDE = 0.15
 
 
 class Linf:
