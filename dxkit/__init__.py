@@ -102,6 +102,7 @@ _HOMES = {
     "api.tables": ["write_csv"],
     "errors": ["InputError"],
     "hookspecs": ["Component", "hookimpl"],
+    "lazy": ["imported_on_use"],
     "model.model": ["Model"],
     "model.watching": ["expose"],
     "model.weights": ["load_weights"],

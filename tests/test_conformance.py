@@ -337,7 +337,7 @@ def test_a_broken_preset_or_loader_is_caught(digits):
 )
 def test_a_run_names_a_component_that_returns_the_wrong_shape(settings, named):
     with pytest.raises(dxkit.InputError, match=named):
-        dxkit.run(**samples(), out="r", **settings)
+        dxkit.run(**samples(), out="r", **{"objectives": ["margin", "coverage"]} | settings)
 
 
 def test_a_state_that_cannot_be_saved_costs_no_findings(caplog):

@@ -83,16 +83,20 @@ def restored(domain: Domain, reader: Reader) -> Domain:
 
 
 def where_it_ran(header: Mapping[str, Any]) -> contextlib.AbstractContextManager[Any]:
+    return contextlib.chdir(directory_of(header))
+
+
+def directory_of(header: Mapping[str, Any]) -> Path:
     """Stored paths start at the run's working directory, or at this one if that is gone."""
     directory = Path(header["directory"])
-    return contextlib.chdir(directory) if directory.is_dir() else contextlib.nullcontext()
+    return directory if directory.is_dir() else Path.cwd()
 
 
 def stored_training(reader: Reader) -> Path:
-    train, directory = reader.header["settings"]["train"], Path(reader.header["directory"])
+    train = reader.header["settings"]["train"]
     if train is None or is_object_label(train) or train.endswith(SUFFIX):
         raise InputError(f"{reader.folder} names no file of training inputs. Add --train PATH.")
-    return directory / train if directory.is_dir() else Path(train)
+    return directory_of(reader.header) / train
 
 
 def announce_code(models: Iterable[str], components: Iterable[str]) -> None:

@@ -114,10 +114,12 @@ def _load(registry: Registry, text: str) -> Model:
         )
     # Where names clash, the user's class or function has the first claim.
     taken = options_of(maker).keys() - {"name"} if source or _makes_models(maker) else set()
-    ours = (_MODEL_OPTIONS.keys() | {"convert"}) - taken
+    ours = (_MODEL_OPTIONS.keys() | {"convert", *["weights"] * (source is not None)}) - taken
     common = {key: value for key, value in spec.options.items() if key in ours}
     own = replace(spec, options={k: v for k, v in spec.options.items() if k not in ours})
     model = _from_python(maker, own) if source is None else _as_model(own.call(maker, source))
+    if "weights" in common:
+        model = _with_weights(model, spec, common.pop("weights"))
     try:
         if "convert" in common:
             model = _converted(
@@ -168,13 +170,17 @@ def _from_python(found: Any, spec: Spec) -> Model:
         )
     model, name = _as_model(found), spec.name.rpartition(":")[2]
     if weights is not None:
-        if not isinstance(model.function, nn.Module):
-            raise InputError(f"{spec.name} is not an nn.Module, so it takes no weights=.")
-        # An imported module may be shared with another -m that names other weights.
-        module = copied(model.function)
-        load_weights(module, weights, key)
-        model, name = replace(model, function=module), Path(weights).stem
+        model, name = _with_weights(model, spec, weights, key), Path(weights).stem
     return replace(model, name=model.name or name)
+
+
+def _with_weights(model: Model, spec: Spec, weights: str, key: str | None = None) -> Model:
+    if not isinstance(model.function, nn.Module):
+        raise InputError(f"{spec.name} is not an nn.Module, so it takes no weights=.")
+    # An imported module may be shared with another -m that names other weights.
+    module = copied(model.function)
+    load_weights(module, weights, key)
+    return replace(model, function=module)
 
 
 def _moved(model: Model, device: torch.device | None) -> Model:

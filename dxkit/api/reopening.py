@@ -85,9 +85,19 @@ class Reopened:
         self.setup = replace(court.setup(case), mutators=mutators)
         prepare(constraints.values(), self.setup, court.panel)
 
-    def batches(self) -> Iterator[Batch]:
+    def require_own_models(self) -> None:
+        """Raise unless they have the names and weights that the run was made with."""
+        stored = [(one["name"], one["fingerprint"]) for one in self._reader.header["models"]]
+        if [(name, fingerprint(one)) for name, one in self.setup.models.items()] != stored:
+            raise InputError(
+                f"{self.run.path} was made with other models than these, and its findings must "
+                f"hold for those. Restore their weights and names: {', '.join(dict(stored))}."
+            )
+
+    def batches(self, originals: bool = False) -> Iterator[Batch]:
         """All the findings. Each batch's `case` has the models' outputs for the seeds, anew."""
-        for page in self._reader.pages(size=self._court.panel.batch_size()):
+        table = "originals" if originals else "findings"
+        for page in self._reader.pages(size=self._court.panel.batch_size(), table=table):
             for spec, constraint in self.constraints.items():
                 if found := {number: one for number, one in page if one.constraint == spec}:
                     stored = list(found.values())
@@ -125,6 +135,7 @@ class Reopened:
         """
         if not batch:
             return torch.zeros(0, dtype=torch.bool)
+        self.require_own_models()
         old, ids = batch._stored, batch.ids.tolist()
         records = [self._court.domain.decode(one.seed) for one in old]
         new = as_stored(self._court, inputs, batch.case, records, recipes)
@@ -192,6 +203,12 @@ def reopen(
     first = [one.seed for _, one in next(reader.pages(size=SAMPLE_SIZE), [])]
     sample = _read(reader, domain, first or [reader.first_seed()])
     panel = Panel({name: Probe(model, sample) for name, model in loaded.items()}, {})
+    widths = {one["width"] for one in reader.header["models"]}
+    for name, probe in panel.probes.items():
+        if probe.traits.width not in widths:
+            log.warning(
+                "%s gives %d outputs, unlike any of the run's models.", name, probe.traits.width
+            )
     with place(referee):
         named = stored["referee"] if referee is None else None if referee is False else referee
         referee = load_referee(registry, named, device, sample, oracle, panel)

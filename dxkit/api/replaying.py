@@ -47,10 +47,12 @@ def replay(
     mutators: Any = None,
     oracle: Any = None,
     device: str | None = None,
+    either_form: bool = False,
 ) -> Replay:
     """Run every stored finding through the models again: the run's own, or `models`.
 
-    This imports the code that the run names. Pass again whatever was a Python object.
+    This imports the code that the run names. Pass again whatever was a Python object. With
+    `either_form`, a shrunk finding also counts as reproduced if its first form is.
     """
     given = {"domain": domain, "constraints": constraints, "mutators": mutators, "oracle": oracle}
     opened = reopen(run, models, **given, referee=False, device=device)
@@ -62,6 +64,9 @@ def replay(
         for number, shown in zip(batch.ids.tolist(), batch.faults, strict=True):
             for fault in shown or [Fault("", "", "fault")]:
                 faults.setdefault(fault, []).append(number)
+    if either_form and lost and opened.run.summary()["replaced"]:
+        held = (batch.ids[_hold(opened, batch)].tolist() for batch in opened.batches(True))
+        lost = list(set(lost).difference(*held))
     by_fault = {fault: tuple(sorted(faults[fault])) for fault in sorted(faults)}
     return Replay(count, count - len(lost), tuple(sorted(lost)), by_fault)
 

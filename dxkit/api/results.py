@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from dxkit.api.components import is_object_label, make
-from dxkit.api.header import restored, stored_training
+from dxkit.api.header import directory_of, restored, stored_training
 from dxkit.api.labels import Classes, with_labels
 from dxkit.api.loading import as_source, load_like
 from dxkit.api.notebook import notebook_html
@@ -152,6 +152,11 @@ class Run(_Table):
         """Each model's kind of output, by its name."""
         return {model["name"]: model["kind"] for model in self._reader.header["models"]}
 
+    @property
+    def directory(self) -> Path:
+        """Where the paths in `settings` start: where the run was made or, if that is gone, here."""
+        return directory_of(self._reader.header)
+
     def history(self) -> list[dict[str, Any]]:
         """The `seconds`, `findings` and `coverage` at each commit."""
         return self._reader.history()
@@ -164,7 +169,7 @@ class Run(_Table):
         """Further inputs, read as the seeds were; by default, those of the run's `--train`."""
         header = self._reader.header
         if source is None:
-            source, limit = stored_training(self._reader), limit or self.settings["train_limit"]
+            source = stored_training(self._reader)
         sample = read_back(self.domain, [self._reader.first_seed()])
         inputs = load_like(self.domain, sample, as_source(source), limit)
         widths = [one["width"] for one in header["models"] if one["kind"] != "classes"]

@@ -10,7 +10,6 @@ from typing import Any
 from dxkit.api.components import make
 from dxkit.api.settings import SHARDING, Settings, tidy
 from dxkit.api.shards import Harvest, Shard, Worker, mark_of
-from dxkit.errors import InputError
 from dxkit.protocols.ledger import Standing
 from dxkit.registry import Registry
 from dxkit.runner.campaign import UNSEEN, Campaign
@@ -35,17 +34,18 @@ def searching(
         yield lambda writer, constraint: search_seeds(campaign, writer, every, constraint)
         return
     own = tidy({key: value for key, value in vars(settings).items() if key not in SHARDING})
-    start = partial(Worker, own, places, mark_of(header))
+    start = partial(Worker, own, places, mark_of(header, campaign.plan))
     with _executor(settings.executor).workers(start, count, settings.cluster) as work:
         yield partial(_sharded_pass, campaign, work, count)
 
 
 def _executor(given: Any) -> Any:
     registry = Registry()
-    installed = list(registry.of_kind("executor"))
-    if given is None and len(installed) != 1:
-        raise InputError(f"Say where the workers run, with --executor: {', '.join(installed)}.")
-    return make(registry, "executor", given or installed[0])
+    # Installing another must not change where a run goes.
+    own = (
+        one for one in registry.entries if one.kind == "executor" and one.plugin.endswith("(dxkit)")
+    )
+    return make(registry, "executor", given or next((one.component.name for one in own), ""))
 
 
 def _sharded_pass(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from dxkit.api.header import make_header
+from dxkit.api.header import domain_state, make_header
 from dxkit.api.planning import make_plan
 from dxkit.errors import InputError
 from dxkit.protocols.ledger import Standing, StoredFinding
@@ -14,7 +14,10 @@ from dxkit.protocols.oracle import Fault
 from dxkit.runner.campaign import Campaign
 from dxkit.runner.coverage import Coverage
 from dxkit.runner.passes import search_seeds
+from dxkit.runner.plan import Plan
 from dxkit.store.schema import digest
+
+SEEDS_COMPARED = 16
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Worker:
             )
 
         resolved, self._plan = make_plan(settings, False, place)
-        if mark_of(make_header(resolved, self._plan)) != mark:
+        if mark_of(make_header(resolved, self._plan), self._plan) != mark:
             raise InputError(
                 "A worker finds other models or seeds than this machine does. Give every node the "
                 "same files, at the same paths."
@@ -68,6 +71,7 @@ class Worker:
         campaign.progress.pass_number = shard.pass_number
         campaign.start_clock()
         complete = search_seeds(campaign, ledger, shard.indices, shard.constraint)
+        self._plan = replace(self._plan, batch_size=campaign.batch_size)
         merged = campaign.added if plan.fitted.mergeable else None
         return replace(
             ledger.harvest,
@@ -78,9 +82,13 @@ class Worker:
         )
 
 
-def mark_of(header: Mapping[str, Any]) -> Any:
-    weights = [model["fingerprint"] for model in header["models"]]
-    return weights, header["seeds"], header["labels_digest"], header["training_digest"]
+def mark_of(header: Mapping[str, Any], plan: Plan) -> Any:
+    """What two machines must agree on. Of the seeds, some from all through them are compared."""
+    seeds, weights = plan.seeds, [model["fingerprint"] for model in header["models"]]
+    records, inputs = seeds.read(range(0, seeds.count, -(-seeds.count // SEEDS_COMPARED)))
+    some = list(map(digest, seeds.domain.encode(inputs, records)))
+    given = [header[key] for key in ("seeds", "skipped", "labels_digest", "training_digest")]
+    return weights, some, domain_state(seeds.domain), given
 
 
 class _Collector:

@@ -37,7 +37,7 @@ def replay(
     from dxkit.api import gate, replaying
 
     with shared.quiet_stdout():
-        result = replaying.replay(run, **shared.given(flags))
+        result = replaying.replay(run, **shared.given(flags), either_form=expect == "fixed")
     if junit:
         gate.write_junit(junit, result, expect, str(run))
     if as_json:

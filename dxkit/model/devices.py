@@ -1,5 +1,6 @@
 """Where models run."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -27,9 +28,9 @@ def device_named(name: str) -> torch.device:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Only CUDA has a class of its own for it."""
-    told = any(words in str(error) for words in ("out of memory", "can't allocate memory"))
+    told = re.search("out of memory|(can't|Failed to) allocate memory|ALLOC_FAILED", str(error))
     own = isinstance(error, OutOfMemoryError | MemoryError | torch.OutOfMemoryError)
-    return own or (told and isinstance(error, RuntimeError))
+    return own or bool(told and not isinstance(error, InputError))
 
 
 @contextmanager

@@ -45,7 +45,8 @@ def copied(module: nn.Module) -> nn.Module:
     # Pruning and weight_norm keep computed weights, which deepcopy refuses.
     values = (value for part in module.modules() for value in vars(part).values())
     computed = (one for one in values if isinstance(one, Tensor) and not one.is_leaf)
-    return copy.deepcopy(module, {id(one): one.detach().clone() for one in computed})
+    with torch.no_grad():  # Or TorchScript's copies would hang on the originals.
+        return copy.deepcopy(module, {id(one): one.detach().clone() for one in computed})
 
 
 def _is_quantised(part: nn.Module) -> bool:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from dxkit.errors import InputError, one_line
+from dxkit.model.devices import is_out_of_memory
 from dxkit.model.gradients import Verdict, judge_gradient
 from dxkit.model.model import Model, Precision, full_batches, returned_by
 from dxkit.model.precision import precision_of
@@ -155,6 +156,11 @@ def _first_call(model: Model, sample: Tensor) -> Tensor:
     except InputError as error:
         raise RefusedInputError(str(error)) from error
     except Exception as error:
+        if is_out_of_memory(error):
+            raise InputError(
+                f"The model {model.name} runs out of memory on {len(sample)} seeds. Use smaller "
+                "inputs or another --device, or add its option fixed_batch=1."
+            ) from error
         raise RefusedInputError(
             f"The model {model.name} refuses seeds of the shape {list(sample.shape[1:])}, as "
             f"{sample.dtype} in a batch of {len(sample)}: {one_line(error)}. Give it seeds like "

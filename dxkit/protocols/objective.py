@@ -15,6 +15,7 @@ class Objective(Protocol):
     - `zero_at_fault = True`, if its score rises to 0 at the fault: constraints can then size steps.
     - `pushed(state) -> [inputs]`: the place of the one model whose outputs each row's score now
       follows, or -1. The others may then sit out, and are shown with their outputs for the seed.
+    - `any_device = True`, if `evaluation.inputs` may be on another device than the rest.
     - `uses_training = True`, if it needs `setup.training`.
     - `criteria`: the specs of the criteria whose activations it reads.
     """

@@ -13,7 +13,7 @@ from dxkit.protocols.case import Case, Evaluation, Outputs
 from dxkit.protocols.ledger import Ending, Ledger, Progress, Standing
 from dxkit.runner.confirm import judge
 from dxkit.runner.coverage import Coverage, is_fraction
-from dxkit.runner.panel import select_evaluation
+from dxkit.runner.panel import finite_rows, select_evaluation
 from dxkit.runner.plan import Plan
 from dxkit.runner.preparing import prepare
 from dxkit.runner.seeds import batches, read_back
@@ -107,8 +107,9 @@ class Campaign:
             if self.standings[0] == UNSEEN:
                 return
             # A criterion that was only restored or merged need not know its layers yet.
-            coverage = copy.deepcopy(coverage)
+            coverage, calls = copy.deepcopy(coverage), plan.panel.calls
             coverage.update(plan.panel.observe(plan.seeds.read([0])[1], plan.panel.criteria))
+            plan.panel.calls = calls
         self.progress.layers = coverage.by_layer()
 
     def absorb(self, evaluation: Evaluation) -> list[int]:
@@ -130,7 +131,9 @@ class Campaign:
             self.seed_coverage.update(evaluation)
             self.cover(evaluation)
         for stored in findings:
-            self.cover(panel.observe(read_back(seeds.domain, stored), panel.criteria))
+            evaluation = panel.observe(read_back(seeds.domain, stored), panel.criteria)
+            if (finite := finite_rows(evaluation.outputs)).any():
+                self.cover(select_evaluation(evaluation, finite))
 
     def _note_coverage(self) -> None:
         share = self.plan.until_coverage
@@ -141,6 +144,7 @@ class Campaign:
         if plan.until_coverage and not any(map(is_fraction, plan.criteria.values())):
             raise InputError("--until-coverage needs a criterion that is a fraction. Name one.")
         inputs = plan.seeds.sample()
+        plan.panel.accompany(None, inputs)  # A worker's panel has served other campaigns.
         evaluation = plan.panel.observe(inputs, plan.panel.criteria)
         self.require_finite(evaluation.outputs, range(len(inputs)), changed=False)
         # A criterion that gives no proper value is refused now, not at the first commit.

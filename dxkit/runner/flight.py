@@ -64,25 +64,27 @@ class Queue:
     def __init__(self, search: Search, start: Callable[[Case], Flight], wide: bool) -> None:
         self._search, self._start, self._wide = search, start, wide
         self._soon, self._later = deque[Flight](), deque[Flight]()
+        self._bytes, self._deep = 0, False
 
     def next(self) -> Flight | None:
-        room, parts = self._search.batch_size, []
-        waiting = sum(part.bytes() for part in (*self._soon, *self._later))
-        if self._wide and waiting < WAITING_BYTES and (case := self._search.take(room)):
+        room, parts, self._deep = self._search.batch_size, [], False
+        if self._wide and self._bytes < WAITING_BYTES and (case := self._search.take(room)):
             return self._start(case)
-        line = self._soon or self._later
+        line, self._deep = self._soon or self._later, not self._soon
         while line and room:
             parts.append(line.popleft())
             if len(parts[-1]) > room:
                 line.appendleft(parts[-1][room:])
                 parts[-1] = parts[-1][:room]
-            room -= len(parts[-1])
+            room, self._bytes = room - len(parts[-1]), self._bytes - parts[-1].bytes()
         if not self._wide and (case := self._search.take(room)):
             parts.append(self._start(case))
         return Flight.joined(parts) if parts else None
 
     def put(self, flight: Flight) -> None:
-        promising = flight.duty["promising"]
-        for line, rows in ((self._soon, promising), (self._later, ~promising)):
-            if rows.any():
-                line.append(flight[rows])
+        """The rest are finished a batch at a time, since a stop loses an open seed's steps."""
+        promising, self._bytes = flight.duty["promising"], self._bytes + flight.bytes()
+        if promising.any():
+            self._soon.append(flight[promising])
+        if not promising.all():
+            (self._later.appendleft if self._deep else self._later.append)(flight[~promising])

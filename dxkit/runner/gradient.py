@@ -78,8 +78,10 @@ class _Climb:
         }
         self._criteria |= set(search.criteria if search.keep_coverage else ())
         # Inputs and gradients then never leave the device. Outputs, which are small, do.
-        able = all(getattr(one, "any_device", False) for one in (search.constraint, setup.domain))
-        self._device = setup.device if able and self.roster.in_use else torch.device("cpu")
+        users = (search.constraint, setup.domain, *search.objectives)
+        able = all(getattr(one, "any_device", False) for one in users)
+        able &= not (search.keep_coverage or hasattr(search.oracle, "companions"))
+        self._device = setup.device if able else torch.device("cpu")
 
     def start(self, case: Case) -> Flight:
         search = self._search
@@ -108,6 +110,7 @@ class _Climb:
     ) -> Flight:
         outputs = self.roster.of_all(seen.outputs, flight)
         flight.landing = self._lander.update(flight.landing, outputs, flight.case)
+        early = ((flight.duty["model"] >= 0) | (ascent.taken == 0))[going] & self.roster.in_use
         waits = self.roster.call_in(flight, refused)[going]
         if not going.all():
             per_row = {"gradient": ascent.gradient, "taken": ascent.taken, "left": ascent.left}
@@ -117,16 +120,16 @@ class _Climb:
         moved = self._search.constraint.step(flight.moves, ascent)
         flight.moves = where_rows(waits | self._lander.holds(flight.landing), flight.moves, moved)
         self._search.spend(flight.case[~waits])
-        if (flight.duty["model"] < 0).all():
+        if not (early := early & ~waits).any():
             return flight
-        return self._leap(flight, ascent, seen.inputs.detach()[going])
+        return self._leap(flight, early, ascent, seen.inputs.detach()[going])
 
-    def _leap(self, flight: Flight, ascent: Ascent, before: Tensor) -> Flight:
+    def _leap(self, flight: Flight, early: Tensor, ascent: Ascent, before: Tensor) -> Flight:
         """Submit, unseen, the rows that the gradient says have arrived: that saves a pass."""
         assert ascent.left is not None
         inputs = self._search.constraint.inputs(flight.moves)
         rise = ((inputs - before) * ascent.gradient).reshape(len(flight), -1).sum(1)
-        arrived = self.roster.arrived(flight, rise.cpu() / ascent.left)
+        arrived = self.roster.arrived(flight, early * rise.cpu() / ascent.left)
         found = self._through(self._search.submit, arrived, inputs, flight)
         self.roster.learn(int(arrived.sum()), int(found.sum()))
         return flight[~found]

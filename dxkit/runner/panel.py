@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from dxkit.errors import InputError
+from dxkit.model.devices import OutOfMemoryError
 from dxkit.model.probe import Probe, Reading, Result, channel_means, default_layers, joined
 from dxkit.protocols.case import Evaluation, select_rows
 from dxkit.protocols.criterion import Criterion
@@ -50,7 +51,7 @@ class Panel:
 
     def accompany(self, oracle: object, sample: Tensor) -> None:
         """From now on, also run what the oracle sets beside each input."""
-        self._oracle = oracle
+        self._oracle, self.sources = oracle, {name: name for name in self.probes}
         for companion in companions_of(oracle, sample):
             self.sources |= {output_name(model, companion): model for model in self.probes}
 
@@ -142,7 +143,17 @@ class Panel:
         probe, readings = self.probes[name], {key: self.readings[name][key] for key in criteria}
         if alone:
             return joined([probe.run(row, readings) for row in inputs.detach().split(1)])
+        return _in_pieces_if_need_be(probe, inputs, readings)
+
+
+def _in_pieces_if_need_be(probe: Probe, inputs: Tensor, readings: Mapping[str, Reading]) -> Result:
+    try:
         return probe.run(inputs, readings)
+    except OutOfMemoryError:
+        # For a gradient, every piece's feature maps would be held anyway.
+        if inputs.requires_grad or len(inputs) == 1:
+            raise
+    return joined([_in_pieces_if_need_be(probe, half, readings) for half in inputs.chunk(2)])
 
 
 def select_evaluation(evaluation: Evaluation, which: Tensor) -> Evaluation:

@@ -54,18 +54,17 @@ class Roster:
         """True for seeds that must see all the models here, before they can move on."""
         duty, search = flight.duty["model"], self._search
         if (duty < 0).all():
+            flight.duty["promising"] = torch.zeros_like(refused)
             return torch.zeros_like(refused)
         waits = (duty >= 0) & (refused | (self._pushed(flight.case, flight.aims) != duty))
         together = waits | (search.spent(flight.case) + 1 >= ALONE * search.steps)
-        promising = flight.duty["promising"] & (waits | ~together)
-        flight.duty = {"model": duty.masked_fill(together, -1), "promising": promising}
+        flight.duty = {"model": duty.masked_fill(together, -1), "promising": waits}
         return waits
 
     def arrived(self, flight: Flight, share: Tensor) -> Tensor:
         """Which rows to submit, if to first order their step has come that share of the way."""
-        alone = flight.duty["model"] >= 0
-        flight.duty["promising"] = alone & (share >= PROMISING * self._enough)
-        return alone & (share >= self._enough)
+        flight.duty["promising"] = share >= PROMISING * self._enough
+        return share >= self._enough
 
     def learn(self, submitted: int, found: int) -> None:
         """A deep network keeps much less of what its gradient promises than a shallow one."""

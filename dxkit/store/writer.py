@@ -40,7 +40,9 @@ class Writer:
         self._committed_at = time.monotonic()
         with explained(self._path):
             known = "SELECT seed_index, digest FROM"
-            self._known = set(self._connection.execute(f"{known} findings UNION {known} replaced"))
+            self._known: dict[int, tuple[bytes, ...]] = {}
+            for index, mark in self._connection.execute(f"{known} findings UNION {known} replaced"):
+                self._known[index] = (*self._known.get(index, ()), mark)
             shown = self._connection.execute("SELECT DISTINCT faults FROM findings")
             self.faults = {Fault(*fault) for (text,) in shown for fault in json.loads(text)}
             self.findings = self._count("SELECT count(*) FROM findings")
@@ -57,12 +59,12 @@ class Writer:
 
     def known(self, indices: range) -> set[tuple[int, bytes]]:
         """The index and digest of each finding from those seeds."""
-        return {pair for pair in self._known if pair[0] in indices}
+        return {(index, mark) for index in indices for mark in self._known.get(index, ())}
 
     def closed(self, pass_number: int, index: int, finding: StoredFinding | None) -> None:
         self._closed.append((pass_number, index, finding))
         if finding:
-            self._known.add((index, digest(finding.input)))
+            self._known[index] = (*self._known.get(index, ()), digest(finding.input))
             self.faults.update(finding.faults)
 
     def kept(self, stored: StoredFinding) -> None:
@@ -75,7 +77,7 @@ class Writer:
         return stored | {index for number, index, _ in self._closed if number == pass_number}
 
     def holds(self, index: int, stored: bytes) -> bool:
-        return (index, digest(stored)) in self._known
+        return index in self._known and digest(stored) in self._known[index]
 
     def checkpoint(self) -> None:
         if time.monotonic() - self._committed_at >= COMMIT_SECONDS:

@@ -60,6 +60,7 @@ def bench(
     """
     if not (strategies or presets) or repeats < 1:
         raise dxkit.InputError("Name at least one --strategy or --preset, and 1 or more --repeats.")
+    first_seed = settings.pop("seed", 0)
     searches = [{"strategy": one} for one in strategies] + [{"preset": one} for one in presets]
     entrants = list(itertools.product(searches, criteria or [None]))
     summaries: list[list[Mapping[str, Any]]] = [[] for _ in entrants]
@@ -72,7 +73,9 @@ def bench(
         # A short run of each meets bad input at once, and pays for what is loaded on first use.
         for search, criterion in entrants:
             summary(search, criterion, 0, min(time, 0.1))
-        turns = list(itertools.product(range(repeats), enumerate(entrants)))
+        turns = list(
+            itertools.product(range(first_seed, first_seed + repeats), enumerate(entrants))
+        )
         for seed, (place, (search, criterion)) in tqdm(
             turns, leave=False, disable=None if progress else True
         ):

@@ -13,12 +13,20 @@ from dxkit_fuzz.chains import Chains
 LENGTH = 32
 # How many steps a constraint with no random moves of its own is told that it has.
 WALK = 20
+TRIALS = 32
 
 
 def random_moves(constraint: Any, setup: dxkit.Setup) -> Any:
     """Something with a constraint's `start`, `sample`, `mutate`, `inputs` and `recipes`."""
     if setup.mutators and not getattr(constraint, "uses_mutators", False):
-        return _Mutations(constraint, setup.mutators, setup.domain)
+        moves, seeds = _Mutations(constraint, setup.mutators, setup.domain), setup.sample.seeds
+        tries = (moves.sample(seeds, torch.Generator().manual_seed(n)) for n in range(TRIALS))
+        if all(moves.inputs(state).equal(seeds) for state in tries):
+            raise dxkit.InputError(
+                f"Nothing that the mutators ({', '.join(setup.mutators)}) make stays within the "
+                "constraint. Drop --mutator, to use the constraint's own moves, or name another."
+            )
+        return moves
     return _Own(constraint)
 
 

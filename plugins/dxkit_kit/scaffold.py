@@ -18,6 +18,7 @@ HOOKS = {
     "oracle": "dxkit_oracles",
     "domain": "dxkit_domains",
     "strategy": "dxkit_strategies",
+    "executor": "dxkit_executors",
     "loader": "dxkit_loaders",
     "preset": "dxkit_presets",
     "command": "dxkit_commands",

@@ -23,7 +23,7 @@ class Margin:
     given up for the next.
     """
 
-    zero_at_fault = True
+    zero_at_fault = any_device = True
     _by_model = False
     _distance: Callable[[dxkit.Outputs, dxkit.Case], Tensor]
 

@@ -12,6 +12,7 @@ from dxkit_ray.connection import connected
 log = logging.getLogger("dxkit.ray")
 
 MOST_LOSSES = 3
+PATIENCE = 120
 # Results wait for those before them, so a slow task holds back at most this many for each worker.
 AHEAD = 4
 
@@ -128,7 +129,10 @@ class _Crew:
 
     def _hear(self, results: dict[int, Any]) -> None:
         """Wait for one worker. If it is lost, another is started, and its task goes to any."""
-        (answer,), _ = self._ray.wait(list(self._busy))
+        while not (ready := self._ray.wait(list(self._busy), timeout=PATIENCE)[0]):
+            if not any(job for _, job in self._busy.values()):
+                log.warning("Still waiting for workers to start. Has a node room for them?")
+        (answer,) = ready
         (worker, job), errors = self._busy.pop(answer), self._ray.exceptions
         try:
             result, refusal = self._ray.get(answer)

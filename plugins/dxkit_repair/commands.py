@@ -132,7 +132,12 @@ def trace(run: Path, out: Path | None, overwrite: bool, as_json: bool, **flags: 
         f"look like {done.before}.\n\n{options.table([['sample', 'score'], *first])}\n\n"
         f"The whole ranking: {path}. Look at the samples before you relabel them."
     )
-    values = {key: getattr(done, key) for key in ("before", "after", "method", "suspects")}
+    if not done.clear:
+        text += (
+            "\nThe two classes' scores overlap, so that count means little. Use only the ranking."
+        )
+    keys = ("before", "after", "method", "suspects", "clear")
+    values = {key: getattr(done, key) for key in keys}
     options.show(
         as_json, values | {"samples": list(map(asdict, done.samples)), "table": path}, text
     )

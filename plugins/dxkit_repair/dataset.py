@@ -18,10 +18,13 @@ class FindingsDataset(Dataset[tuple[Tensor, int]]):
 
     The class is the seed's label. Without one it is a guess, by the models' majority: on the
     `seed`, or on the `finding` as in DeepXplore, where a tie goes to the seed's. `guessed` counts
-    those.
+    those. An input's companions, such as a fairness twin, follow it with the same class. With
+    `originals`, the findings are as they were before shrinking.
     """
 
-    def __init__(self, run: dxkit.Run | str | PathLike[str], vote: Vote = "seed") -> None:
+    def __init__(
+        self, run: dxkit.Run | str | PathLike[str], vote: Vote = "seed", originals: bool = False
+    ) -> None:
         if vote not in ("seed", "finding"):
             raise dxkit.InputError(f"The vote is on the seed or the finding, not {vote!r}.")
         run = opened(run)
@@ -30,14 +33,14 @@ class FindingsDataset(Dataset[tuple[Tensor, int]]):
         self.constraints: list[str] = []
         self.labels: list[int] = []
         self.guessed, kinds = 0, run.kinds
-        for finding in run:
-            self.records.append(finding.input)
-            self.seeds.append(finding.seed)
-            self.constraints.append(finding.constraint)
+        for finding in run.originals if originals else run:
+            label = _voted(run, finding, kinds, vote)
             self.guessed += finding.label is None
-            if (label := finding.label) is None:
-                label = _voted(run, finding, kinds, vote)
-            self.labels.append(label)
+            for record in (finding.input, *finding.companions.values()):
+                self.records.append(record)
+                self.seeds.append(finding.seed)
+                self.constraints.append(finding.constraint)
+                self.labels.append(label if finding.label is None else finding.label)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -48,7 +51,9 @@ class FindingsDataset(Dataset[tuple[Tensor, int]]):
 
 def _voted(run: dxkit.Run, finding: dxkit.Finding, kinds: Mapping[str, str], vote: Vote) -> int:
     # Faults of a regression are not told in its answers.
-    in_classes = all(finding.answers.get(one.model) == one.after for one in finding.faults)
+    in_classes = bool(finding.companions) or all(
+        finding.answers.get(one.model) == one.after for one in finding.faults
+    )
     before, after = (
         Counter(_class_of(outputs[model], kind) for model, kind in kinds.items())
         for outputs in (finding.seed_outputs, finding.outputs)

@@ -81,7 +81,7 @@ def retrain(
         )
     with torch.inference_mode(False), torch.enable_grad(), tempfile.TemporaryDirectory() as scratch:
         opened = dxkit.reopen(run, models, referee=False, **components)
-        run, found = opened.run, FindingsDataset(opened.run, vote)
+        run, found = opened.run, FindingsDataset(opened.run, vote, originals=True)
         paths = destinations(run, _trainable(opened, found), Path(out) if out else None, overwrite)
         training = labelled(run, train, train_labels, "--train")
         tests = labelled(run, test, test_labels, "--test")
@@ -109,6 +109,7 @@ def retrain(
                 )
                 count = len(extras["findings"].labels)
                 students.study(training, extras[name], count, epochs, rate, seed=number)
+                students.require_alive(training[:8].tensor())
         for name, path in paths.items():
             module: Any = arms["findings"].models[name].module
             save_weights(module, path)

@@ -29,6 +29,15 @@ class Lessons:
         return Lessons([*self.records, *other.records], [*self.labels, *other.labels])
 
 
+def classes_of(setup: dxkit.Setup, command: str) -> Classes:
+    if "values" in setup.kinds.values():
+        raise dxkit.InputError(
+            f"dxkit {command} is for classifiers, and these models are regressions. "
+            "Export the findings, and label them yourself."
+        )
+    return Classes(setup, command)
+
+
 def trainable(setup: dxkit.Setup) -> list[str]:
     return [
         name
@@ -45,15 +54,16 @@ class Students:
     def __init__(self, setup: dxkit.Setup) -> None:
         self._setup, self._classes, self.names = (
             setup,
-            Classes(setup, "of a retraining"),
+            classes_of(setup, "retrain"),
             trainable(setup),
         )
-        self.models: dict[str, dxkit.Model] = {
-            name: replace(model, function=copy.deepcopy(model.function))
-            if name in self.names
-            else model
-            for name, model in setup.models.items()
-        }
+        with torch.no_grad():  # Or TorchScript's copies would hang on the originals.
+            self.models: dict[str, dxkit.Model] = {
+                name: replace(one, function=copy.deepcopy(one.function))
+                if name in self.names
+                else one
+                for name, one in setup.models.items()
+            }
 
     def logits(self, name: str, inputs: Tensor) -> Tensor:
         model = self.models[name]
@@ -72,6 +82,14 @@ class Students:
             return torch.cat([self.logits(name, piece).argmax(1) for piece in pieces])
 
         return {name: float(classes(name).eq(labels).double().mean()) for name in self.models}
+
+    @torch.no_grad()
+    def require_alive(self, inputs: Tensor) -> None:
+        for name in self.names:
+            logits = self.logits(name, inputs)
+            alike = logits.equal(logits[:1].expand_as(logits)) and (inputs != inputs[:1]).any()
+            if alike or not logits.isfinite().all():
+                raise dxkit.InputError(f"Training broke the model {name}. Try a lower --rate.")
 
     def study(
         self,

@@ -12,12 +12,15 @@ import dxkit
 from dxkit_oracles.classes import Classes
 from dxkit_repair.retraining import labelled
 from dxkit_repair.ssim import nearest_ssim
+from dxkit_repair.students import classes_of
 from dxkit_triage.grouping import faults
 
 # The SSIM method compares each sample with at most this many findings.
 MOST_FINDINGS = 256
 # Rightly labelled samples hardly ever score above this quantile of the other class.
 BEYOND_DOUBT = 0.25
+# A cut that would leave out this share of the other class runs through it.
+OVERLAP = 0.1
 AT_ONCE = 256
 
 
@@ -34,13 +37,15 @@ class Sample:
 class Trace:
     """`samples` are all that are labelled `after`, the most like `before` first.
 
-    The first `suspects` of them seem to belong to `before`.
+    The first `suspects` of them seem to belong to `before`. That count is `clear` unless the two
+    classes' scores overlap.
     """
 
     before: str
     after: str
     method: str
     suspects: int
+    clear: bool
     samples: list[Sample]
 
 
@@ -63,7 +68,7 @@ def trace(
     if method not in ("logits", "ssim"):
         raise dxkit.InputError(f"There is no method named {method}. Choose logits or ssim.")
     opened = dxkit.reopen(run, models, referee=False, **components)
-    classes = Classes(opened.setup, "of a trace")
+    classes = classes_of(opened.setup, "trace")
     old, new = _classes_of_fault(opened.run, classes, before, after)
     if method == "ssim":
         score = _by_ssim(opened.run, classes.word(old), classes.word(new))
@@ -81,7 +86,11 @@ def trace(
     pairs = zip(origins, scores.tolist(), strict=True)
     samples = [Sample(index, name, value) for (index, name), value in pairs]
     words = classes.word(old), classes.word(new)
-    return Trace(*words, method, count_suspects(scores, usual), samples)
+    suspects = count_suspects(scores, usual)
+    clear = not suspects or bool(
+        (usual < scores[suspects - 1 : suspects + 1].min()).double().mean() < OVERLAP
+    )
+    return Trace(*words, method, suspects, clear and suspects < len(samples), samples)
 
 
 def count_suspects(scores: Tensor, usual: Tensor) -> int:

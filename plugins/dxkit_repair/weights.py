@@ -20,7 +20,7 @@ def destinations(
     specs, paths = dict(zip(run.kinds, run.settings["models"], strict=True)), dict[str, Path]()
     for name in names:
         named = re.search(r",weights=([^,]+)", specs.get(name, ""))
-        old = Path(named[1]).expanduser() if named else None
+        old = run.directory / Path(named[1]).expanduser() if named else None
         path = (out or run.path) / (re.sub(r"[^\w.-]", "_", name) + SUFFIX)
         if not out and old and old.is_file() and os.access(old.parent, os.W_OK):
             path = old.with_suffix(SUFFIX)

@@ -44,7 +44,8 @@ data.faults.forEach((group, rank) => group.findings.forEach((id, place) => {
   // Each fault's best comes before any fault's second.
   findings[id].turn = Math.min(findings[id].turn, place * data.faults.length + rank);
 }));
-const measured = (field) => findings.map((one) => one[field]).filter((value) => value !== null);
+// Shrinking drops a finding's notes, and those that are left are no fair sample.
+const measured = (field) => (findings.some((one) => one[field] === null) ? [] : findings.map((one) => one[field]));
 
 function showVerdict() {
   document.title = `${data.name}: dxkit report`;

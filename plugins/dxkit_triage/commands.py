@@ -53,8 +53,8 @@ def shrink(run: Path, as_json: bool, **flags: Any) -> None:
 
     done = options.quietly(shrinking.shrink, run, progress=True, **flags)
     text = (
-        f"Shrank {done.shrunk:,} of {done.findings:,} findings. The median change was "
-        f"{done.before:,.6g} {done.unit}, and is now {done.after:,.6g}."
+        f"Shrank {done.shrunk:,} of {done.findings:,} findings. The median change ({done.unit}) "
+        f"was {done.before:,.6g}, and is now {done.after:,.6g}."
     )
     if done.unconfirmed:
         text += f"\nLeft alone: {done.unconfirmed:,} that the models or referee do not bear out."

@@ -51,8 +51,8 @@ def with_originals(run: dxkit.Run) -> Iterator[tuple[dxkit.Finding, dxkit.Findin
     return ((finding, finding) for finding in run)
 
 
-def opened(run: dxkit.Run | str | PathLike[str]) -> dxkit.Run:
-    return run if isinstance(run, dxkit.Run) else dxkit.Run(run)
+def opened(run: dxkit.Run | str | PathLike[str], domain: Any = None) -> dxkit.Run:
+    return run if isinstance(run, dxkit.Run) else dxkit.Run(run, domain=domain)
 
 
 def size_of(domain: Any, seed: Any, record: Any) -> float:

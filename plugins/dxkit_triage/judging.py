@@ -1,6 +1,7 @@
 """`dxkit judge`: is a finding a fair input?"""
 
 import itertools
+import logging
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from typing import Any
 import dxkit
 from dxkit_triage.grouping import opened
 from dxkit_triage.nearness import TrainingData
+
+log = logging.getLogger("dxkit.triage")
 
 PERCENTILE, SEED_PERCENTILE, REFEREE = "distance_percentile", "seed_percentile", "referee_agrees"
 # Further from the training data than this share of real inputs is unusual.
@@ -44,7 +47,7 @@ def judge(
 
     Both default to the run's own. Models are loaded only for a referee, as by `dxkit.reopen`.
     """
-    run = opened(run)
+    run = opened(run, components.get("domain"))
     note_distances(run, train)
     if referee is not None:
         reopened = dxkit.reopen(run, models, referee=referee, **components)
@@ -55,7 +58,8 @@ def judge(
         run.annotate(REFEREE, verdicts)
     rows = [(finding.similarity, finding.notes) for finding in run]
     distances, of_seeds, agreed = (
-        [float(notes[name]) for _, notes in rows if name in notes]
+        # Shrinking drops a finding's notes, and those that are left are no fair sample.
+        [float(notes[name]) for _, notes in rows] if all(name in one for _, one in rows) else []
         for name in (PERCENTILE, SEED_PERCENTILE, REFEREE)
     )
     # A run's own referee has borne out every finding, or it would not be one.
@@ -77,7 +81,14 @@ def note_distances(run: dxkit.Run, train: Any) -> None:
         unusable = own.startswith("<") or own.endswith(".safetensors")
         if unusable or all(PERCENTILE in finding.notes for finding in run):
             return
-    data, findings = TrainingData(run.load(train)), iter(run)
+    try:
+        limit = run.settings["train_limit"] if train is None else None
+        data, findings = TrainingData(run.load(train, limit=limit)), iter(run)
+    except dxkit.InputError as error:
+        if train is not None:
+            raise
+        log.warning("Distances from the run's training data are left out: %s", error)
+        return
     notes: dict[str, dict[int, float]] = {PERCENTILE: {}, SEED_PERCENTILE: {}}
     while some := list(itertools.islice(findings, AT_ONCE)):
         for name, field in ((PERCENTILE, "input"), (SEED_PERCENTILE, "seed")):

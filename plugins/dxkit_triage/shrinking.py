@@ -55,11 +55,7 @@ def shrink(
     shrunk = unconfirmed = 0
     with torch.inference_mode(False), torch.enable_grad():
         opened = dxkit.reopen(run, models, **components)
-        if (names := list(opened.setup.models)) != list(opened.run.kinds):
-            raise dxkit.InputError(
-                f"{opened.run.path} was made with {', '.join(opened.run.kinds)}, not "
-                f"{', '.join(names)}. Shrink it with the same models, under the same names."
-            )
+        opened.require_own_models()
         musts = _faults_to_keep(opened.run, all_faults)
         hidden = None if progress else True
         with tqdm(total=len(opened.run), unit=" findings", leave=False, disable=hidden) as bar:

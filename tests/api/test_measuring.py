@@ -102,7 +102,7 @@ def test_the_command_shows_noise_layers_and_a_verdict(cli, seeds):
     ("flags", "message"),
     [
         ("--criterion snac", "Add --train PATH"),
-        ("--criterion snac --train gone", "gone cannot be read"),
+        ("--criterion snac --train gone", "gone does not exist"),
         ("--criterion snac --train small.npy", "small.npy holds inputs of the shape [1, 9, 9]"),
         ("--criterion snac --train cut.safetensors", "cut.safetensors is missing, damaged"),
         ("--criterion snac:layers=relu1 --train fit.safetensors", "needs ranges:layers=relu1"),

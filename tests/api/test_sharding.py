@@ -9,7 +9,9 @@ import tempfile
 from contextlib import contextmanager
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 from ray import cloudpickle
 
 import dxkit
@@ -103,3 +105,22 @@ def test_local_workers_listen_only_on_the_loopback_address():
     seen = on_ray("local")
     assert seen["summary"]["findings"] > 48 and len(seen["listening"]) > 3
     assert all("127.0.0.1" in one or "[::1]" in one for one in seen["listening"]), seen["listening"]
+
+
+def test_an_oracles_companions_survive_several_shards():
+    rows = pd.DataFrame({"income": range(40), "sex": ["f", "m"] * 20})
+    model = {
+        "m": lambda rows: (rows @ torch.tensor([1.0, 4]) - 20.5)[:, None] * torch.tensor([0, 1])
+    }
+    settings = {"oracle": "fairness:protected=sex", "batch_size": 4, "executor": OneByOne()}
+    assert len(dxkit.run(model, rows, out="run", **settings)) == 36
+
+
+def test_a_worker_with_other_seeds_is_noticed(seeds, digits):
+    class Elsewhere(OneByOne):
+        def workers(self, *given):
+            np.save(seeds, digits[24:48])
+            return super().workers(*given)
+
+    with pytest.raises(dxkit.InputError, match="other models or seeds"):
+        dxkit.run(ZOO[:2], seeds, out="run", executor=Elsewhere())

@@ -3,13 +3,8 @@
 It exits with 1 if a target is missed. `docs/benchmarks.md` gives the method and the figures.
 """
 
-import logging
 import shutil
-import sys
-import tempfile
-from pathlib import Path
 
-import click
 import numpy as np
 import torch
 from torch import nn
@@ -22,6 +17,7 @@ from dxkit_zoo.lenet import lenet
 from dxkit_zoo.training import fit
 from tests import independent
 from tests.bench.domains import report, share
+from tests.bench.parts import command_of
 from tests.bench.searches import NAMES, lenets
 
 SQUARE = "occlusion:size=6"
@@ -176,18 +172,5 @@ def pollution(data, scratch):
     return met
 
 
-PARTS = {part.__name__: part for part in (shrinking, faults, nearness, retraining, pollution)}
-
-
-@click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-@click.option("--data", envvar="DXKIT_DATA", required=True, type=click.Path(path_type=Path))
-def main(parts, data):
-    logging.disable(logging.WARNING)
-    with tempfile.TemporaryDirectory() as scratch:
-        met = [PARTS[part](data.resolve(), Path(scratch)) for part in parts or PARTS]
-    sys.exit(0 if all(met) else 1)
-
-
 if __name__ == "__main__":
-    main()
+    command_of(shrinking, faults, nearness, retraining, pollution)()

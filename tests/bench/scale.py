@@ -4,25 +4,22 @@ It exits with 1 if a target is missed. `docs/benchmarks.md` gives the method and
 """
 
 import json
-import logging
 import multiprocessing
 import os
 import random
 import sqlite3
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import closing
-from pathlib import Path
 
-import click
 import numpy as np
 import torch
 
 import dxkit
 from tests import independent
 from tests.bench.domains import report, share
+from tests.bench.parts import command_of
 from tests.bench.searches import lenets
 from tests.isolated import isolated
 
@@ -100,18 +97,5 @@ def kills(data, scratch):
     return share("Killed runs that open, replay and resume", intact, 50, 1)
 
 
-PARTS = {part.__name__: part for part in (kills, seeds, photos, workers)}
-
-
-@click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-@click.option("--data", envvar="DXKIT_DATA", required=True, type=click.Path(path_type=Path))
-def main(parts, data):
-    logging.disable(logging.WARNING)
-    with tempfile.TemporaryDirectory() as scratch:
-        met = [PARTS[part](data.resolve(), Path(scratch)) for part in parts or PARTS]
-    sys.exit(0 if all(met) else 1)
-
-
 if __name__ == "__main__":
-    main()
+    command_of(kills, seeds, photos, workers)()

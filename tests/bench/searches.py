@@ -3,14 +3,9 @@
 It exits with 1 if a target is missed. `docs/benchmarks.md` and `docs/searches.md` give the figures.
 """
 
-import logging
 import statistics
-import sys
-import tempfile
 import time
-from pathlib import Path
 
-import click
 import numpy as np
 import torch
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -27,6 +22,7 @@ from dxkit_zoo.mlp import Standardise
 from dxkit_zoo.training import fit
 from tests import independent
 from tests.bench.domains import report, share
+from tests.bench.parts import command_of
 
 NAMES = ["lenet1", "lenet4", "lenet5"]
 RANDOM_SEEDS = range(3)
@@ -223,18 +219,5 @@ def choice(data, scratch):
     return True
 
 
-PARTS = {part.__name__: part for part in (guidance, overhead, concolic, fairness, choice)}
-
-
-@click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-@click.option("--data", envvar="DXKIT_DATA", required=True, type=click.Path(path_type=Path))
-def main(parts, data):
-    logging.disable(logging.WARNING)
-    with tempfile.TemporaryDirectory() as scratch:
-        met = [PARTS[part](data.resolve(), Path(scratch)) for part in parts or PARTS]
-    sys.exit(0 if all(met) else 1)
-
-
 if __name__ == "__main__":
-    main()
+    command_of(guidance, overhead, concolic, fairness, choice)()

@@ -17,18 +17,20 @@ from tests.conftest import AWAKE, MODELS, ZOO
 
 
 class Unsafe(nn.Module):
-    """Takes the root of a feature that is positive on all that it was tried on."""
+    """Takes the root of a sum that is positive on all that it was tried on."""
 
     def __init__(self, network, digits):
         super().__init__()
         self.network = network
-        self.highest = float(network(torch.tensor(digits)[:, None] / 255).detach().max()) + 0.2
+        self.lowest = (
+            float(network(torch.tensor(digits)[:, None] / 255).detach().amax(1).min()) - 0.5
+        )
 
     def forward(self, x):
-        return (self.highest - self.network(x)).sqrt()
+        return (logits := self.network(x)) * (logits.amax(1, True) - self.lowest).sqrt()
 
 
-@pytest.mark.parametrize("search", [{"strategy": "fuzz"}, {"preset": "tensorfuzz:eps=64,noise=32"}])
+@pytest.mark.parametrize("search", [{"strategy": "fuzz"}, {"preset": "tensorfuzz"}])
 def test_fuzzing_finds_a_nan_that_no_seed_gives(search, lenets, digits):
     model = Unsafe(lenets["lenet1"], digits[:16])
     black_box = dxkit.Model(model, gradient=False)

@@ -114,3 +114,5 @@ def test_mutators_that_nothing_would_use_are_refused(cli, seeds):
     words = ["run", "-m", ZOO[0], "-m", ZOO[1], "--seeds", seeds, "--out", "run", "--mutator"]
     assert "uses mutators" in cli.refuses(*words, "fog", "--constraint", "light")
     assert "is for tables" in cli.refuses(*words, "nudge")
+    words += ["noise", "--strategy", "random"]
+    assert "stays within the constraint" in cli.refuses(*words, "--constraint", "blackout")

@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader
 
 import dxkit
 import dxkit_repair
+import dxkit_triage
 from dxkit import testing
 from dxkit_repair.ssim import nearest_ssim
 from dxkit_repair.tracing import count_suspects
@@ -76,7 +77,7 @@ def test_retraining(cli, digits, labels, lenets):
     words = ["retrain", "run", "--train", "train.npy", "--test", "test.npy", "--search-limit", 100]
     assert "--train-labels" in cli.refuses(*words)
     words += ["--train-labels", "train-labels.npy", "--test-labels", "test-labels.npy"]
-    done = cli.json(*words, "--rounds", 2, "--epochs", 2)
+    done = cli.json(*words, "--rounds", 2, "--epochs", 2, "--search-constraint", "linf:eps=24")
 
     assert (done["left_out"], done["held_out"], done["searched"]) == (70, 300, 100)
     before, after, fgsm, random, none = done["outcomes"].values()
@@ -86,7 +87,7 @@ def test_retraining(cli, digits, labels, lenets):
     assert Path("lenet1.safetensors").read_bytes() == old
     new = load("lenet1", Path(done["weights"]["lenet1"])).function
     right = new(torch.tensor(digits[200:500])[:, None] / 255).argmax(1).numpy() == labels[200:500]
-    assert done["weights"]["lenet1"] == "lenet1.retrained.safetensors"
+    assert Path(done["weights"]["lenet1"]).samefile("lenet1.retrained.safetensors")
     assert right.mean() == pytest.approx(after["accuracy"]["lenet1"])
     assert "--overwrite" in cli.refuses(*words)
 
@@ -182,3 +183,37 @@ def test_the_gate_in_a_test_suite(stored_run, lenets):
     testing.assert_fixed(stored_run.path, [lenets["lenet5"], ZOO[2]])
     with pytest.raises(AssertionError, match=r"lenet\d: \d -> \d .* still hold"):
         testing.assert_fixed(stored_run.path, lenets)
+
+
+def test_the_gate_also_tries_a_shrunk_findings_first_form():
+    def models(level):
+        return {
+            name: lambda x, at=at: (x.mean((1, 2, 3))[:, None] * 255 - at) * torch.tensor([0, 1])
+            for name, at in (("low", level), ("high", 200))
+        }
+
+    run = dxkit.run(
+        models(107.5), np.full((1, 8, 8), 100, np.uint8), constraints="light", out="run"
+    )
+    dxkit_triage.shrink(run, models(107.5))
+    assert dxkit.replay(run, models(110.5)).reproduced == 0
+    with pytest.raises(AssertionError, match="still hold"):
+        testing.assert_fixed(run, models(110.5))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("file", ["script.pt", "program.pt2"])
+def test_retrained_weights_load_into_a_model_file(file, lenets, digits, labels):
+    if file.endswith("pt2"):
+        shapes, example = [{0: torch.export.Dim("batch")}], (torch.zeros(2, 1, 28, 28),)
+        torch.export.save(
+            torch.export.export(lenets["lenet1"], example, dynamic_shapes=shapes), file
+        )
+    else:
+        torch.jit.script(lenets["lenet1"]).save(file)
+    run = dxkit.run([file, ZOO[1]], digits[:8], constraints="occlusion", steps=2, out="run")
+    data = {"train": digits[:64], "train_labels": labels[:64], "baselines": False}
+    done = dxkit_repair.retrain(run, test=digits[64:68], test_labels=labels[64:68], **data)
+    both = [file, f"{file},weights={next(iter(done.weights.values()))}"]
+    old, new = dxkit.examine(both, digits[:8]).setup.sample.outputs.values()
+    assert not old.equal(new) and old.argmax(1).equal(new.argmax(1))

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -150,9 +151,8 @@ def test_a_referee_must_keep_the_seeds_answer(cli, seeds, lenets):
     cli(*words, "--out", "held", "--referee", ZOO[2])
 
     def upheld(run):
-        best, said = lenets["lenet5"](run.load(np.stack([one.input for one in run])).tensor()).topk(
-            2
-        )
+        inputs = torch.tensor(np.stack([one.input.pixels for one in run])) / 255
+        best, said = lenets["lenet5"](inputs).topk(2)
         said = said[:, 0].masked_fill(best[:, 0] - best[:, 1] < 0.002, -1).tolist()  # A near tie.
         return [
             str(one) == each.seed_answers["lenet1"] for one, each in zip(said, run, strict=True)
@@ -215,3 +215,18 @@ def test_each_finding_of_new_faults_shows_a_new_one_also_after_resuming():
         assert set(finding.faults) - seen
         seen |= set(finding.faults)
     assert len(seen) > 1.15 * usual
+
+
+def test_shrinking_is_refused_with_other_weights(lenets, digits):
+    run = dxkit.run(lenets, digits[:6], constraints="occlusion", out="run")
+    with torch.no_grad():
+        lenets["lenet4"].logits.bias += 0.01
+    with pytest.raises(dxkit.InputError, match="other models than these"):
+        dxkit_triage.shrink(run, lenets)
+
+
+def test_a_run_whose_training_data_is_gone_is_still_judged(cli, seeds, digits):
+    np.save("train.npy", digits[:100])
+    cli("run", *MODELS, "--seeds", seeds, "--train", "train.npy", "--steps", 1, "--out", "run")
+    Path("train.npy").unlink()
+    assert "left out" in cli("judge", "run").stderr

@@ -68,8 +68,12 @@ def test_the_random_seed_decides_the_findings(digits):
 
 def test_steps_and_calls_are_counted_for_each_input(digits):
     summary = dxkit.run(["zoo:lenet1"] * 2, digits[:5], steps=3, batch_size=2, out="r").summary()
-    # Each seed is screened, then evaluated as it is and after each of three steps.
-    assert (summary["findings"], summary["steps"], summary["model_calls"]) == (0, 15, 5 * 5 * 2)
+    # Each seed is screened, takes a gradient from one model, and is seen after each of three steps.
+    assert (summary["findings"], summary["steps"], summary["model_calls"]) == (
+        0,
+        15,
+        5 * (2 + 1 + 6),
+    )
 
 
 def test_a_black_box_judges_while_the_others_steer(lenets, digits):

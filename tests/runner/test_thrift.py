@@ -65,6 +65,7 @@ class Small(nn.Module):
 def test_the_batch_shrinks_when_memory_runs_out(backward, lenets, digits, caplog):
     models = lenets | {"lenet1": Small(lenets["lenet1"], 40, backward)}
     run = dxkit.run(models, digits[:150], constraints="linf:eps=64", steps=3, out="run")
+    assert dxkit.replay(run, models).reproduced == len(run)
     assert "the batch size is now 32" in caplog.text and run.summary()["ending"] == "finished"
     assert len({one.seed_index for one in run}) == len(run) > 100
 
