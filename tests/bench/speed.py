@@ -92,9 +92,10 @@ def draw(drawn, path):
         figure.subplots(1, len(drawn), squeeze=False)[0], drawn.items(), strict=True
     ):
         axes.step(*zip(*one["history"], strict=True), where="post", label="dxkit, as stored")
-        axes.plot(one["seconds"], one["findings"], "o", label="Foolbox PGD, by steps")
+        axes.plot(one["seconds"], one["findings"], "o", label="PGD, 1, 3, 5, 20 steps")
         for steps, *place in zip(PGD_STEPS, one["seconds"], one["findings"], strict=True):
-            axes.annotate(steps, place, (0, -13), textcoords="offset points", ha="center")
+            if steps in (1, 20):
+                axes.annotate(steps, place, (0, -13), textcoords="offset points", ha="center")
         axes.set(title=title, xlabel="seconds", xlim=0, ylim=0)
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel("findings")

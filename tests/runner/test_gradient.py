@@ -67,7 +67,8 @@ def test_the_random_seed_decides_the_findings(digits):
 
 
 def test_steps_and_calls_are_counted_for_each_input(digits):
-    summary = dxkit.run(["zoo:lenet1"] * 2, digits[:5], steps=3, batch_size=2, out="r").summary()
+    settings = {"constraints": "linf:eps=1", "steps": 3, "batch_size": 2}
+    summary = dxkit.run(["zoo:lenet1"] * 2, digits[:5], out="r", **settings).summary()
     # Each seed is screened, takes a gradient from one model, and is seen after each of three steps.
     assert (summary["findings"], summary["steps"], summary["model_calls"]) == (
         0,

@@ -14,7 +14,7 @@ from dxkit_image.constraints.levels import (
 from dxkit_image.constraints.squares import random_patches
 
 MOMENTUM = 0.5
-LAST_STRIDE = 0.15
+LAST_STRIDE = 0.1
 
 
 class Linf:
