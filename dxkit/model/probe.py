@@ -17,6 +17,9 @@ from dxkit.model.traits import as_scores, channels_last, try_out
 from dxkit.model.watching import is_scripted, watching
 from dxkit.protocols.activations import Activations, Layer
 
+# Of a batch size, only so many leading bits may be set.
+SIZE_BITS = 3
+
 Reduce = Callable[[Tensor], Tensor]
 Result = tuple[Tensor, Mapping[str, Activations]]
 """The outputs, `[inputs, values]`, and the activations of each reading."""
@@ -62,9 +65,22 @@ class Probe:
 
     def run(self, inputs: Tensor, readings: Mapping[str, Reading]) -> Result:
         if self.model.fixed_batch is None:
-            return self._run(inputs, readings)
+            if not (extra := self._padding(inputs)):
+                return self._run(inputs, readings)
+            padded = torch.cat([inputs, inputs[:extra].detach()])
+            return joined([self._run(padded, readings)], len(inputs))
         batches = full_batches(self.model, inputs)
         return joined([self._run(batch, readings) for batch, _ in batches], len(inputs))
+
+    def _padding(self, inputs: Tensor) -> int:
+        """Rows that bring a batch up to one of a few sizes.
+
+        Convolution libraries build and keep a kernel for each size that they meet, which over a
+        long run would take hundreds of megabytes.
+        """
+        if inputs.ndim < 3 or self.traits.batch_dependent:
+            return 0
+        return -len(inputs) % (1 << max(len(inputs).bit_length() - SIZE_BITS, 0))
 
     def _run(self, inputs: Tensor, readings: Mapping[str, Reading]) -> Result:
         reader = _Reader(self.model, self._calls, list(readings.values()))

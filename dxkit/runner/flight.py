@@ -11,7 +11,7 @@ from dxkit.protocols.case import Case, Rows, select_rows
 from dxkit.protocols.strategy import Search
 
 # Seeds that are put off may hold this much, so that memory does not grow with their number.
-WAITING_BYTES = 2**25
+WAITING_BYTES = 24 * 2**20
 
 
 @dataclass

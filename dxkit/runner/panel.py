@@ -16,9 +16,9 @@ from dxkit.runner.companions import companions_of, output_name
 
 log = logging.getLogger("dxkit")
 
-# A batch's feature maps may take this much; larger batches than the cap gain nothing on a CPU.
+# A batch's feature maps may take this much; larger batches than the caps gain nothing.
 BATCH_BYTES = 2**30
-MAX_BATCH_SIZE = 512
+MAX_BATCH_SIZE, MAX_IMAGES_ON_A_CPU = 512, 256
 # About how many tensors of an input's size the search holds at once, outside the models.
 INPUT_COPIES = 16
 # Under 1, so that it does not cancel out of the difference between a model and its twin.
@@ -59,7 +59,12 @@ class Panel:
         """The largest power of two that the models' feature maps leave room for."""
         needed = sum(probe.bytes_per_input for probe in self.probes.values())
         needed += INPUT_COPIES * max(probe.input_bytes for probe in self.probes.values())
-        fitting = min(max(BATCH_BYTES // max(needed, 1), 1), MAX_BATCH_SIZE)
+        cramped = any(
+            probe.traits.channels_last and probe.traits.device.type == "cpu"
+            for probe in self.probes.values()
+        )
+        most = MAX_IMAGES_ON_A_CPU if cramped else MAX_BATCH_SIZE
+        fitting = min(max(BATCH_BYTES // max(needed, 1), 1), most)
         return 1 << (fitting.bit_length() - 1)
 
     def tolerances(self) -> dict[str, float]:

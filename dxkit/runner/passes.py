@@ -1,14 +1,13 @@
 """One pass over the seeds for each constraint; under `until_coverage`, round after round."""
 
-import gc
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from dxkit.errors import InputError
 from dxkit.model.devices import is_out_of_memory
 from dxkit.protocols.ledger import Ending, Ledger
 from dxkit.runner.campaign import Campaign
+from dxkit.runner.memory import old_objects_frozen
 from dxkit.runner.search import SearchPass
 
 log = logging.getLogger("dxkit")
@@ -43,7 +42,7 @@ def search_seeds(campaign: Campaign, ledger: Ledger, indices: range, constraint:
     while True:
         search = SearchPass(campaign, ledger, constraint, indices)
         try:
-            with _old_objects_frozen():
+            with old_objects_frozen():
                 campaign.plan.strategy.run(search)
             return search.complete
         except Exception as error:
@@ -56,15 +55,3 @@ def search_seeds(campaign: Campaign, ledger: Ledger, indices: range, constraint:
                 ) from error
         campaign.batch_size //= 2
         log.warning("Memory ran out, so the batch size is now %d.", campaign.batch_size)
-
-
-@contextmanager
-def _old_objects_frozen() -> Iterator[None]:
-    """Python's collector would walk through all of torch now and then, for a tenth of a second."""
-    if ours := not gc.get_freeze_count():
-        gc.freeze()
-    try:
-        yield
-    finally:
-        if ours:
-            gc.unfreeze()

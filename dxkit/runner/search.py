@@ -1,5 +1,6 @@
 """The `Search` that a strategy is handed: see the protocol for what each method promises."""
 
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from itertools import takewhile
 from typing import Any
@@ -14,7 +15,10 @@ from dxkit.protocols.oracle import Fault
 from dxkit.runner.campaign import UNSEEN, Campaign
 from dxkit.runner.candidates import Candidates, as_stored, to_store
 from dxkit.runner.confirm import contains, judge
+from dxkit.runner.memory import release_free_memory
 from dxkit.runner.panel import finite_rows, select_evaluation
+
+TIDY_SECONDS = 2.0
 
 
 class SearchPass:
@@ -30,7 +34,7 @@ class SearchPass:
         self._constraint_spec = constraint
         self._number = campaign.progress.pass_number
         self._closed_before = ledger.closed_seeds(self._number)
-        self._unread = indices
+        self._unread, self._tidied = indices, time.monotonic()
         self._waiting = Case(torch.arange(0), torch.empty(0), {})
         self._open: dict[int, Any] = {}
         self._spent = torch.zeros(plan.seeds.count, dtype=torch.int32)
@@ -67,6 +71,9 @@ class SearchPass:
         gradient: bool = False,
     ) -> Evaluation:
         self._ledger.checkpoint()
+        if time.monotonic() - self._tidied > TIDY_SECONDS:
+            release_free_memory()
+            self._tidied = time.monotonic()
         snapped = self._plan.seeds.domain.snap(inputs.detach()).requires_grad_(gradient)
         if isinstance(models, Mapping):
             evaluation = self._plan.panel.evaluate_rows(snapped, models, case.outputs)

@@ -71,8 +71,11 @@ class Arena:
                     one.passes.clear()
                 super().run(search)
 
-        seconds = self.ours(models, strategy=Clocked()).summary()["seconds"]
-        return sum(one.bare_seconds() for one in recorded.values()) / seconds
+        summary = self.ours(models, strategy=Clocked()).summary()
+        # Rows that only pad a batch are dxkit's doing, not the search's need.
+        rows = sum(size for one in recorded.values() for size, _ in one.passes)
+        bare = sum(one.bare_seconds() for one in recorded.values()) * summary["model_calls"] / rows
+        return bare / summary["seconds"]
 
     def pgd(self, steps):
         """Findings and seconds, with the screening, the rounding and the check of all models."""

@@ -186,3 +186,13 @@ def test_a_model_that_checkpoints_is_searched(lenets, digits):
         return checkpoint(lenets["lenet1"], x, use_reentrant=False)
 
     assert len(dxkit.run([saving, "zoo:lenet5"], digits[:6], constraints="occlusion", out="r"))
+
+
+def test_odd_batches_are_padded_to_a_few_sizes_unseen(lenets, digits):
+    sizes, network = [], lenets["lenet1"]
+    network.register_forward_pre_hook(lambda _, given: sizes.append(len(given[0])))
+    seen = dxkit.examine({"net": network}, digits[:8]).models["net"]
+    inputs = torch.tensor(digits[:37])[:, None] / 255
+    read = seen.read(inputs, ["relu1"])
+    assert sizes[-1] == 40 and len(read["relu1"]) == 37
+    assert torch.allclose(read.outputs, network(inputs), atol=1e-4)
