@@ -15,6 +15,9 @@ from dxkit_image.constraints.squares import random_patches
 
 MOMENTUM = 0.5
 LAST_STRIDE = 0.1
+# A first move far past the fault would take all the models across together. So it aims this many
+# times as far as the fault seems to be; but deep networks belie that, so it goes at least this far.
+BEYOND, LEAST_SHARE = 1.5, 0.5
 
 
 class Linf:
@@ -36,8 +39,13 @@ class Linf:
         seeds, reach = state["seeds"], self.eps * LEVEL
         heading = MOMENTUM * state["heading"] + ascent.gradient
         if ascent.size is None:
-            # The first move takes the whole reach, which settles most seeds; later ones refine.
+            # The first move goes far, which settles most seeds; later ones refine.
             stride = reach * (1 - (1 - LAST_STRIDE) * ascent.taken / ascent.budget)
+            if ascent.left is not None:
+                whole = (seeds + reach * ascent.gradient.sign()).clamp_(0, 1).sub_(seeds)
+                rise = whole.mul_(ascent.gradient).sum((1, 2, 3))
+                share = (BEYOND * ascent.left.to(rise.device) / rise).nan_to_num(1)
+                stride = stride * torch.where(ascent.taken == 0, share.clamp(LEAST_SHARE, 1), 1)
             move = per_image(stride) * heading.sign()
         else:
             move = ascent.size * LEVEL * ascent.gradient
