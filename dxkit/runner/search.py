@@ -1,6 +1,5 @@
 """The `Search` that a strategy is handed: see the protocol for what each method promises."""
 
-import time
 from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from itertools import takewhile
 from typing import Any
@@ -18,7 +17,8 @@ from dxkit.runner.confirm import contains, judge
 from dxkit.runner.memory import release_free_memory
 from dxkit.runner.panel import finite_rows, select_evaluation
 
-TIDY_SECONDS = 2.0
+# Memory that is given back has to be fetched again, so that is done only so often.
+TIDY_BATCHES = 8
 
 
 class SearchPass:
@@ -34,7 +34,7 @@ class SearchPass:
         self._constraint_spec = constraint
         self._number = campaign.progress.pass_number
         self._closed_before = ledger.closed_seeds(self._number)
-        self._unread, self._tidied = indices, time.monotonic()
+        self._unread, self._batches_read = indices, 0
         self._waiting = Case(torch.arange(0), torch.empty(0), {})
         self._open: dict[int, Any] = {}
         self._spent = torch.zeros(plan.seeds.count, dtype=torch.int32)
@@ -71,9 +71,6 @@ class SearchPass:
         gradient: bool = False,
     ) -> Evaluation:
         self._ledger.checkpoint()
-        if time.monotonic() - self._tidied > TIDY_SECONDS:
-            release_free_memory()
-            self._tidied = time.monotonic()
         snapped = self._plan.seeds.domain.snap(inputs.detach()).requires_grad_(gradient)
         if isinstance(models, Mapping):
             evaluation = self._plan.panel.evaluate_rows(snapped, models, case.outputs)
@@ -167,7 +164,9 @@ class SearchPass:
         campaign, seeds, batch = self._campaign, self._plan.seeds, self._unread[: self.batch_size]
         new = campaign.standings[batch[0]] == UNSEEN
         indices = list(takewhile(lambda index: (campaign.standings[index] == UNSEEN) == new, batch))
-        self._unread = self._unread[len(indices) :]
+        self._unread, self._batches_read = self._unread[len(indices) :], self._batches_read + 1
+        if self._batches_read % TIDY_BATCHES == 0:
+            release_free_memory()
         if new:
             records, case = campaign.screen(indices, self._ledger)
         elif indices := [index for index in indices if self._is_due(index)]:
