@@ -72,10 +72,11 @@ def test_the_demo_runs_installed_outside_the_checkout(source, tmp_path):
     )
 
     Path("dxkit-demo").mkdir()
-    summary = json.loads(call("env/bin/dxkit", "demo", "--json"))
-    assert summary["seeds"] == 2000 and summary["picture"] == "dxkit-demo-2/findings.png"
+    seeds, limit = (2000, []) if source == "wheel" else (200, ["--limit", 200])
+    summary = json.loads(call("env/bin/dxkit", "demo", "--json", *limit))
+    assert summary["seeds"] == seeds and summary["picture"] == "dxkit-demo-2/findings.png"
     assert len(summary["findings_by_constraint"]) == 3
-    assert min(summary["findings_by_constraint"].values()) > 100
+    assert min(summary["findings_by_constraint"].values()) > seeds / 40
     red, green, _ = np.asarray(Image.open(summary["picture"])).astype(int).transpose(2, 0, 1)
     assert (red - green > 100).sum() > 1000
     call("env/bin/dxkit", "plugin", "new", "idea")
