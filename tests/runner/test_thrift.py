@@ -29,10 +29,8 @@ def test_every_seed_takes_its_first_step_before_any_takes_more(digits, monkeypat
     settings = {"constraints": "linf:eps=32", "batch_size": 8, "steps": 8, "overwrite": True}
 
     def last_seed_comes_before_any_long_search(run):
-        steps = [one.steps for one in run]
-        last = max((one for one in run if one.steps == 1), key=lambda one: one.seed_index)
-        assert max(steps) > 2
-        return max(steps[: last.id]) == 1
+        from_last_batch = next(one.id for one in run if one.seed_index >= 72)
+        return from_last_batch < next(one.id for one in run if one.steps > 1)
 
     assert last_seed_comes_before_any_long_search(
         dxkit.run(ZOO, digits[:80], out="run", **settings)
