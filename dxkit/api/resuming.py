@@ -14,7 +14,7 @@ from dxkit.errors import InputError
 from dxkit.protocols.ledger import Standing
 from dxkit.runner.campaign import Campaign
 from dxkit.runner.plan import Plan
-from dxkit.runner.seeds import batches
+from dxkit.runner.seeds import pieces
 from dxkit.store.reader import Reader
 from dxkit.store.schema import digest
 
@@ -93,9 +93,7 @@ def _check_seeds(reader: Reader, plan: Plan) -> dict[int, Standing]:
             f"The seeds, or the domain's rules for them, are not what they were when "
             f"{reader.folder} was started. {_CURE}"
         )
-    every = list(screened)
-    for part in batches(len(every), plan.batch_size):
-        indices = every[part.start : part.stop]
+    for indices in pieces(list(screened), plan.batch_size):
         records, inputs = plan.seeds.read(indices)
         for index, stored in zip(indices, plan.seeds.domain.encode(inputs, records), strict=True):
             if digest(stored) != screened[index][0]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from dxkit.api.header import domain_state, make_header
+from dxkit.api.header import directory_of, domain_state, make_header
 from dxkit.api.planning import make_plan
 from dxkit.api.progress import progress_bar
 from dxkit.api.results import Run
@@ -76,7 +76,7 @@ def run(
                 header = (reader := Reader(folder)).header
                 settings, campaign = resume_campaign(reader, given, progress)
                 places = {
-                    key: Path.cwd() if key in given else Path(header["directory"]) for key in NAMES
+                    key: Path.cwd() if key in given else directory_of(header) for key in NAMES
                 }
                 with searching(settings, campaign, header, places) as one_pass:
                     _search(campaign, one_pass, folder, progress)

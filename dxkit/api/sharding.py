@@ -14,7 +14,7 @@ from dxkit.protocols.ledger import Standing
 from dxkit.registry import Registry
 from dxkit.runner.campaign import UNSEEN, Campaign
 from dxkit.runner.passes import search_seeds
-from dxkit.runner.seeds import batches
+from dxkit.runner.seeds import batches, pieces
 from dxkit.store.writer import Writer
 
 # A lost worker loses at most this many batches of seeds.
@@ -100,13 +100,10 @@ def _take_in(harvest: Harvest, campaign: Campaign, writer: Writer) -> None:
     if harvest.coverage:
         campaign.merge(*harvest.coverage)
     else:
-        stored = [one.input for *_, one in harvest.closed if one] + [
-            one.input for one in harvest.kept
-        ]
-        parts = (
-            stored[part.start : part.stop] for part in batches(len(stored), campaign.batch_size)
-        )
-        campaign.rebuild_coverage([index for index, *_ in harvest.screened], parts)
+        stored = [one.input for *_, one in harvest.closed if one]
+        stored += [one.input for one in harvest.kept]
+        screened = [index for index, *_ in harvest.screened]
+        campaign.rebuild_coverage(screened, pieces(stored, campaign.batch_size))
     writer.digested(harvest.screened)
     for mark in harvest.closed:
         writer.closed(*mark)

@@ -28,8 +28,8 @@ def _rows(value: Tensor, which: Tensor | slice) -> Tensor:
     return value[which]
 
 
-def join_rows(first: Mapping[str, Tensor], second: Mapping[str, Tensor]) -> Rows:
-    return {key: torch.cat([value, second[key]]) for key, value in first.items()}
+def join_rows(*parts: Mapping[str, Tensor]) -> Rows:
+    return {key: torch.cat([part[key] for part in parts]) for key in parts[0]}
 
 
 def where_rows(which: Tensor, first: Rows, second: Rows) -> Rows:

@@ -16,7 +16,7 @@ from dxkit.runner.coverage import Coverage, is_fraction
 from dxkit.runner.panel import finite_rows, select_evaluation
 from dxkit.runner.plan import Plan
 from dxkit.runner.preparing import prepare
-from dxkit.runner.seeds import batches, read_back
+from dxkit.runner.seeds import pieces, read_back
 
 # In place of the standing of a seed that has not been screened.
 UNSEEN = 255
@@ -124,10 +124,8 @@ class Campaign:
     ) -> None:
         """Run those seeds, and batches of stored inputs, through the models again."""
         panel, seeds = self.plan.panel, self.plan.seeds
-        for part in batches(len(screened), self.batch_size):
-            evaluation = panel.observe(
-                seeds.read(screened[part.start : part.stop])[1], panel.criteria
-            )
+        for indices in pieces(screened, self.batch_size):
+            evaluation = panel.observe(seeds.read(indices)[1], panel.criteria)
             self.seed_coverage.update(evaluation)
             self.cover(evaluation)
         for stored in findings:

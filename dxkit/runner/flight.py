@@ -4,10 +4,9 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
-from dxkit.protocols.case import Case, Rows, select_rows
+from dxkit.protocols.case import Case, Rows, join_rows, select_rows
 from dxkit.protocols.strategy import Search
 
 # Seeds that are put off may hold this much, so that memory does not grow with their number.
@@ -39,10 +38,7 @@ class Flight:
     def joined(parts: list["Flight"]) -> "Flight":
         if len(parts) == 1:
             return parts[0]
-        moves, landing, duty, *aims = (
-            {key: torch.cat([one[key] for one in alike]) for key in alike[0]}
-            for alike in zip(*(part._states() for part in parts), strict=True)
-        )
+        moves, landing, duty, *aims = map(join_rows, *(part._states() for part in parts))
         case = sum((part.case for part in parts[1:]), parts[0].case)
         return Flight(case, moves, landing, duty, aims)
 

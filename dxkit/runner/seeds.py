@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -17,6 +17,7 @@ from dxkit.protocols.shapes import checked
 from dxkit.runner.panel import first_non_finite
 
 SAMPLE_SIZE = 8
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,10 @@ def place_of(index: int, skipped: Sequence[int]) -> int:
 
 def batches(count: int, size: int) -> Iterator[range]:
     return (range(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def pieces(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
+    return (items[part.start : part.stop] for part in batches(len(items), size))
 
 
 def read_back(domain: Domain, stored: Sequence[bytes]) -> Tensor:

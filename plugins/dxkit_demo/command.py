@@ -71,7 +71,7 @@ def _rates(summary: Mapping[str, Any]) -> str:
 
 
 def _example(finding: "dxkit.Finding") -> str:
-    faults = ", ".join(f"{one.model}: {one.before} -> {one.after}" for one in finding.faults)
+    faults = ", ".join(map(str, finding.faults))
     return f"Seed {finding.seed_index}: {finding.change}\n  {faults}"
 
 

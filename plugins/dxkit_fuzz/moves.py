@@ -38,6 +38,14 @@ def rows_of(state: dxkit.Rows, rows: Tensor) -> dxkit.Rows:
     return {key: values[rows] for key, values in state.items()}
 
 
+def rows_where(which: Tensor, first: dxkit.Rows, second: dxkit.Rows) -> dxkit.Rows:
+    """Each row from `first` where `which` is true, and otherwise from `second`."""
+    return {
+        key: torch.where(which.view(-1, *[1] * (values.ndim - 1)), first[key], values)
+        for key, values in second.items()
+    }
+
+
 class _Own:
     """The constraint's own. Where it has none, its steps are given random gradients."""
 

@@ -1,10 +1,9 @@
 """The loop of DLFuzz (Guo et al. 2018)."""
 
 import torch
-from torch import Tensor
 
 import dxkit
-from dxkit_fuzz.moves import rows_of
+from dxkit_fuzz.moves import rows_of, rows_where
 from dxkit_fuzz.novelty import Novelty
 from dxkit_fuzz.offering import criteria_to_keep, offer
 
@@ -55,10 +54,7 @@ class Requeue:
                 for one in (seen.inputs - case.seeds, case.seeds)
             )
             worthy = (novelty.take_in(seen) > 0) & (apart < self.reach * size)
-            queued = {
-                key: torch.where(_per_row(worthy, one), state[key], one)
-                for key, one in queued.items()
-            }
+            queued = rows_where(worthy, state, queued)
             going = ~offer(search, seen, case, constraint, state)
             if not (left and going.any()):
                 break
@@ -77,7 +73,3 @@ class Requeue:
             state = constraint.step(state, ascent)
             search.spend(case)
         return case[going], rows_of(queued, going)
-
-
-def _per_row(values: Tensor, like: Tensor) -> Tensor:
-    return values.view(-1, *[1] * (like.ndim - 1))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 import dxkit
-from dxkit_fuzz.moves import recipes_of, rows_of
+from dxkit_fuzz.moves import recipes_of, rows_of, rows_where
 
 # Seeds that are searched together cannot learn from each other's findings, so they come in groups.
 GROUP = 128
@@ -50,11 +50,8 @@ class NewFaults:
                 if route[row] < 0 or leads_to[index][route[row]] in search.faults:
                     seed = case[row : row + 1]
                     route[row], began[row] = _aim(search, seed, leads_to[index], tries), -1
-            anew, fresh = began < 0, constraint.start(case.seeds)
-            state = {
-                key: torch.where(anew.view(-1, *[1] * (one.ndim - 1)), fresh[key], one)
-                for key, one in state.items()
-            }
+            anew = began < 0
+            state = rows_where(anew, constraint.start(case.seeds), state)
             began = torch.where(anew, search.spent(case), began)
             search.finish(case[route < 0])
             case, state, began, route = _rows(route >= 0, case, state, began, route)
