@@ -1,7 +1,7 @@
 """Every hook. Hooks only announce components, and are never called during a search."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pluggy
 
@@ -11,11 +11,16 @@ hookimpl = pluggy.HookimplMarker("dxkit")
 
 @dataclass(frozen=True)
 class Component:
-    """What a hook yields. `target` is `module:attribute`, imported only when it is used."""
+    """What a hook yields. `target` is `module:attribute`, imported only when it is used.
+
+    A command that takes a run may give `next_step`: the reason, in a few words, with which the
+    summary of a run that has findings offers it.
+    """
 
     name: str
     target: str
     summary: str
+    next_step: str = field(default="", kw_only=True)
 
 
 class Hooks:

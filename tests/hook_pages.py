@@ -6,6 +6,7 @@ import textwrap
 from pathlib import Path
 
 import dxkit
+from dxkit import tools
 from dxkit.hookspecs import Hooks
 from dxkit.registry import KINDS
 
@@ -34,7 +35,7 @@ def _question(hook):
 
 
 def _page(kind, hook):
-    built_in = [one for one in dxkit.components(kind) if one.target.startswith("dxkit")]
+    built_in = [one for one in tools.components(kind) if one.target.startswith("dxkit")]
     lines = ["<!-- Written from the code by `python -m tests.hook_pages`. -->", f"# {hook}", ""]
     lines += [_question(hook), "", "The hook takes no arguments, and yields a record for each:", ""]
     first = built_in[0]

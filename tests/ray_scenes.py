@@ -8,13 +8,13 @@ import sys
 import time
 from pathlib import Path
 
-import dxkit
+from dxkit import tools
 
 SETTINGS = "--limit 48 --batch-size 8 --steps 4 --constraint linf:eps=48 --constraint occlusion"
 DIGITS = Path(__file__).parent.parent / "plugins/dxkit_zoo/data/digits.npz"
 
 
-class Mortal(dxkit.GradientAscent):
+class Mortal(tools.GradientAscent):
     """The first worker to reach the second pass is killed in the middle of its shard."""
 
     def run(self, search):

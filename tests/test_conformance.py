@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import dxkit
-from dxkit import testing
+from dxkit import testing, tools
 from dxkit.testing.samples import samples
 from dxkit_criteria.neuron import NeuronCoverage
 from dxkit_image.constraints.linf import Linf
@@ -51,7 +51,7 @@ VARIANTS = {
 BUILT_IN = [
     (kind, spec)
     for kind, more in VARIANTS.items()
-    for spec in [*(one.name for one in dxkit.components(kind)), *more]
+    for spec in [*(one.name for one in tools.components(kind)), *more]
     if kind != "oracle" or spec not in ("topk", "gap", "fairness")  # These need their options.
 ]
 
@@ -80,12 +80,12 @@ def test_built_in_components(kind, spec):
     getattr(testing, f"check_{kind}")(spec, **samples_for(spec))
 
 
-@pytest.mark.parametrize("name", [one.name for one in dxkit.components("criterion")])
+@pytest.mark.parametrize("name", [one.name for one in tools.components("criterion")])
 def test_built_in_criteria_on_a_real_model(name, digits):
     testing.check_criterion(name, models="zoo:lenet5", seeds=digits)
 
 
-@pytest.mark.parametrize("name", [one.name for one in dxkit.components("preset")])
+@pytest.mark.parametrize("name", [one.name for one in tools.components("preset")])
 def test_built_in_presets(name):
     testing.check_preset(name, train=samples()["seeds"].flip(2) if "maxplore" in name else None)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from dxkit.errors import InputError
+from dxkit.errors import InputError, suggest
 from dxkit.registry import Registry
 
 _REQUIRED = {
@@ -18,7 +18,14 @@ _REQUIRED = {
 }
 
 
-def make(registry: Registry, kind: str, given: object) -> Any:
+def make(kind: str, spec: str) -> Any:
+    """The component that a spec names, such as `make("criterion", "kmnc:k=10")`."""
+    if kind not in _REQUIRED:
+        raise InputError(f"make cannot make a {kind}. {suggest(kind, _REQUIRED)}")
+    return make_one(Registry(), kind, spec)
+
+
+def make_one(registry: Registry, kind: str, given: object) -> Any:
     if isinstance(given, type):
         raise InputError(f"The {kind} {given.__name__} is a class. Pass {given.__name__}().")
     if isinstance(given, str) and is_object_label(given):
@@ -29,7 +36,7 @@ def make(registry: Registry, kind: str, given: object) -> Any:
     if missing := [name for name in _REQUIRED[kind] if not hasattr(component, name)]:
         raise InputError(
             f"{label(given)} cannot be the {kind}: it lacks {', '.join(missing)}. "
-            f"Add what dxkit.{kind.capitalize()} describes."
+            f"Add what dxkit.protocols.{kind.capitalize()} describes."
         )
     return component
 
@@ -37,7 +44,9 @@ def make(registry: Registry, kind: str, given: object) -> Any:
 def make_all(registry: Registry, kind: str, given: Iterable[object]) -> dict[str, Any]:
     """By label, in the order given."""
     given = list(given)
-    return {key: make(registry, kind, one) for key, one in zip(labels(given), given, strict=True)}
+    return {
+        key: make_one(registry, kind, one) for key, one in zip(labels(given), given, strict=True)
+    }
 
 
 def label(given: object) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from dxkit.api.components import make
+from dxkit.api.components import make_one
 from dxkit.api.labels import Classes, with_labels
 from dxkit.api.loading import infer_domain, load_seeds
 from dxkit.api.models import load_models
@@ -94,7 +94,7 @@ def examine(
     if "seeds" not in given:
         raise InputError("No seeds were named. Add --seeds PATH.")
     registry = Registry()
-    domain = make(registry, "domain", domain or infer_domain(registry, given["seeds"]))
+    domain = make_one(registry, "domain", domain or infer_domain(registry, given["seeds"]))
     loaded = load_models(registry, given.get("models", []), device)
     refused: dict[str, str] = {}
     inputs, probes = load_seeds(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dxkit.api.measurement import LayerCoverage, Measurement
-from dxkit.api.summary_text import counted, coverage_text, table
+from dxkit.words import counted, coverage_text, text_table
 
 RUNS_SHOWN = 12
 
@@ -29,7 +29,7 @@ def measurement_text(measured: Measurement, by: str = "model", unreached: bool =
                 for row, note in _layer_rows(name, layer, by, unreached):
                     rows.append(row)
                     notes.append(note)
-    lines = table([row + [""] * (len(head) - len(row)) for row in rows]).splitlines()
+    lines = text_table([row + [""] * (len(head) - len(row)) for row in rows]).splitlines()
     return "\n".join(f"{line}   {note}".rstrip() for line, note in zip(lines, notes, strict=True))
 
 

@@ -9,14 +9,14 @@ from typing import Any
 
 import torch
 
-from dxkit.api.components import make, make_all
+from dxkit.api.components import make_all, make_one
 from dxkit.api.loading import infer_domain, load_seeds
 from dxkit.api.measurement import Measurement, measurement_of
 from dxkit.api.models import load_models
 from dxkit.api.progress import progress_bar
 from dxkit.api.settings import tidy, with_defaults
 from dxkit.api.subsets import SubsetChooser, check_subset_file, write_subset
-from dxkit.api.training import fitted_coverage, require_training, save_fit
+from dxkit.api.training import fitted_coverage, require_training, store_fit
 from dxkit.errors import InputError
 from dxkit.registry import Registry
 from dxkit.runner.panel import Panel
@@ -34,7 +34,7 @@ def coverage(
     *,
     train: Any = None,
     train_limit: int | None = None,
-    save_fit_to: str | PathLike[str] | None = None,
+    save_fit: str | PathLike[str] | None = None,
     noise: bool = True,
     subset: bool | str | PathLike[str] = False,
     domain: Any = None,
@@ -46,18 +46,20 @@ def coverage(
 ) -> Measurement:
     """Measure how much of each model `inputs` exercise, by every criterion in one pass.
 
-    `train` is training inputs, or a file written by `save_fit_to`. `noise` also measures as many
+    `train` is training inputs, or a file written by `save_fit`. `noise` also measures as many
     noise inputs, if the domain can make them. `subset` chooses a few inputs that keep the
     coverage; as a path ending in .npz or .csv, it also writes them there.
     """
     given = {"models": models, "seeds": inputs, "criteria": criteria, "domain": domain}
     given |= {"train": train, "train_limit": train_limit, "limit": limit}
     given = tidy(given | {"batch_size": batch_size, "device": device})
-    fit_file = None if save_fit_to is None else _fit_file(Path(save_fit_to), overwrite)
+    fit_file = None if save_fit is None else _fit_file(Path(save_fit), overwrite)
     subset_file = None if isinstance(subset, bool) else check_subset_file(Path(subset), overwrite)
 
     registry = Registry()
-    domain = make(registry, "domain", given.get("domain") or infer_domain(registry, given["seeds"]))
+    domain = make_one(
+        registry, "domain", given.get("domain") or infer_domain(registry, given["seeds"])
+    )
     settings = with_defaults(registry, domain, None, given)
     criteria = make_all(registry, "criterion", settings["criteria"])
     require_training(criteria, settings.get("train"))
@@ -68,7 +70,7 @@ def coverage(
     panel = Panel(probes, criteria)
     real = fitted_coverage(panel, criteria, seeds, settings, progress)
     if fit_file:
-        save_fit(real, panel, seeds, fit_file, overwrite)
+        store_fit(real, panel, seeds, fit_file, overwrite)
 
     on_noise = copy.deepcopy(real) if noise and hasattr(domain, "noise") else None
     chooser = SubsetChooser(real) if subset else None

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
-from dxkit.api.components import label, make, make_all
+from dxkit.api.components import label, make_all, make_one
 from dxkit.api.labels import Classes, with_labels
 from dxkit.api.loading import infer_domain, load_seeds
 from dxkit.api.models import load_models, load_referee
@@ -32,11 +32,11 @@ def make_plan(
     with place("seeds"):
         chosen["domain"] = chosen.get("domain") or infer_domain(registry, chosen["seeds"])
     with place("domain"):
-        domain = make(registry, "domain", chosen["domain"])
+        domain = make_one(registry, "domain", chosen["domain"])
     chosen.setdefault("models", [])
     with place("strategy"):
         named = with_defaults(registry, domain, None, chosen)["strategy"]
-        strategy = make(registry, "strategy", named)
+        strategy = make_one(registry, "strategy", named)
     settings = complete(with_defaults(registry, domain, strategy, chosen))
 
     def several(kind: str, key: str) -> dict[str, Any]:
@@ -44,7 +44,7 @@ def make_plan(
             return make_all(registry, kind, getattr(settings, key))
 
     with place("oracle"):
-        oracle = make(registry, "oracle", settings.oracle)
+        oracle = make_one(registry, "oracle", settings.oracle)
     constraints, mutators = several("constraint", "constraints"), several("mutator", "mutators")
     movers = (strategy, *constraints.values())
     if mutators and not any(getattr(one, "uses_mutators", False) for one in movers):

@@ -1,9 +1,10 @@
-"""`dxkit.reopen`: a stored run with its models and components, for tools that work on findings."""
+"""`reopen`: a stored run with its models and components, for tools that work on findings."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dxkit.api.components import as_list, is_object_label, labels, make
+from dxkit.api.components import as_list, is_object_label, labels, make_one
 from dxkit.api.header import announce_code, restored, where_it_ran
 from dxkit.api.models import load_models, load_referee, model_list
 from dxkit.api.results import Run
@@ -21,6 +22,7 @@ from dxkit.model.probe import Probe
 from dxkit.protocols.case import Case, Evaluation
 from dxkit.protocols.constraint import Constraint, Recipe
 from dxkit.protocols.domain import Domain
+from dxkit.protocols.inputs import Inputs
 from dxkit.protocols.ledger import StoredFinding
 from dxkit.protocols.mutator import Mutator
 from dxkit.protocols.oracle import Fault
@@ -33,6 +35,7 @@ from dxkit.runner.seeds import SAMPLE_SIZE, read_back
 from dxkit.store.database import damaged
 from dxkit.store.editing import replace_findings
 from dxkit.store.reader import Reader
+from dxkit.store.schema import digest
 
 log = logging.getLogger("dxkit")
 
@@ -85,10 +88,14 @@ class Reopened:
         self.setup = replace(court.setup(case), mutators=mutators)
         prepare(constraints.values(), self.setup, court.panel)
 
+    @cached_property
+    def _fingerprints(self) -> list[tuple[str, str | None]]:
+        return [(name, fingerprint(one)) for name, one in self.setup.models.items()]
+
     def require_own_models(self) -> None:
         """Raise unless they have the names and weights that the run was made with."""
         stored = [(one["name"], one["fingerprint"]) for one in self._reader.header["models"]]
-        if [(name, fingerprint(one)) for name, one in self.setup.models.items()] != stored:
+        if self._fingerprints != stored:
             raise InputError(
                 f"{self.run.path} was made with other models than these, and its findings must "
                 f"hold for those. Restore their weights and names: {', '.join(dict(stored))}."
@@ -107,6 +114,14 @@ class Reopened:
                     known = torch.tensor([one.label for one in stored]) if self._labelled else None
                     case = Case(index, seeds, self.evaluate(seeds).outputs, known)
                     yield Batch(torch.tensor(list(found)), constraint, case, inputs, stored)
+
+    def were_seeds(self, inputs: Inputs) -> Tensor:
+        """`[inputs]`: true for those that the run has seen as seeds."""
+        known, found = {mark for mark, _ in self._reader.screened().values()}, list[bool]()
+        for batch in inputs.batches():
+            records = list(inputs[len(found) : len(found) + len(batch)])
+            found += [digest(one) in known for one in self._court.domain.encode(batch, records)]
+        return torch.tensor(found, dtype=torch.bool)
 
     def evaluate(self, inputs: Tensor, gradient: bool = False) -> Evaluation:
         """Run the models, with the inputs as they are given."""
@@ -179,7 +194,7 @@ def reopen(
 
     def component(kind: str, given: Any, spec: str) -> Any:
         with place(given):
-            return make(registry, kind, spec if given is None else given)
+            return make_one(registry, kind, spec if given is None else given)
 
     def several(kind: str, chosen: Any) -> dict[str, Any]:
         passed, specs = as_list(chosen) if chosen is not None else [], stored[f"{kind}s"]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from torch import Tensor
 
@@ -28,32 +28,32 @@ class Replay:
     reproduced: int
     lost: tuple[int, ...]
     faults: Mapping[Fault, tuple[int, ...]]
+    expect: Expectation
 
-    def against(self, expect: Expectation) -> dict[Fault, list[int]]:
-        """For each fault, its findings that break the expectation: all still hold, or none does."""
-        lost = set(self.lost)
-        return {
-            fault: [number for number in ids if (number in lost) == (expect == "same")]
-            for fault, ids in self.faults.items()
-        }
+    @property
+    def passed(self) -> bool:
+        """Whether every finding still holds, if `same` was expected; or none, if `fixed`."""
+        return self.reproduced == (self.findings if self.expect == "same" else 0)
 
 
 def replay(
     run: Run | str | PathLike[str],
     models: Any = None,
     *,
+    expect: Expectation = "same",
     domain: Any = None,
     constraints: Any = None,
     mutators: Any = None,
     oracle: Any = None,
     device: str | None = None,
-    either_form: bool = False,
 ) -> Replay:
     """Run every stored finding through the models again: the run's own, or `models`.
 
-    This imports the code that the run names. Pass again whatever was a Python object. With
-    `either_form`, a shrunk finding also counts as reproduced if its first form is.
+    This imports the code that the run names. Pass again whatever was a Python object. To be
+    `fixed`, a finding that was replaced must hold in neither of its forms.
     """
+    if expect not in get_args(Expectation):
+        raise InputError(f"expect is same or fixed, not {expect!r}.")
     given = {"domain": domain, "constraints": constraints, "mutators": mutators, "oracle": oracle}
     opened = reopen(run, models, **given, referee=False, device=device)
     count, lost = 0, []
@@ -62,13 +62,13 @@ def replay(
         count += len(batch)
         lost += batch.ids[~_hold(opened, batch)].tolist()
         for number, shown in zip(batch.ids.tolist(), batch.faults, strict=True):
-            for fault in shown or [Fault("", "", "fault")]:
+            for fault in shown:
                 faults.setdefault(fault, []).append(number)
-    if either_form and lost and opened.run.summary()["replaced"]:
+    if expect == "fixed" and lost and opened.run.summary()["replaced"]:
         held = (batch.ids[_hold(opened, batch)].tolist() for batch in opened.batches(True))
         lost = list(set(lost).difference(*held))
     by_fault = {fault: tuple(sorted(faults[fault])) for fault in sorted(faults)}
-    return Replay(count, count - len(lost), tuple(sorted(lost)), by_fault)
+    return Replay(count, count - len(lost), tuple(sorted(lost)), by_fault, expect)
 
 
 def _hold(opened: Reopened, batch: Batch) -> Tensor:

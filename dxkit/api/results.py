@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from dxkit.api.components import is_object_label, make
 from dxkit.api.header import directory_of, restored, stored_training
@@ -25,14 +23,12 @@ from dxkit.protocols.inputs import Inputs
 from dxkit.protocols.ledger import StoredFinding
 from dxkit.protocols.oracle import Fault
 from dxkit.protocols.setup import OutputKind
-from dxkit.registry import Registry
 from dxkit.runner.seeds import place_of, read_back
 from dxkit.specs.references import is_reference
 from dxkit.specs.spec import Spec
 from dxkit.store.database import damaged
 from dxkit.store.editing import write_notes
 from dxkit.store.reader import Reader
-from dxkit.store.schema import digest
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +121,7 @@ class Run(_Table):
                 f"{self.path} was made with the domain {spec}, which is not a plugin, and opening "
                 "a run never imports code by itself. Name it again: --domain, or domain= in Python."
             )
-        return restored(make(Registry(), "domain", spec), self._reader)
+        return restored(make("domain", spec), self._reader)
 
     def summary(self) -> dict[str, Any]:
         """What `dxkit run --json` prints."""
@@ -175,14 +171,6 @@ class Run(_Table):
         widths = [one["width"] for one in header["models"] if one["kind"] != "classes"]
         known = Classes(header["class_names"], widths)
         return with_labels(inputs, as_source(labels), known).inputs()
-
-    def were_seeds(self, inputs: Inputs) -> Tensor:
-        """`[inputs]`: true for those that the run has seen as seeds."""
-        known, found = {mark for mark, _ in self._reader.screened().values()}, list[bool]()
-        for batch in inputs.batches():
-            records = list(inputs[len(found) : len(found) + len(batch)])
-            found += [digest(one) in known for one in self.domain.encode(batch, records)]
-        return torch.tensor(found, dtype=torch.bool)
 
     def _repr_html_(self) -> str:
         return notebook_html(str(self), self, self.domain)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dxkit.api.components import make
+from dxkit.api.components import make_one
 from dxkit.api.settings import SHARDING, Settings, tidy
 from dxkit.api.shards import Harvest, Shard, Worker, mark_of
 from dxkit.protocols.ledger import Standing
@@ -45,7 +45,7 @@ def _executor(given: Any) -> Any:
     own = (
         one for one in registry.entries if one.kind == "executor" and one.plugin.endswith("(dxkit)")
     )
-    return make(registry, "executor", given or next((one.component.name for one in own), ""))
+    return make_one(registry, "executor", given or next((one.component.name for one in own), ""))
 
 
 def _sharded_pass(

@@ -4,6 +4,9 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from dxkit.registry import Registry
+from dxkit.words import counted, coverage_text, text_table
+
 _ENDINGS = {
     "time": "The time ran out before every seed was searched.",
     "coverage": "Stopped at the coverage that was asked for.",
@@ -17,34 +20,15 @@ def summary_text(summary: Mapping[str, Any], header: Mapping[str, Any]) -> str:
     parts = [_headline(summary, header["settings"]["referee"] is not None)]
     if len(summary["findings_by_constraint"]) > 1:
         counts = summary["findings_by_constraint"].items()
-        parts.append(table([["constraint", "findings"], *([c, f"{n:,}"] for c, n in counts)]))
+        parts.append(text_table([["constraint", "findings"], *([c, f"{n:,}"] for c, n in counts)]))
     parts.append(_models(summary, summary["units"]))
     if faults := [fault for fault in summary["top_faults"] if fault["model"]]:
         rows = [
             [f"{f['model']}: {f['before']} -> {f['after']}", f"{f['findings']:,}"] for f in faults
         ]
-        parts.append(table([["commonest faults", "findings"], *rows]))
+        parts.append(text_table([["commonest faults", "findings"], *rows]))
     parts.append(_next_steps(summary, header["models"]))
     return "\n\n".join(part for part in parts if part)
-
-
-def table(rows: Sequence[Sequence[str]]) -> str:
-    """Indented; the first column to the left, and the rest, which are numbers, to the right."""
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        "   ".join([f"  {row[0]:<{first}}", *map(str.rjust, row[1:], widths)]) for row in rows
-    )
-
-
-def coverage_text(value: float, unit: str) -> str:
-    if unit == "fraction":
-        # Large models reach small shares, which must not all read as nothing.
-        return f"{value:.3%}" if 0 < value < 0.001 else f"{value:.1%}"
-    return f"{value:,.0f}" if unit == "count" else f"{value:.4g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _headline(summary: Mapping[str, Any], refereed: bool) -> str:
@@ -83,7 +67,7 @@ def _models(summary: Mapping[str, Any], units: Mapping[str, str]) -> str:
         for spec, unit in units.items():
             values = (summary[key][model][spec] for key in ("seed_coverage", "coverage"))
             rows[-1].append(" -> ".join(coverage_text(value, unit) for value in values))
-    return table(rows)
+    return text_table(rows)
 
 
 def _next_steps(summary: Mapping[str, Any], models: Sequence[Mapping[str, Any]]) -> str:
@@ -93,7 +77,8 @@ def _next_steps(summary: Mapping[str, Any], models: Sequence[Mapping[str, Any]])
         commands.append((f"dxkit run --out {run} --resume", "search the rest"))
     if summary["findings"]:
         destination = shlex.quote(f"{summary['run']}/findings")
-        commands.append((f"dxkit report {run}", "see them in a browser, grouped into faults"))
+        offered = (entry.component for entry in Registry().entries if entry.kind == "command")
+        commands += [(f"dxkit {one.name} {run}", one.next_step) for one in offered if one.next_step]
         commands.append((f"dxkit export {run} {destination}", "write the findings as files"))
         commands.append((f"dxkit replay {run}", "check them again"))
     if summary["kept"]:

@@ -71,7 +71,7 @@ def fitted_coverage(
     return coverage
 
 
-def save_fit(coverage: Coverage, panel: Panel, seeds: Seeds, path: Path, overwrite: bool) -> None:
+def store_fit(coverage: Coverage, panel: Panel, seeds: Seeds, path: Path, overwrite: bool) -> None:
     marks = {name: fingerprint(probe.model) for name, probe in panel.probes.items()}
     fits = {}
     for model, spec, criterion in coverage.each():

@@ -1,23 +1,24 @@
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import click
 
-from dxkit.cli import shared
+from dxkit.cli.flags import flags
 from dxkit.cli.group import ExitStatus
+from dxkit.cli.output import quietly, show
 from dxkit.errors import InputError
 
 
 @click.command()
-@shared.models_option
-@click.option("--inputs", type=shared.PATH, required=True, help="A folder or a file.")
-@shared.criteria_option
-@shared.train_option
-@shared.train_limit_option
+@flags("models")
+@click.option(
+    "--inputs", type=click.Path(path_type=Path), required=True, help="A folder or a file."
+)
+@flags("criteria", "train", "train_limit")
 @click.option(
     "--save-fit",
-    "save_fit_to",
-    type=shared.PATH,
+    type=click.Path(path_type=Path),
     metavar="FILE.safetensors",
     help="Save what the criteria learnt from --train, to give to --train next time.",
 )
@@ -32,7 +33,7 @@ from dxkit.errors import InputError
 @click.option("--noise/--no-noise", default=True, help="Also measure as many noise inputs.")
 @click.option(
     "--subset",
-    type=shared.PATH,
+    type=click.Path(path_type=Path),
     metavar="FILE",
     help="Write a few inputs that keep the coverage, to .npz or .csv.",
 )
@@ -42,14 +43,10 @@ from dxkit.errors import InputError
     metavar="P",
     help="Exit with 1 if a criterion that is a fraction is under P (0 to 1) in any model.",
 )
-@shared.limit_option
-@shared.domain_option
-@shared.batch_size_option
-@shared.device_option
-@click.option("--overwrite", is_flag=True, help="Replace the files of --save-fit and --subset.")
-@shared.json_option
+@flags("limit", "domain", "batch_size", "device", "as_json")
+@flags(overwrite="Replace the files of --save-fit and --subset.")
 def coverage(
-    by: str, unreached: bool, fail_under: float | None, as_json: bool, **flags: Any
+    by: str, unreached: bool, fail_under: float | None, as_json: bool, **chosen: Any
 ) -> None:
     """Measure how much of each model some inputs exercise."""
     if fail_under is not None and not 0 <= fail_under <= 1:
@@ -58,15 +55,9 @@ def coverage(
     from dxkit.api import measuring
     from dxkit.api.measurement_text import measurement_text
 
-    with shared.quiet_stdout():
-        measured = measuring.coverage(
-            list(flags.pop("models")), **shared.given(flags), progress=True
-        )
+    measured = quietly(measuring.coverage, list(chosen.pop("models")), **chosen, progress=True)
     short = [] if fail_under is None else measured.under(fail_under)
-    if as_json:
-        shared.print_json(asdict(measured))
-    else:
-        click.echo(measurement_text(measured, by, unreached))
+    show(as_json, asdict(measured), "" if as_json else measurement_text(measured, by, unreached))
     for model, spec in short:
         value = measured.coverage[model][spec]
         click.echo(f"{model} is at {value:.2%} of {spec}, under {fail_under:.2%}.", err=True)

@@ -2,23 +2,23 @@ from pathlib import Path
 
 import click
 
-from dxkit.cli import shared
+from dxkit.cli.flags import flags
+from dxkit.words import counted
 
 
 @click.command()
-@click.argument("run", type=shared.PATH)
-@click.argument("dest", type=shared.PATH)
+@flags("run")
+@click.argument("dest", type=click.Path(path_type=Path))
 @click.option("--kept", is_flag=True, help="Write the inputs kept for coverage instead.")
-@click.option("--originals", is_flag=True, help="Write findings as they were before shrinking.")
+@click.option("--originals", is_flag=True, help="Write findings as the search made them.")
 @click.option("--with-seeds", is_flag=True, help="Also write each finding's seed (not in .csv).")
 @click.option("--pictures", is_flag=True, help="Draw each beside its seed, with the answers.")
-@click.option("--overwrite", is_flag=True, help="Replace an earlier export.")
-@click.option("--domain", metavar="SPEC", help="The run's domain, if that is not a plugin.")
-def export(run: Path, dest: Path, kept: bool, domain: str | None, **flags: bool) -> None:
+@flags(overwrite="Replace an earlier export.", domain="The run's domain, if that is not a plugin.")
+def export(run: Path, dest: Path, kept: bool, domain: str | None, **chosen: bool) -> None:
     """Write a run's findings to DEST.npz, DEST.csv, or a folder of files."""
-    from dxkit.api import exporting, results, summary_text
+    from dxkit.api import exporting, results
 
     opened = results.Run(run, domain=domain)
-    exporting.export(opened, dest, kept=kept, **flags)
+    exporting.export(opened, dest, kept=kept, **chosen)
     count, noun = (len(opened.kept), "kept input") if kept else (len(opened), "finding")
-    click.echo(f"Wrote {summary_text.counted(count, noun)} to {dest}")
+    click.echo(f"Wrote {counted(count, noun)} to {dest}")

@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from dxkit.cli import shared
+from dxkit.cli.flags import flags
+from dxkit.cli.output import show
 from dxkit.errors import InputError, suggest
 from dxkit.registry import KINDS, Entry, Registry
 from dxkit.specs.options import options_of
@@ -12,7 +13,7 @@ from dxkit.specs.options import options_of
 
 @click.command("list")
 @click.argument("what", required=False, metavar="[KIND|NAME]")
-@shared.json_option
+@flags("as_json")
 def list_components(what: str | None, as_json: bool) -> None:
     """Show the installed components, or the options of one."""
     registry = Registry()
@@ -35,10 +36,7 @@ def list_components(what: str | None, as_json: bool) -> None:
         for entry in entries:
             listed.setdefault(KINDS[entry.kind], []).append(_record(entry) | _details(entry))
         text = "\n\n".join(_page(record) for records in listed.values() for record in records)
-    if as_json:
-        shared.print_json(listed)
-    else:
-        click.echo(text)
+    show(as_json, listed, text)
 
 
 def _bare(entry: Entry) -> str:

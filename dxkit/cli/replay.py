@@ -1,16 +1,16 @@
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import click
 
-from dxkit.cli import shared
+from dxkit.cli.flags import flags
 from dxkit.cli.group import ExitStatus
+from dxkit.cli.output import quietly, show
 from dxkit.errors import InputError
 
 
 @click.command()
-@click.argument("run", type=shared.PATH)
-@shared.models_option
+@flags("run", "models")
 @click.option(
     "--expect",
     type=click.Choice(["same", "fixed"]),
@@ -19,13 +19,13 @@ from dxkit.errors import InputError
     help="Exit with 1 unless every finding still holds (same), or none does (fixed).",
 )
 @click.option(
-    "--junit", type=shared.PATH, metavar="FILE.xml", help="Also write a test result for each fault."
+    "--junit",
+    type=click.Path(path_type=Path),
+    metavar="FILE.xml",
+    help="Also write a test result for each fault.",
 )
-@shared.device_option
-@shared.json_option
-def replay(
-    run: Path, expect: Literal["same", "fixed"], junit: Path | None, as_json: bool, **flags: Any
-) -> None:
+@flags("device", "as_json")
+def replay(run: Path, junit: Path | None, as_json: bool, **chosen: Any) -> None:
     """Check a run's findings again, on its own models or on others.
 
     This imports the code that the run names, and says which.
@@ -36,13 +36,10 @@ def replay(
 
     from dxkit.api import gate, replaying
 
-    with shared.quiet_stdout():
-        result = replaying.replay(run, **shared.given(flags), either_form=expect == "fixed")
+    result = quietly(replaying.replay, run, **chosen)
     if junit:
-        gate.write_junit(junit, result, expect, str(run))
-    if as_json:
-        shared.print_json({key: getattr(result, key) for key in ("findings", "reproduced", "lost")})
-    else:
-        click.echo(gate.gate_text(result, expect))
-    if result.reproduced != (result.findings if expect == "same" else 0):
+        gate.write_junit(junit, result, str(run))
+    values = {key: getattr(result, key) for key in ("findings", "reproduced", "lost", "passed")}
+    show(as_json, values, gate.gate_text(result))
+    if not result.passed:
         raise click.exceptions.Exit(ExitStatus.EXPECTATION_FAILED)

@@ -25,11 +25,6 @@ Result = tuple[Tensor, Mapping[str, Activations]]
 """The outputs, `[inputs, values]`, and the activations of each reading."""
 
 
-def channel_means(maps: Tensor) -> Tensor:
-    # The gradient of a sum is a view, where that of mean() is a new full-size map.
-    return maps.sum(2) / maps.shape[2]
-
-
 def default_layers(layer: Layer) -> bool:
     return layer.kind in ("activation", "output")
 

@@ -47,3 +47,9 @@ class Activations(Mapping[str, Tensor]):
 
     def __len__(self) -> int:
         return len(self._layers)
+
+
+def channel_means(maps: Tensor) -> Tensor:
+    """The default `reduce`. Criteria that use this very function share its result."""
+    # The gradient of a sum is a view, where that of mean() is a new full-size map.
+    return maps.sum(2) / maps.shape[2]

@@ -16,6 +16,7 @@ Outputs = Mapping[str, Tensor]
 
 
 def select_rows(rows: Mapping[str, Tensor], which: Tensor | slice) -> Rows:
+    """Some rows of each tensor: by a mask, positions or a slice."""
     if isinstance(which, Tensor) and which.dtype == torch.bool:
         which = which.nonzero()[:, 0]
     return {key: _rows(value, which) for key, value in rows.items()}

@@ -69,9 +69,9 @@ def recipes_of(constraint: Constraint, state: Rows, which: Tensor) -> list[Recip
 
 
 def faults_of(oracle: Oracle, outputs: Outputs, case: Case) -> list[list[Fault]]:
-    if hasattr(oracle, "faults"):
-        return oracle.faults(outputs, case)
-    return [[Fault("", "", "fault")] for _ in range(len(case))]
+    """At least one for each row, whether or not the oracle can name it."""
+    named = oracle.faults(outputs, case) if hasattr(oracle, "faults") else [[]] * len(case)
+    return [shown or [Fault("", "", "fault")] for shown in named]
 
 
 def answers_of(oracle: Oracle, outputs: Outputs) -> list[dict[str, str]]:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from dxkit.model.probe import channel_means
+from dxkit.protocols.activations import channel_means
 from dxkit.protocols.criterion import Criterion
 from dxkit.runner.coverage import Coverage, can_be_saved
 from dxkit.runner.panel import Panel

@@ -77,9 +77,9 @@ class Queue:
             parts.append(self._start(case))
         return Flight.joined(parts) if parts else None
 
-    def put(self, flight: Flight) -> None:
+    def put(self, flight: Flight, promising: Tensor) -> None:
         """The rest are finished a batch at a time, since a stop loses an open seed's steps."""
-        promising, self._bytes = flight.duty["promising"], self._bytes + flight.bytes()
+        self._bytes += flight.bytes()
         if promising.any():
             self._soon.append(flight[promising])
         if not promising.all():

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from dxkit.errors import InputError
 from dxkit.model.devices import OutOfMemoryError
-from dxkit.model.probe import Probe, Reading, Result, channel_means, default_layers, joined
+from dxkit.model.probe import Probe, Reading, Result, default_layers, joined
+from dxkit.protocols.activations import channel_means
 from dxkit.protocols.case import Evaluation, select_rows
 from dxkit.protocols.criterion import Criterion
 from dxkit.runner.companions import companions_of, output_name

@@ -61,6 +61,13 @@ class Roster:
         flight.duty = {"model": duty.masked_fill(together, -1), "promising": waits}
         return waits
 
+    def may_leap(self, flight: Flight, taken: Tensor) -> Tensor:
+        """True for seeds whose next input may be submitted before any model has seen it."""
+        return ((flight.duty["model"] >= 0) | (taken == 0)) & self.in_use
+
+    def promising(self, flight: Flight) -> Tensor:
+        return flight.duty["promising"]
+
     def arrived(self, flight: Flight, share: Tensor) -> Tensor:
         """Which rows to submit, if to first order their step has come that share of the way."""
         flight.duty["promising"] = share >= PROMISING * self._enough

@@ -77,7 +77,7 @@ class Seeds:
         raise InputError(
             f"The model {model} gives NaN or infinity for {'a change to ' * changed}{seed}. Look "
             "for a division, logarithm or root in the model, and at its weights; or leave that "
-            "one out. To search for such inputs, use --oracle nan."
+            "one out. To search for such inputs, name an --oracle that allows them."
         )
 
 

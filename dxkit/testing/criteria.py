@@ -8,7 +8,6 @@ from torch import Tensor
 from dxkit.api.components import make
 from dxkit.protocols.activations import Activations
 from dxkit.protocols.case import select_rows
-from dxkit.registry import Registry
 from dxkit.runner.coverage import can_be_saved, unit_of, value_of
 from dxkit.runner.panel import Panel
 from dxkit.testing.clauses import BATCHES, SAVING, Clauses, close
@@ -17,7 +16,7 @@ from dxkit.testing.samples import COUNT, IDLE, sample_plan
 
 def check_criterion(criterion: Any, **settings: Any) -> None:
     """Half of the seeds serve as training inputs, and half are measured, on the first model."""
-    criterion = make(Registry(), "criterion", criterion)
+    criterion = make("criterion", criterion)
     clauses = Clauses(criterion)
     plan = sample_plan(IDLE | settings | {"criteria": []})
     name, probe = next(iter(plan.panel.probes.items()))

@@ -6,7 +6,6 @@ import torch
 from dxkit.api.components import make
 from dxkit.api.header import domain_state
 from dxkit.api.loading import as_source
-from dxkit.registry import Registry
 from dxkit.runner.seeds import read_back
 from dxkit.testing.clauses import BATCHES, SAVING, Clauses, close
 from dxkit.testing.samples import COUNT
@@ -14,7 +13,7 @@ from dxkit.testing.samples import COUNT
 
 def check_domain(domain: Any, seeds: Any) -> None:
     """`seeds` is something that it can load. They are stored as they are, and changed."""
-    domain = make(Registry(), "domain", domain)
+    domain = make("domain", domain)
     clauses, unused = Clauses(domain), deepcopy(domain)
     loaded = domain.load(as_source(seeds))
     if hasattr(domain, "state_dict"):

@@ -9,6 +9,6 @@ from dxkit.api.results import Run
 def assert_fixed(run: Run | str | PathLike[str], models: Any = None, **settings: Any) -> None:
     """Fail, naming the faults, if any finding still holds. Takes what `dxkit.replay` takes."""
     __tracebackhide__ = True
-    result = replay(run, models, **settings, either_form=True)
-    if result.reproduced:
-        raise AssertionError(gate_text(result, "fixed"))
+    result = replay(run, models, **settings, expect="fixed")
+    if not result.passed:
+        raise AssertionError(gate_text(result))

@@ -1,8 +1,17 @@
 """`dxkit bench`."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import dxkit
+from dxkit import tools
+
+if TYPE_CHECKING:
+    from dxkit_bench.racing import bench
+else:
+    __getattr__ = tools.imported_on_use(__name__, {".racing": ["bench"]})
+
+__all__ = ["bench"]
 
 
 @dxkit.hookimpl

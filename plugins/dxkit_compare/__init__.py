@@ -1,8 +1,17 @@
 """`dxkit compare`: does a changed copy of a model behave the same?"""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import dxkit
+from dxkit import tools
+
+if TYPE_CHECKING:
+    from dxkit_compare.comparing import compare
+else:
+    __getattr__ = tools.imported_on_use(__name__, {".comparing": ["compare"]})
+
+__all__ = ["compare"]
 
 
 @dxkit.hookimpl

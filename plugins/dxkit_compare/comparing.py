@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit import tools
+from dxkit.protocols import Outputs
 from dxkit_compare.gap import Gap
 from dxkit_compare.layers import LayerGap, layer_gaps
 from dxkit_compare.widest import Widest
-from dxkit_oracles.label import Label
-from dxkit_oracles.multilabel import MultiLabel
 
 # For each precision, with room above the widest gap that faithful copies were driven to.
 TOLERANCES = {"float64": 1e-5, "float32": 1e-5, "float16": 0.01, "bfloat16": 0.1, "int8": 0.25}
@@ -70,7 +70,7 @@ def compare(
     if out and not search.get("overwrite") and any(Path(out).glob("*/run.sqlite")):
         raise dxkit.InputError(f"{out} holds runs. Add --overwrite, or choose another --out.")
     shared: dict[str, Any] = {"domain": domain, "limit": limit, "device": device}
-    exam = dxkit.examine([old, new], seeds, **shared)
+    exam = tools.examine([old, new], seeds, **shared)
     precision = max((one.precision for one in exam.models.values()), key=TOLERANCES.__getitem__)
     tolerance = TOLERANCES[precision] if tolerance is None else tolerance
     gap, flip = Gap(tolerance), _flip_oracle(exam)
@@ -123,7 +123,7 @@ def compare(
     )
 
 
-def _flip_oracle(exam: dxkit.Examination) -> str | None:
+def _flip_oracle(exam: tools.Examination) -> str | None:
     kinds = set(exam.setup.kinds.values())
     several = all(output.shape[1] > 1 for output in exam.setup.sample.outputs.values())
     if "values" in kinds:
@@ -131,7 +131,7 @@ def _flip_oracle(exam: dxkit.Examination) -> str | None:
     return "multilabel" if "sigmoid" in kinds and several else "label"
 
 
-def _on_real_data(exam: dxkit.Examination, gap: Gap, flip: str | None) -> tuple[Trial, Tensor]:
+def _on_real_data(exam: tools.Examination, gap: Gap, flip: str | None) -> tuple[Trial, Tensor]:
     """Also sets the gap's size, and gives the seed on which it is widest."""
     # Without the seeds themselves, which may be large.
     light = [replace(case, seeds=case.index) for case in exam.cases()]
@@ -140,7 +140,7 @@ def _on_real_data(exam: dxkit.Examination, gap: Gap, flip: str | None) -> tuple[
     gaps = _widest(gap, case.outputs)
     trial = Trial(len(case), None, None, gaps.max().item())
     if flip:
-        oracle = MultiLabel() if flip == "multilabel" else Label()
+        oracle = tools.make("oracle", "multilabel" if flip == "multilabel" else "label")
         oracle.prepare(exam.setup)
         flips = oracle.judge(case.outputs, case)
         trial = replace(
@@ -149,5 +149,5 @@ def _on_real_data(exam: dxkit.Examination, gap: Gap, flip: str | None) -> tuple[
     return trial, exam.seeds([int(gaps.argmax())])
 
 
-def _widest(gap: Gap, outputs: dxkit.Outputs) -> Tensor:
+def _widest(gap: Gap, outputs: Outputs) -> Tensor:
     return gap.gaps(outputs).abs().amax(1)

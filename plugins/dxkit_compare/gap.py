@@ -2,6 +2,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Case, Outputs, Setup
 
 # A class this many logits below the best is all but impossible, and may be masked or underflow.
 DEPTH, PROBABILITY_DEPTH = 30.0, 10.0
@@ -27,7 +28,7 @@ class Gap:
         self._kinds: list[str] = []
         self._scores, self.depth = False, DEPTH
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         widths = {name: output.shape[1] for name, output in setup.sample.outputs.items()}
         if len(widths) != 2 or len(set(widths.values())) != 1:
             counts = ", ".join(f"{name} has {width}" for name, width in widths.items())
@@ -40,7 +41,7 @@ class Gap:
         self.depth = PROBABILITY_DEPTH if "probabilities" in self._kinds else DEPTH
         self._scores = {*self._kinds} <= {"logits", "probabilities"} and min(widths.values()) > 1
 
-    def typical_size(self, outputs: dxkit.Outputs) -> float:
+    def typical_size(self, outputs: Outputs) -> float:
         """The mean spread of a row of scores; else the widest range of an output over the rows."""
         old = self._alike(outputs)[0].nan_to_num(0, 0, 0)
         spread = -old.amin(1).mean() if self._scores else (old.amax(0) - old.amin(0)).max()
@@ -49,13 +50,13 @@ class Gap:
         least = ROUNDING * raw.abs().median().item() / max(self.tolerance, ROUNDING)
         return max(spread.item(), least) or 1.0
 
-    def gaps(self, outputs: dxkit.Outputs) -> Tensor:
+    def gaps(self, outputs: Outputs) -> Tensor:
         """`[inputs, outputs]`, signed. A NaN is as wide as can be."""
         old, new = self._alike(outputs)
         size = -old.detach().amin(1, keepdim=True) if self._scores else torch.zeros(())
         return ((new - old) / size.clamp_min(self.size)).nan_to_num(torch.inf)
 
-    def _alike(self, outputs: dxkit.Outputs) -> list[Tensor]:
+    def _alike(self, outputs: Outputs) -> list[Tensor]:
         """The two, on one footing: an export often gains or loses its softmax or sigmoid."""
         if self._scores:
             return [one.log_softmax(1).clamp_min(-self.depth) for one in outputs.values()]
@@ -65,9 +66,9 @@ class Gap:
         logits = (one.logit(1e-6) if kind == "sigmoid" else one for one, kind in pairs)
         return [one.clamp(-SIGMOID_DEPTH, SIGMOID_DEPTH) for one in logits]
 
-    def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def judge(self, outputs: Outputs, case: Case) -> Tensor:
         return self.gaps(outputs).abs().amax(1) > self.tolerance
 
-    def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def distance(self, outputs: Outputs, case: Case) -> Tensor:
         gaps = self.gaps(outputs)
         return torch.stack([gaps.amax(1), -gaps.amin(1)], 1) - self.tolerance

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-import dxkit
+from dxkit import tools
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class LayerGap:
     gap: float
 
 
-def layer_gaps(old: dxkit.Examined, new: dxkit.Examined, inputs: Tensor) -> list[LayerGap]:
+def layer_gaps(old: tools.Examined, new: tools.Examined, inputs: Tensor) -> list[LayerGap]:
     """For the activations that correspond: those of the same shape, in the same order.
 
     It is empty unless most of them do, since two different networks may share a shape by chance.

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-import dxkit
+from dxkit.protocols import Ascent, Case, Evaluation, Recipe, Search, Setup
 from dxkit_compare.gap import Gap
 
 # A gap below this is rounding, whose gradient leads nowhere.
@@ -25,26 +25,24 @@ class Widest:
         self.gap = 0.0
         self.inputs: Tensor | None = None
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         assert isinstance(setup.oracle, Gap)
         self._oracle = setup.oracle
         self._steering = [name for name in setup.sample.outputs if name in setup.differentiable]
 
-    def run(self, search: dxkit.Search) -> None:
+    def run(self, search: Search) -> None:
         while search.running and (case := search.take(search.batch_size)):
             widest, inputs, recipes = self._climb(search, case)
             if widest.max() > self.gap:
                 self.gap, self.inputs = widest.max().item(), inputs[widest.argmax()][None]
             search.finish(case[~search.submit(inputs, case, recipes)])
 
-    def _climb(
-        self, search: dxkit.Search, case: dxkit.Case
-    ) -> tuple[Tensor, Tensor, list[dxkit.Recipe]]:
+    def _climb(self, search: Search, case: Case) -> tuple[Tensor, Tensor, list[Recipe]]:
         constraint, state = search.constraint, search.constraint.start(case.seeds)
         widest, best, kept = (
             torch.zeros(len(case)),
             case.seeds.clone(),
-            [dxkit.Recipe()] * len(case),
+            [Recipe()] * len(case),
         )
         aims = torch.randn(next(iter(case.outputs.values())).shape, generator=search.generator)
         idle = torch.zeros(len(case))
@@ -64,14 +62,12 @@ class Widest:
             aims = torch.where((idle % PATIENCE == PATIENCE - 1)[:, None], fresh, aims)
             way = self._way(seen, gaps, aims, search.generator)
             taken = search.spent(case)
-            state = constraint.step(
-                state, dxkit.Ascent(way, taken, search.steps, None, search.generator)
-            )
+            state = constraint.step(state, Ascent(way, taken, search.steps, None, search.generator))
             search.spend(case)
         return widest, best, kept
 
     def _way(
-        self, seen: dxkit.Evaluation, gaps: Tensor, aims: Tensor, generator: torch.Generator
+        self, seen: Evaluation, gaps: Tensor, aims: Tensor, generator: torch.Generator
     ) -> Tensor:
         rows = torch.zeros_like(seen.inputs).flatten(1)
         if self._steering:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Case, Search, Setup
 from dxkit_concolic.pieces import Network
 from dxkit_concolic.program import solutions
 from dxkit_fuzz.offering import criteria_to_keep, offer
@@ -42,7 +43,7 @@ class Concolic:
             raise ValueError("seconds and tries must be above 0")
         self.seconds, self.tries = seconds, tries
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         self._snap, self._networks = setup.domain.snap, []
         for name, model in setup.models.items():
             try:
@@ -56,7 +57,7 @@ class Concolic:
         reduced = (one.reduce(maps) for one in criteria if hasattr(one, "reduce"))
         self._elements = any(neurons.numel() == maps.numel() for neurons in reduced)
 
-    def run(self, search: dxkit.Search) -> None:
+    def run(self, search: Search) -> None:
         if not hasattr(search.constraint, "project"):
             raise dxkit.InputError(
                 "The strategy concolic needs a limit on each value. Use --constraint linf."
@@ -76,7 +77,7 @@ class Concolic:
         if search.running:
             search.finish(case)
 
-    def _closest_seeds(self, search: dxkit.Search) -> tuple[dxkit.Case, Tensor, Tensor]:
+    def _closest_seeds(self, search: Search) -> tuple[Case, Tensor, Tensor]:
         """The seeds still wanted; for each neuron, the row of its closest, and its sum there."""
         held, closest, nearness = search.take(0), torch.arange(0), torch.empty(0)
         while search.running and (fresh := search.take(search.batch_size)):
@@ -101,7 +102,7 @@ class Concolic:
             sums.reshape(len(sums), -1, 1) if self._elements or sums.ndim < 3 else sums.flatten(2)
         )
 
-    def _flip(self, search: dxkit.Search, seed: dxkit.Case, neuron: int) -> Tensor | None:
+    def _flip(self, search: Search, seed: Case, neuron: int) -> Tensor | None:
         """One input, as it would be stored, on which the neuron is on."""
         constraint: Any = search.constraint
         low, high = (constraint.project(seed.seeds, seed.seeds + far) for far in (-FAR, FAR))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Rows
 from dxkit_criteria.goals import Goals
 from dxkit_criteria.layers import REDUCTIONS, Neurons, at_least_one, layer_rule, traces
 from dxkit_criteria.ranges import Ranges, ranges_key
@@ -84,7 +85,7 @@ class StrongActivation(Boundary):
     def closeness(self, activations: dxkit.Activations) -> Tensor:
         return self._past(traces(activations) - self.ranges.high)[:, :, None]
 
-    def target(self, activations: dxkit.Activations, state: dxkit.Rows) -> Tensor:
+    def target(self, activations: dxkit.Activations, state: Rows) -> Tensor:
         if self.aim != "largest":
             return super().target(activations, state)
         largest = [

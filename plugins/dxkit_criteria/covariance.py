@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 import dxkit
-from dxkit_criteria.layers import channel_means, layer_rule
+from dxkit.protocols import channel_means
+from dxkit_criteria.layers import layer_rule
 
 MAX_WIDTH = 8192
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Rows
 from dxkit_criteria.layers import traces, widths
 
 
@@ -54,13 +55,13 @@ class Goals:
         shares = self.covered.float().mean(1).split(list(self._widths.values()))
         return dict(zip(self._widths, shares, strict=True))
 
-    def pick(self, count: int, generator: torch.Generator) -> dxkit.Rows:
+    def pick(self, count: int, generator: torch.Generator) -> Rows:
         """For `aim=random`, a goal, or -1 if none is left; otherwise just a random number."""
         if self.aim != "random":
             return {"pick": torch.randint(2**31, (count,), generator=generator)}
         return {"pick": draw_open(self.open_goals(), count, generator)}
 
-    def target(self, activations: dxkit.Activations, state: dxkit.Rows) -> Tensor:
+    def target(self, activations: dxkit.Activations, state: Rows) -> Tensor:
         closeness, goal = self.closeness(activations).flatten(1), state["pick"]
         if self.aim != "random":
             goal = self._nearest(closeness.detach(), activations)

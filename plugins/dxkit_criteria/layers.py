@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Layer, channel_means
 
 Neurons = Literal["channels", "elements"]
 
-_RULES: dict[str, Callable[[dxkit.Layer], bool]] = {
+_RULES: dict[str, Callable[[Layer], bool]] = {
     "default": lambda layer: layer.kind in ("activation", "output"),
     # Convolutions and dense layers after their activation, pooling, logits and softmax.
     "paper": lambda layer: True,
@@ -19,16 +20,11 @@ _RULES: dict[str, Callable[[dxkit.Layer], bool]] = {
 }
 
 
-def layer_rule(choice: str) -> Callable[[dxkit.Layer], bool]:
+def layer_rule(choice: str) -> Callable[[Layer], bool]:
     """A named rule, or layers' names with wildcards, joined by `+`."""
     if choice in _RULES:
         return _RULES[choice]
     return lambda layer: any(fnmatchcase(layer.name, pattern) for pattern in choice.split("+"))
-
-
-def channel_means(maps: Tensor) -> Tensor:
-    # The gradient of a sum is a view, where that of mean() is a new full-size map.
-    return maps.sum(2) / maps.shape[2]
 
 
 def elements(maps: Tensor) -> Tensor:

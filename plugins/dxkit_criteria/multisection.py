@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Rows
 from dxkit_criteria.goals import draw_open
 from dxkit_criteria.layers import REDUCTIONS, Neurons, at_least_one, layer_rule, traces, widths
 from dxkit_criteria.ranges import Ranges, ranges_key
@@ -68,12 +69,12 @@ class Multisection:
     def counts(self) -> dict[str, int]:
         return self.ranges.counts()
 
-    def pick(self, count: int, generator: torch.Generator) -> dxkit.Rows:
+    def pick(self, count: int, generator: torch.Generator) -> Rows:
         """An empty section, or -1 if none is left."""
         empty = ~self.covered[:-1].view(-1, self.k) & ~self.ranges.constant[:, None]
         return {"section": draw_open(empty, count, generator)}
 
-    def target(self, activations: dxkit.Activations, state: dxkit.Rows) -> Tensor:
+    def target(self, activations: dxkit.Activations, state: Rows) -> Tensor:
         section = state["section"].clamp_min(0)
         place = self._places(traces(activations)).gather(1, (section // self.k)[:, None])[:, 0]
         return -(place - (section % self.k + 0.5) / self.k).abs() * (state["section"] >= 0)

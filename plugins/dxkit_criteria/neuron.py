@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import channel_means
 from dxkit_criteria.goals import Goals
-from dxkit_criteria.layers import REDUCTIONS, Neurons, channel_means, layer_rule, traces
+from dxkit_criteria.layers import REDUCTIONS, Neurons, layer_rule, traces
 
 
 class NeuronCoverage(Goals):

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 import dxkit
-from dxkit_criteria.layers import at_least_one, channel_means, layer_rule, traces
+from dxkit.protocols import channel_means
+from dxkit_criteria.layers import at_least_one, layer_rule, traces
 from dxkit_criteria.training_traces import TrainingTraces
 
 # The range of surprise is set from at most this many training traces of each class.

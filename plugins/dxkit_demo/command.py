@@ -1,5 +1,4 @@
 import itertools
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ import click
 
 import dxkit
 import dxkit_report
+from dxkit import tools
 from dxkit_zoo.command import data_option
 
 NAMES = ["mnist", "imagenet", "driving", "pdf", "drebin", "fairness"]
@@ -18,15 +18,10 @@ EXAMPLES = 3
 @click.command()
 @click.argument("name", type=click.Choice(NAMES), default="mnist", required=False)
 @data_option
-@click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="The folder to store the run in.  [default: dxkit-demo, numbered if that is taken]",
+@tools.flags(
+    out="The folder to store the run in.  [default: dxkit-demo, numbered if that is taken]"
 )
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="Use the first N seeds.")
-@click.option("--overwrite", is_flag=True, help="Replace the run in --out.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@tools.flags("limit", "overwrite", "as_json")
 def demo(
     name: str,
     data: Path | None,
@@ -45,7 +40,10 @@ def demo(
     from dxkit_demo import demos
     from dxkit_demo.sheet import draw_sheet
 
-    settings = getattr(demos, name)(data) | ({"limit": limit} if limit else {})
+    settings = demos.DEMOS[name].settings(data)
+    if limit is not None:
+        settings["limit"] = limit
+    click.echo(demos.DEMOS[name].introduction, err=True)
     out = out or _free_folder(overwrite)
     run = dxkit.run(**settings, out=out, overwrite=overwrite, progress=True)
     if hasattr(run.domain, "picture"):
@@ -58,7 +56,7 @@ def demo(
         shown = f"{_rates(run.summary())}\n\n{shown}"
     made["report"] = str(dxkit_report.report(run, progress=True))
     shown += f"\nBrowse them by fault: {made['report']}"
-    click.echo(json.dumps(run.summary() | made, indent=2) if as_json else f"{run}\n\n{shown}")
+    tools.show(as_json, run.summary() | made, f"{run}\n\n{shown}")
 
 
 def _rates(summary: Mapping[str, Any]) -> str:

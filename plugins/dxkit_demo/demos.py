@@ -4,6 +4,8 @@ import importlib.util
 import io
 import logging
 import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +22,15 @@ log = logging.getLogger("dxkit.demo")
 FRAMES_APART = 4
 
 
+@dataclass(frozen=True)
+class Demo:
+    """`settings` is given the folder of data. It trains the models that are lacking."""
+
+    settings: Callable[[Path | None], dict[str, Any]]
+    introduction: str
+
+
 def mnist(data: Path | None) -> dict[str, Any]:
-    log.info(
-        "Searching around MNIST digits for inputs that split LeNet-1, -4 and -5, by changing\n"
-        "the light, covering one patch, and blacking out specks.\n"
-    )
     return {
         "models": ["zoo:lenet1", "zoo:lenet4", "zoo:lenet5"],
         "seeds": DIGITS,
@@ -35,10 +41,6 @@ def mnist(data: Path | None) -> dict[str, Any]:
 
 def imagenet(data: Path | None) -> dict[str, Any]:
     photos = locate("imagenet", data)
-    log.info(
-        "Searching around photos for inputs that split ResNet-50, ResNet-18 and ViT. The first\n"
-        "time, 500 MB of weights come from Hugging Face. Without a GPU this takes minutes.\n"
-    )
     return {
         "models": ["zoo:resnet50", "zoo:resnet18", "zoo:vit"],
         "seeds": photos,
@@ -51,7 +53,6 @@ def imagenet(data: Path | None) -> dict[str, Any]:
 def driving(data: Path | None) -> dict[str, Any]:
     road = RECIPES["driving"].read(data)
     models = RECIPES["driving"].trained(road, progress=True)
-    log.info("Searching around held-out frames for inputs on which three models steer apart.\n")
     return {
         "models": models,
         "seeds": _held_out_frames(road),
@@ -68,23 +69,18 @@ def pdf(data: Path | None) -> dict[str, Any]:
         models = [f"zoo:{name},weights={weights}" for name, weights in authors.items()]
     else:
         models = RECIPES["pdf"].trained(RECIPES["pdf"].read(data), progress=True)
-    log.info("Searching around the features of malicious PDFs for rows that split 3 detectors.\n")
     return {"models": models, "seeds": malicious, "limit": 2000, "domain": "pdf"}
 
 
 def drebin(data: Path | None) -> dict[str, Any]:
     table = locate("android", data)
     models = RECIPES["drebin"].trained(RECIPES["drebin"].read(data), progress=True)
-    log.info("Searching for additions to the manifests of apps that split three detectors.\n")
     domain = f"drebin:categories={table.with_name(CATEGORIES)}"
     return {"models": models, "seeds": table, "limit": 2000, "domain": domain}
 
 
 def fairness(data: Path | None) -> dict[str, Any]:
     models = RECIPES["adult"].trained(RECIPES["adult"].read(data), progress=True)
-    log.info(
-        "Searching around census rows for pairs that differ only in sex, yet are judged apart.\n"
-    )
     return {
         "models": models,
         "seeds": adult_files(data)[1],
@@ -106,3 +102,30 @@ def _held_out_frames(road: DataSet) -> Path:
                     Image.fromarray(road.inputs[index].permute(1, 2, 0).numpy()).save(file, "PNG")
         cache.write(path, archive.getvalue())
     return path
+
+
+DEMOS = {
+    "mnist": Demo(
+        mnist,
+        "Searching around MNIST digits for inputs that split LeNet-1, -4 and -5, by changing\n"
+        "the light, covering one patch, and blacking out specks.\n",
+    ),
+    "imagenet": Demo(
+        imagenet,
+        "Searching around photos for inputs that split ResNet-50, ResNet-18 and ViT. The first\n"
+        "time, 500 MB of weights come from Hugging Face. Without a GPU this takes minutes.\n",
+    ),
+    "driving": Demo(
+        driving, "Searching around held-out frames for inputs on which three models steer apart.\n"
+    ),
+    "pdf": Demo(
+        pdf, "Searching around the features of malicious PDFs for rows that split 3 detectors.\n"
+    ),
+    "drebin": Demo(
+        drebin, "Searching for additions to the manifests of apps that split three detectors.\n"
+    ),
+    "fairness": Demo(
+        fairness,
+        "Searching around census rows for pairs that differ only in sex, yet are judged apart.\n",
+    ),
+}

@@ -1,8 +1,17 @@
 """Getting started: `dxkit init` and `dxkit check`."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import dxkit
+from dxkit import tools
+
+if TYPE_CHECKING:
+    from dxkit_doctor.checking import check
+else:
+    __getattr__ = tools.imported_on_use(__name__, {".checking": ["check"]})
+
+__all__ = ["check"]
 
 
 @dxkit.hookimpl

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-import dxkit
+from dxkit import tools
+from dxkit.protocols import Case
 from dxkit_doctor.cuts import where_gradient_is_cut
 from dxkit_doctor.mismatches import better_preprocessing, classes_of, other_order
 
@@ -46,8 +47,8 @@ class Checkup:
 
 
 def check(models: Any, seeds: Any, *, limit: int = LIMIT, **settings: Any) -> Checkup:
-    """`settings` are those of `dxkit.examine`. A model that cannot be searched is a problem too."""
-    exam = dxkit.examine(models, seeds, limit=limit, tolerant=True, **settings)
+    """`settings` are those of `tools.examine`. A model that cannot be searched is a problem."""
+    exam = tools.examine(models, seeds, limit=limit, tolerant=True, **settings)
     reports = {name: ModelCheck(name, [why]) for name, why in exam.refused.items()}
     for report in reports.values():
         report.deterministic = False if "other outputs each time" in report.problems[0] else None
@@ -75,7 +76,7 @@ def check(models: Any, seeds: Any, *, limit: int = LIMIT, **settings: Any) -> Ch
     return Checkup(exam.count, list(reports.values()), agreement)
 
 
-def _described(name: str, examined: dxkit.Examined, output: Tensor) -> ModelCheck:
+def _described(name: str, examined: tools.Examined, output: Tensor) -> ModelCheck:
     layers = {
         one.name: one.channels for one in examined.layers if one.kind in ("activation", "output")
     }
@@ -118,7 +119,7 @@ def _described(name: str, examined: dxkit.Examined, output: Tensor) -> ModelChec
 
 
 def _check_gradient(
-    report: ModelCheck, examined: dxkit.Examined, sample: Tensor, can_steer: bool
+    report: ModelCheck, examined: tools.Examined, sample: Tensor, can_steer: bool
 ) -> None:
     if examined.gradient == "right":
         return
@@ -147,7 +148,7 @@ def _check_gradient(
         )
 
 
-def _check_classes(models: Mapping[str, dxkit.Examined], reports: Mapping[str, ModelCheck]) -> None:
+def _check_classes(models: Mapping[str, tools.Examined], reports: Mapping[str, ModelCheck]) -> None:
     scored = [name for name in models if models[name].kind != "classes"]
     for first, second in itertools.pairwise(scored):
         widths = [max(reports[name].outputs or 0, 2) for name in (first, second)]
@@ -164,7 +165,7 @@ def _check_classes(models: Mapping[str, dxkit.Examined], reports: Mapping[str, M
 
 
 def _check_answers(
-    report: ModelCheck, examined: dxkit.Examined, answers: Mapping[str, Tensor], case: dxkit.Case
+    report: ModelCheck, examined: tools.Examined, answers: Mapping[str, Tensor], case: Case
 ) -> None:
     """Against the labels; without them, against the model that it is most like."""
     own, others = answers[report.name], {k: v for k, v in answers.items() if k != report.name}

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit import tools
 
 # How much more of the seeds a change must get right, and on how many it is tried.
 GAIN = 0.1
@@ -40,7 +41,7 @@ def classes_of(output: Tensor, kind: str) -> Tensor | None:
 
 @torch.no_grad()
 def better_preprocessing(
-    examined: dxkit.Examined, seeds: Tensor, answers: Tensor, target: Tensor
+    examined: tools.Examined, seeds: Tensor, answers: Tensor, target: Tensor
 ) -> tuple[str, float] | None:
     """The options, as they are typed, with which it matches best; and on what share."""
     rows = torch.arange(len(seeds))[:: -(-len(seeds) // TRIED_ON)]

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Ascent, Recipe, Rows, Setup
 from dxkit_drebin.domain import Apps
 
 # What is left of a feature's promise each time that it is taken back, and how many are remembered.
@@ -24,7 +25,7 @@ class Manifest:
             raise ValueError(f"count must be from 1 to {MAX_COUNT:,}")
         self.count = count
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         if not isinstance(setup.domain, Apps):
             raise dxkit.InputError(
                 "The constraint manifest is for Android apps. Add --domain drebin, or name a "
@@ -39,7 +40,7 @@ class Manifest:
         self._in_manifest = torch.zeros(len(vocabulary.names), dtype=torch.bool)
         self._in_manifest[list(vocabulary.manifest)] = True
 
-    def start(self, seeds: Tensor) -> dxkit.Rows:
+    def start(self, seeds: Tensor) -> Rows:
         """Features are held by their places, with -1 for none."""
         return {
             "has": seeds > 0,
@@ -47,7 +48,7 @@ class Manifest:
             "taken_back": torch.full((len(seeds), REMEMBERED), -1),
         }
 
-    def step(self, state: dxkit.Rows, ascent: dxkit.Ascent) -> dxkit.Rows:
+    def step(self, state: Rows, ascent: Ascent) -> Rows:
         added, taken_back = state["added"], state["taken_back"]
         promise = ascent.gradient.masked_fill(state["has"] | ~self._in_manifest, 0)
         doubts = torch.where(taken_back < 0, 1, DOUBT)
@@ -69,26 +70,26 @@ class Manifest:
         taken_back = torch.where(removes, torch.cat([old, taken_back[:, :-1]], 1), taken_back)
         return {"has": has, "added": added, "taken_back": taken_back}
 
-    def sample(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> Rows:
         state = self.start(seeds)
         for slot in range(min(self.count, int(self._in_manifest.sum()))):
             state = self._replaced(state, torch.full((len(seeds), 1), slot), generator)
         return state
 
-    def mutate(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+    def mutate(self, state: Rows, generator: torch.Generator) -> Rows:
         slot = torch.randint(self.count, (len(state["has"]), 1), generator=generator)
         return self._replaced(state, slot, generator)
 
-    def inputs(self, state: dxkit.Rows) -> Tensor:
+    def inputs(self, state: Rows) -> Tensor:
         return state["has"].float()
 
-    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
+    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[Recipe]) -> Tensor:
         rows, places = (inputs != seeds).nonzero(as_tuple=True)
         fine = self._in_manifest[places] & (seeds[rows, places] == 0) & (inputs[rows, places] == 1)
         few = torch.bincount(rows, minlength=len(seeds)) <= self.count
         return few & (torch.bincount(rows[~fine], minlength=len(seeds)) == 0)
 
-    def _replaced(self, state: dxkit.Rows, slot: Tensor, generator: torch.Generator) -> dxkit.Rows:
+    def _replaced(self, state: Rows, slot: Tensor, generator: torch.Generator) -> Rows:
         """That slot of `added` gives up its feature for a random one, unless the app has it."""
         manifest, old = self._in_manifest.nonzero()[:, 0], state["added"].gather(1, slot)
         new = manifest[torch.randint(len(manifest), slot.shape, generator=generator)]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Recipe
 from dxkit_drebin.apps import App, AppList, Vocabulary, by_prefix, pack, unpack
 from dxkit_drebin.table_files import read_table, vocabulary_of
 from dxkit_drebin.text_files import holds_apps, read_apps, read_names
@@ -85,7 +86,7 @@ class Apps:
         """As many features as real apps have, drawn evenly."""
         return (torch.rand(like.shape, generator=generator) < like.mean(1, keepdim=True)).float()
 
-    def describe(self, seed: App, record: App, recipe: dxkit.Recipe) -> str:
+    def describe(self, seed: App, record: App, recipe: Recipe) -> str:
         changes = {"added": record - seed, "removed": seed - record}
         return "; ".join(f"{how} {', '.join(sorted(one))}" for how, one in changes.items() if one)
 

@@ -10,7 +10,7 @@ import numpy as np
 import dxkit
 from dxkit_drebin.apps import AppList, Vocabulary, by_prefix
 from dxkit_tabular.inference import ID, LABEL
-from dxkit_tabular.rows import Rows
+from dxkit_tabular.rows import Records
 from dxkit_tabular.schema import Column, Schema
 from dxkit_tabular.sheet import Sheet
 from dxkit_tabular.sources import Reading
@@ -53,7 +53,7 @@ def read_table(sheet: Sheet, vocabulary: Vocabulary, missing: int | None) -> App
     for place, name in enumerate(sheet.names or ()):
         if place not in features and _is_aside(name):
             columns.append(Column(name, role="label" if LABEL.fullmatch(name) else "id"))
-    rows = Rows(sheet, Schema(columns), "or say what it stands for with drebin:missing=0")
+    rows = Records(sheet, Schema(columns), "or say what it stands for with drebin:missing=0")
     apps, names = AppList(), np.array(vocabulary.names, object)
     apps.extend(frozenset(names[numbers > 0]) for numbers in rows.numbers)
     apps.names, apps.labels, apps.skipped = rows.names, rows.labels, rows.skipped

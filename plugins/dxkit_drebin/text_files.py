@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import dxkit
+from dxkit import tools
 from dxkit_drebin.apps import MAX_APP_BYTES, App, AppList
 
 MAX_LIST_BYTES = 2**29
@@ -39,7 +40,7 @@ def holds_apps(source: Path) -> bool:
 
 def read_names(path: Path) -> list[str]:
     """A list of features, one a line."""
-    names = _lines(dxkit.read_text(path, limit=MAX_LIST_BYTES))
+    names = _lines(tools.read_text(path, limit=MAX_LIST_BYTES))
     if not names or len(set(names)) < len(names):
         raise dxkit.InputError(f"{path} is empty or repeats a feature. List each once, one a line.")
     return names
@@ -56,7 +57,7 @@ def _files(source: Path) -> Iterator[Path]:
 
 
 def _read_app(path: Path) -> App:
-    lines = _lines(dxkit.read_text(path, limit=MAX_APP_BYTES))
+    lines = _lines(tools.read_text(path, limit=MAX_APP_BYTES))
     # Some web addresses in the published files run over a line; the rest of those is no feature.
     features = [sys.intern(line) for line in lines if _FEATURE.match(line)]
     if 2 * len(features) <= len(lines):

@@ -2,6 +2,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Case, Outputs, Setup
 from dxkit_oracles.rivals import common_width, pair_routes, stack
 
 
@@ -13,18 +14,18 @@ class Steering:
             raise ValueError("gap must be above 0")
         self.gap = gap
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         if (width := common_width(setup, "steering")) != 1:
             raise dxkit.InputError(
                 f"The oracle steering needs one angle from each model, and they give {width} "
                 "values. Return only the angle, or use --oracle tolerance."
             )
 
-    def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def judge(self, outputs: Outputs, case: Case) -> Tensor:
         right, left = stack(outputs)[..., 0].aminmax(dim=1)
         return (left - right > self.gap) & (left > 0) & (right < 0)
 
-    def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def distance(self, outputs: Outputs, case: Case) -> Tensor:
         """A route for each pair: the first model goes left, and the second right."""
         left = stack(outputs)
         right = left.transpose(1, 2)
@@ -32,7 +33,7 @@ class Steering:
         # All that is unmet; once nothing is, the need that is only just met.
         return pair_routes(needs.clamp_max(0).sum(0) + needs.amin(0).relu())
 
-    def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+    def faults(self, outputs: Outputs, case: Case) -> list[list[dxkit.Fault]]:
         """The model whose angle moved furthest."""
         before, after = stack(case.outputs)[..., 0], stack(outputs)[..., 0]
         furthest, names = (after - before).abs().argmax(1).tolist(), list(outputs)
@@ -41,7 +42,7 @@ class Steering:
             for model, old, new in zip(furthest, before.tolist(), after.tolist(), strict=True)
         ]
 
-    def agree(self, outputs: dxkit.Outputs) -> Tensor:
+    def agree(self, outputs: Outputs) -> Tensor:
         first, second = stack(outputs)[..., 0].unbind(1)
         return (first - second).abs() <= self.gap / 2
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Case, Outputs, Setup
 from dxkit_fairness.twins import Twins
 from dxkit_oracles.classes import Classes, leads
 from dxkit_tabular.domain import Table
@@ -21,7 +22,7 @@ class Fairness:
     def __init__(self, protected: str | Sequence[str]) -> None:
         self.protected = protected.split("+") if isinstance(protected, str) else list(protected)
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         if not isinstance(setup.domain, Table):
             raise dxkit.InputError("The oracle fairness is for tables. Give a table as --seeds.")
         self._twins = Twins(setup.domain.schema, [name.strip() for name in self.protected])
@@ -32,11 +33,11 @@ class Fairness:
     def companions(self, inputs: Tensor) -> dict[str, Tensor]:
         return self._twins.of(inputs)
 
-    def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def judge(self, outputs: Outputs, case: Case) -> Tensor:
         decisions = self._logits(outputs).argmax(3)
         return (decisions != decisions[:, :, :1]).flatten(1).any(1)
 
-    def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def distance(self, outputs: Outputs, case: Case) -> Tensor:
         """A route takes one of a row's versions to another class, while a second is held."""
         lead = leads(self._logits(outputs))
         is_own = torch.arange(lead.shape[3]) == self._at_seed(case)[:, :, None, None]
@@ -46,7 +47,7 @@ class Fairness:
         routes = lead.minimum(firmest_other[..., None])
         return routes.masked_fill(is_own, -torch.inf).flatten(2)
 
-    def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+    def faults(self, outputs: Outputs, case: Case) -> list[list[dxkit.Fault]]:
         decisions, twins = self._logits(outputs).argmax(3), list(self._twins.turns)
         faults: list[list[dxkit.Fault]] = [[] for _ in range(len(case))]
         for row, model, version in (decisions != decisions[:, :, :1]).nonzero().tolist():
@@ -62,13 +63,13 @@ class Fairness:
     def _names(self, model: str) -> list[str]:
         return [model, *(f"{model} on {twin}" for twin in self._twins.turns)]
 
-    def _logits(self, outputs: dxkit.Outputs) -> Tensor:
+    def _logits(self, outputs: Outputs) -> Tensor:
         """`[inputs, models, versions, classes]`. The row itself is its first version."""
         each = [
             self._classes.logits({model: outputs[name]}) for name, model in self._sources.items()
         ]
         return torch.cat(each, 1).unflatten(1, (len(self._models), -1))
 
-    def _at_seed(self, case: dxkit.Case) -> Tensor:
+    def _at_seed(self, case: Case) -> Tensor:
         """`[inputs, models]`."""
         return self._classes.logits({name: case.outputs[name] for name in self._models}).argmax(2)

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit import tools
+from dxkit.protocols import Case, Outputs, Search, Setup
 from dxkit_fuzz.moves import random_moves
 from dxkit_fuzz.offering import criteria_to_keep, offer
-from dxkit_loaders.extras import need
 from dxkit_oracles.classes import Classes
 from dxkit_tabular.domain import Table
 
@@ -34,10 +35,10 @@ class LocalTree:
             raise ValueError("depth must be 1 or more")
         self.depth = depth
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         if not isinstance(setup.domain, Table):
             raise dxkit.InputError("The strategy tree is for tables. Try --strategy fuzz.")
-        self._trees = need("sklearn.tree", "tree", "The strategy tree", "scikit-learn")
+        self._trees = tools.import_extra("sklearn.tree", "The strategy tree", "scikit-learn")
         self._setup, self._classes = setup, Classes(setup, "tree")
         schema = setup.domain.schema
         self._sets: dict[int, np.ndarray] = {}
@@ -53,7 +54,7 @@ class LocalTree:
                 )
                 self._sets |= dict.fromkeys(slots.tolist(), slots)
 
-    def run(self, search: dxkit.Search) -> None:
+    def run(self, search: Search) -> None:
         while search.running and (case := search.take(search.batch_size)):
             tried, changed = case.seeds[:, None], torch.zeros(len(case), 1, dtype=torch.bool)
             patience = torch.zeros(len(case), dtype=torch.long)
@@ -72,11 +73,11 @@ class LocalTree:
             if case and search.spent(case)[0] == search.steps:
                 search.finish(case)
 
-    def _decisions(self, outputs: dxkit.Outputs) -> Tensor:
+    def _decisions(self, outputs: Outputs) -> Tensor:
         return self._classes.logits({name: outputs[name] for name in self._setup.models}).argmax(2)
 
     def _next(
-        self, search: dxkit.Search, case: dxkit.Case, tried: Tensor, changed: Tensor
+        self, search: Search, case: Case, tried: Tensor, changed: Tensor
     ) -> tuple[Tensor, Tensor]:
         """What the trees give, where new and within the constraint, else random rows; and which."""
         moves = random_moves(search.constraint, self._setup)

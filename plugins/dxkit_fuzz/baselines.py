@@ -4,7 +4,8 @@ import torch
 from torch.nn import functional
 
 import dxkit
-from dxkit_fuzz.moves import random_moves, rows_of
+from dxkit.protocols import Ascent, Case, Rows, Search, Setup, select_rows
+from dxkit_fuzz.moves import random_moves
 from dxkit_fuzz.offering import criteria_to_keep, offer
 
 # The usual reach of all of PGD's steps together, over eps.
@@ -16,10 +17,10 @@ class Random:
 
     uses_mutators = True
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         self._setup = setup
 
-    def run(self, search: dxkit.Search) -> None:
+    def run(self, search: Search) -> None:
         moves, criteria = random_moves(search.constraint, self._setup), criteria_to_keep(search)
         flight = search.take(0)
         while search.running:
@@ -52,7 +53,7 @@ class Pgd:
             raise ValueError("step must be above 0")
         self.target, self.step = target, step
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         able = [
             name
             for name in setup.sample.outputs
@@ -67,15 +68,15 @@ class Pgd:
         self._target = self.target or able[0]
         self._sigmoid = setup.kinds[self._target] == "sigmoid"
 
-    def run(self, search: dxkit.Search) -> None:
+    def run(self, search: Search) -> None:
         while search.running and (case := search.take(search.batch_size)):
             self._attack(search, case)
 
-    def _attack(self, search: dxkit.Search, case: dxkit.Case) -> None:
+    def _attack(self, search: Search, case: Case) -> None:
         constraint, eps = search.constraint, getattr(search.constraint, "eps", None)
 
-        def moved(state: dxkit.Rows, way: torch.Tensor, size: float | None) -> dxkit.Rows:
-            ascent = dxkit.Ascent(way, search.spent(case), search.steps, size, search.generator)
+        def moved(state: Rows, way: torch.Tensor, size: float | None) -> Rows:
+            ascent = Ascent(way, search.spent(case), search.steps, size, search.generator)
             return constraint.step(state, ascent)
 
         state, size = constraint.start(case.seeds), self.step
@@ -94,8 +95,8 @@ class Pgd:
                 return None
             loss = self._loss(seen.outputs[self._target], case.outputs[self._target])
             way = torch.autograd.grad(loss, seen.inputs)[0][going]
-            case, state = case[going], rows_of(state, going)
-            state = moved(state, way.sign() if size else dxkit.Ascent.scaled(way), size)
+            case, state = case[going], select_rows(state, going)
+            state = moved(state, way.sign() if size else Ascent.scaled(way), size)
             search.spend(case)
         return None
 

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Mutator, Recipe, Rows
 
 MAX_LENGTH = 1000
 # A batch draws on only so many mutators, because on small inputs a call costs more than its rows.
 AT_ONCE = 2
-Extend = Callable[[dxkit.Rows, Tensor, Tensor], tuple[dxkit.Rows, Tensor]]
+Extend = Callable[[Rows, Tensor, Tensor], tuple[Rows, Tensor]]
 """Given rows with a new link, and that link's kind and values: the rows, and which of them fit."""
 
 
@@ -19,14 +20,14 @@ class Chains:
     """A *link* is a mutator's place among `mutators`, its *kind*, and its parameters' values."""
 
     def __init__(
-        self, mutators: Mapping[str, dxkit.Mutator], length: int, snap: Callable[[Tensor], Tensor]
+        self, mutators: Mapping[str, Mutator], length: int, snap: Callable[[Tensor], Tensor]
     ) -> None:
         self._specs, self._mutators = list(mutators), list(mutators.values())
         self._length, self._snap = length, snap
         self._types = [_parameter_types(spec, one) for spec, one in mutators.items()]
         self._width = max(map(len, self._types))
 
-    def start(self, seeds: Tensor) -> dxkit.Rows:
+    def start(self, seeds: Tensor) -> Rows:
         return {
             "seeds": seeds,
             "inputs": seeds,
@@ -36,12 +37,12 @@ class Chains:
 
     def grown(
         self,
-        state: dxkit.Rows,
+        state: Rows,
         generator: torch.Generator,
-        start: Callable[[Tensor], dxkit.Rows],
+        start: Callable[[Tensor], Rows],
         extend: Extend,
-        barred: Callable[[dxkit.Rows], Tensor] | None = None,
-    ) -> dxkit.Rows:
+        barred: Callable[[Rows], Tensor] | None = None,
+    ) -> Rows:
         """Each chain with one more link. One that is full, or would not fit, begins anew.
 
         If even that does not fit, it stays as it was. `barred` is `[rows, kinds]`.
@@ -79,13 +80,13 @@ class Chains:
             changed.index_copy_(0, rows, made.to(inputs.dtype))
         return self._snap(changed)
 
-    def recipes(self, state: dxkit.Rows) -> list[dxkit.Recipe]:
+    def recipes(self, state: Rows) -> list[Recipe]:
         chains = zip(state["links"].tolist(), state["length"].tolist(), strict=True)
         return [{"chain": list(map(self._told, links[:length]))} for links, length in chains]
 
     def uses_of(
         self, spec: str, chains: Sequence[Sequence[Mapping[str, Any]]]
-    ) -> tuple[Tensor, dxkit.Rows]:
+    ) -> tuple[Tensor, Rows]:
         """The row and the parameters of each link, in recipes' chains, that names this mutator."""
         uses = [
             (row, one)
@@ -100,8 +101,8 @@ class Chains:
         }
 
     def _linked(
-        self, state: dxkit.Rows, kinds: Tensor, generator: torch.Generator, extend: Extend
-    ) -> tuple[dxkit.Rows, Tensor]:
+        self, state: Rows, kinds: Tensor, generator: torch.Generator, extend: Extend
+    ) -> tuple[Rows, Tensor]:
         link = torch.zeros(len(kinds), 1 + self._width, dtype=torch.float64)
         link[:, 0] = kinds
         for kind, rows in self._by_kind(kinds):
@@ -124,7 +125,7 @@ class Chains:
         return {"mutator": self._specs[kind], **told}
 
 
-def _parameter_types(spec: str, mutator: dxkit.Mutator) -> dict[str, torch.dtype]:
+def _parameter_types(spec: str, mutator: Mutator) -> dict[str, torch.dtype]:
     drawn = mutator.draw(2, torch.Generator())
     if not isinstance(drawn, dict) or any(
         getattr(one, "shape", None) != (2,) for one in drawn.values()

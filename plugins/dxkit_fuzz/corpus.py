@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-import dxkit
+from dxkit.protocols import Rows
 
 # An entry's odds of being drawn shrink by this with each later one.
 FADING = 0.5
@@ -16,11 +16,11 @@ class Corpus:
     """
 
     def __init__(self, seeds: int, size: int) -> None:
-        self._size, self._entries = size, dxkit.Rows()
+        self._size, self._entries = size, Rows()
         self._added = torch.zeros(seeds, dtype=torch.long)
         self._best = torch.zeros(seeds)
 
-    def begin(self, places: Tensor, state: dxkit.Rows, near: Tensor) -> None:
+    def begin(self, places: Tensor, state: Rows, near: Tensor) -> None:
         if not self._entries:
             slots = len(self._added) * (self._size + 1)
             self._entries = {
@@ -30,7 +30,7 @@ class Corpus:
         for slot in (0, self._size):
             self._write(places, slot, state, torch.arange(len(places)))
 
-    def draw(self, places: Tensor, nearest: Tensor, generator: torch.Generator) -> dxkit.Rows:
+    def draw(self, places: Tensor, nearest: Tensor, generator: torch.Generator) -> Rows:
         """An entry for each place: its nearest to a fault where asked, or else a recent one."""
         ages = torch.empty(len(places)).geometric_(1 - FADING, generator=generator).long() - 1
         added = self._added[places]
@@ -40,19 +40,19 @@ class Corpus:
         slots += places * (self._size + 1)
         return {key: entries.index_select(0, slots) for key, entries in self._entries.items()}
 
-    def add(self, places: Tensor, state: dxkit.Rows, gains: Tensor) -> None:
+    def add(self, places: Tensor, state: Rows, gains: Tensor) -> None:
         """Of each seed's rows, the one that gained most, if any did."""
         rows = _leaders(places, gains, gains > 0)
         self._write(places[rows], self._added[places[rows]] % self._size, state, rows)
         self._added[places[rows]] += 1
 
-    def improve(self, places: Tensor, state: dxkit.Rows, near: Tensor) -> None:
+    def improve(self, places: Tensor, state: Rows, near: Tensor) -> None:
         """As near is good enough, so that a flat stretch can be crossed."""
         rows = _leaders(places, near, near >= self._best[places])
         self._write(places[rows], self._size, state, rows)
         self._best[places[rows]] = near[rows]
 
-    def _write(self, places: Tensor, slots: Tensor | int, state: dxkit.Rows, rows: Tensor) -> None:
+    def _write(self, places: Tensor, slots: Tensor | int, state: Rows, rows: Tensor) -> None:
         if len(rows):
             for key, entries in self._entries.items():
                 entries.index_copy_(

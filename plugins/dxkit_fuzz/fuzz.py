@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
-import dxkit
+from dxkit.protocols import Case, Search, Setup
 from dxkit_fuzz.corpus import Corpus
 from dxkit_fuzz.moves import random_moves
 from dxkit_fuzz.novelty import Novelty, nearness
@@ -41,7 +41,7 @@ class Fuzz:
             raise ValueError(f"corpus must be from 1 to {MAX_CORPUS:,}")
         self.guide, self.corpus = guide, corpus
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         self._setup = setup
         served = bool(Novelty(setup).specs)
         self._covers = served and self.guide in ("both", "coverage")
@@ -54,7 +54,7 @@ class Fuzz:
         else:
             self._climbing = CLIMBING * (self.guide == "both" and hasattr(setup.oracle, "distance"))
 
-    def run(self, search: dxkit.Search) -> None:
+    def run(self, search: Search) -> None:
         moves, novelty = random_moves(search.constraint, self._setup), Novelty(self._setup)
         criteria = criteria_to_keep(search) | (novelty.specs if self._covers else set())
         corpus, free = Corpus(search.batch_size, self.corpus), torch.arange(search.batch_size)
@@ -90,7 +90,7 @@ class Fuzz:
                 flight, places, free = flight[~done], places[~done], torch.cat([free, places[done]])
 
 
-def _rows_to_fill(search: dxkit.Search, flight: dxkit.Case) -> Tensor | None:
+def _rows_to_fill(search: Search, flight: Case) -> Tensor | None:
     """Each row as often as the batch has room for, and its steps allow. `None` is once each."""
     each = min(search.batch_size // len(flight), int(search.steps * MOST_AT_ONCE))
     if each <= 1:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Ascent, Domain, Mutator, Recipe, Rows, Setup, select_rows
 from dxkit_fuzz.chains import Chains
 
 # The most links that a chain holds where the constraint is not itself one.
@@ -16,7 +17,7 @@ WALK = 20
 TRIALS = 32
 
 
-def random_moves(constraint: Any, setup: dxkit.Setup) -> Any:
+def random_moves(constraint: Any, setup: Setup) -> Any:
     """Something with a constraint's `start`, `sample`, `mutate`, `inputs` and `recipes`."""
     if setup.mutators and not getattr(constraint, "uses_mutators", False):
         moves, seeds = _Mutations(constraint, setup.mutators, setup.domain), setup.sample.seeds
@@ -30,20 +31,8 @@ def random_moves(constraint: Any, setup: dxkit.Setup) -> Any:
     return _Own(constraint)
 
 
-def recipes_of(constraint: Any, state: dxkit.Rows, rows: Tensor) -> list[dxkit.Recipe] | None:
-    return constraint.recipes(rows_of(state, rows)) if hasattr(constraint, "recipes") else None
-
-
-def rows_of(state: dxkit.Rows, rows: Tensor) -> dxkit.Rows:
-    return {key: values[rows] for key, values in state.items()}
-
-
-def rows_where(which: Tensor, first: dxkit.Rows, second: dxkit.Rows) -> dxkit.Rows:
-    """Each row from `first` where `which` is true, and otherwise from `second`."""
-    return {
-        key: torch.where(which.view(-1, *[1] * (values.ndim - 1)), first[key], values)
-        for key, values in second.items()
-    }
+def recipes_of(constraint: Any, state: Rows, rows: Tensor) -> list[Recipe] | None:
+    return constraint.recipes(select_rows(state, rows)) if hasattr(constraint, "recipes") else None
 
 
 class _Own:
@@ -57,16 +46,16 @@ class _Own:
         if hasattr(constraint, "recipes"):
             self.recipes = constraint.recipes
 
-    def _wander(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+    def _wander(self, state: Rows, generator: torch.Generator) -> Rows:
         way = torch.randn(self.inputs(state).shape, generator=generator)
         taken = torch.randint(WALK, (len(way),), generator=generator)
-        return self._constraint.step(state, dxkit.Ascent(way, taken, WALK, None, generator))
+        return self._constraint.step(state, Ascent(way, taken, WALK, None, generator))
 
-    def _walk(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+    def _walk(self, seeds: Tensor, generator: torch.Generator) -> Rows:
         """All the way in one direction, so as to reach the limit."""
         state, way = self.start(seeds), torch.randn(seeds.shape, generator=generator)
         for taken in range(WALK):
-            ascent = dxkit.Ascent(way, torch.full((len(seeds),), taken), WALK, None, generator)
+            ascent = Ascent(way, torch.full((len(seeds),), taken), WALK, None, generator)
             state = self._constraint.step(state, ascent)
         return state
 
@@ -74,23 +63,21 @@ class _Own:
 class _Mutations:
     """The run's mutators, kept within a constraint that knows nothing of them."""
 
-    def __init__(
-        self, constraint: Any, mutators: Mapping[str, dxkit.Mutator], domain: dxkit.Domain
-    ) -> None:
+    def __init__(self, constraint: Any, mutators: Mapping[str, Mutator], domain: Domain) -> None:
         self._constraint, self._snap = constraint, domain.snap
         self._chains = Chains(mutators, LENGTH, domain.snap)
         self.start, self.recipes = self._chains.start, self._chains.recipes
 
-    def sample(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> Rows:
         return self.mutate(self.mutate(self.start(seeds), generator), generator)
 
-    def mutate(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+    def mutate(self, state: Rows, generator: torch.Generator) -> Rows:
         return self._chains.grown(state, generator, self.start, self._limited)
 
-    def inputs(self, state: dxkit.Rows) -> Tensor:
+    def inputs(self, state: Rows) -> Tensor:
         return state["inputs"]
 
-    def _limited(self, state: dxkit.Rows, kinds: Tensor, _: Tensor) -> tuple[dxkit.Rows, Tensor]:
+    def _limited(self, state: Rows, kinds: Tensor, _: Tensor) -> tuple[Rows, Tensor]:
         seeds, inputs = state["seeds"], state["inputs"]
         if hasattr(self._constraint, "project"):
             inputs = self._snap(self._constraint.project(seeds, inputs))

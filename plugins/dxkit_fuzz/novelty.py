@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-import dxkit
+from dxkit.protocols import Case, Evaluation, Outputs, Setup
 
 
 class Novelty:
     """Its own copy of each criterion that has `gain`: the run's count only what is stored."""
 
-    def __init__(self, setup: dxkit.Setup) -> None:
+    def __init__(self, setup: Setup) -> None:
         self._criteria: list[tuple[str, str, Any]] = [
             (model, spec, copy.deepcopy(criterion))
             for model, criteria in setup.criteria.items()
@@ -22,7 +22,7 @@ class Novelty:
         self.specs = {spec for _, spec, _ in self._criteria}
 
     @torch.no_grad()
-    def take_in(self, seen: dxkit.Evaluation) -> Tensor:
+    def take_in(self, seen: Evaluation) -> Tensor:
         """`[inputs]`: what each row added to all that came before this batch."""
         gains = torch.zeros(len(seen.inputs), dtype=torch.float64)
         finite = torch.cat(list(seen.outputs.values()), 1).isfinite().all(1)
@@ -35,7 +35,7 @@ class Novelty:
         return gains
 
 
-def nearness(oracle: Any, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+def nearness(oracle: Any, outputs: Outputs, case: Case) -> Tensor:
     """`[inputs]`: the oracle's distance by its best route; without one, how far outputs moved."""
     if hasattr(oracle, "distance"):
         near = oracle.distance(outputs, case).reshape(len(case), -1).amax(1)

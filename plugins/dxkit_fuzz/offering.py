@@ -5,16 +5,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-import dxkit
+from dxkit.protocols import Case, Evaluation, Rows, Search
 from dxkit_fuzz.moves import recipes_of
 
 
 def offer(
-    search: dxkit.Search,
-    seen: dxkit.Evaluation,
-    case: dxkit.Case,
+    search: Search,
+    seen: Evaluation,
+    case: Case,
     maker: Any,
-    state: dxkit.Rows,
+    state: Rows,
     new: Tensor | None = None,
 ) -> Tensor:
     """Submit the faults, and keep what adds coverage. True for rows whose seed is now closed.
@@ -34,5 +34,5 @@ def offer(
     return closed
 
 
-def criteria_to_keep(search: dxkit.Search) -> set[str]:
+def criteria_to_keep(search: Search) -> set[str]:
     return set(search.criteria if search.keep_coverage else ())

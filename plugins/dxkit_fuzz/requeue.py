@@ -3,7 +3,7 @@
 import torch
 
 import dxkit
-from dxkit_fuzz.moves import rows_of, rows_where
+from dxkit.protocols import Ascent, Case, Rows, Search, Setup, select_rows, where_rows
 from dxkit_fuzz.novelty import Novelty
 from dxkit_fuzz.offering import criteria_to_keep, offer
 
@@ -23,14 +23,14 @@ class Requeue:
             raise ValueError("step, length and reach must be above 0")
         self.step, self.length, self.reach = step, length, reach
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         if not setup.differentiable:
             raise dxkit.InputError(
                 "The strategy requeue needs gradients, and no model gives any. Try --strategy fuzz."
             )
         self._setup = setup
 
-    def run(self, search: dxkit.Search) -> None:
+    def run(self, search: Search) -> None:
         novelty = Novelty(self._setup)
         while search.running and (case := search.take(search.batch_size)):
             queued = search.constraint.start(case.seeds)
@@ -40,13 +40,13 @@ class Requeue:
                 search.finish(case)
 
     def _ascend(
-        self, search: dxkit.Search, novelty: Novelty, case: dxkit.Case, queued: dxkit.Rows
-    ) -> tuple[dxkit.Case, dxkit.Rows]:
+        self, search: Search, novelty: Novelty, case: Case, queued: Rows
+    ) -> tuple[Case, Rows]:
         """The seeds that are still open, and what each goes on from."""
         constraint, objectives, state = search.constraint, search.objectives, queued
         criteria = {spec for one in objectives for spec in getattr(one, "criteria", ())}
         criteria |= novelty.specs | criteria_to_keep(search)
-        aims = [one.start(case) if hasattr(one, "start") else dxkit.Rows() for one in objectives]
+        aims = [one.start(case) if hasattr(one, "start") else Rows() for one in objectives]
         for left in range(min(self.length, search.steps - int(search.spent(case)[0])), -1, -1):
             seen = search.evaluate(constraint.inputs(state), case, criteria=criteria, gradient=True)
             apart, size = (
@@ -54,7 +54,7 @@ class Requeue:
                 for one in (seen.inputs - case.seeds, case.seeds)
             )
             worthy = (novelty.take_in(seen) > 0) & (apart < self.reach * size)
-            queued = rows_where(worthy, state, queued)
+            queued = where_rows(worthy, state, queued)
             going = ~offer(search, seen, case, constraint, state)
             if not (left and going.any()):
                 break
@@ -62,14 +62,12 @@ class Requeue:
                 one.score(seen, case, aim).sum() for one, aim in zip(objectives, aims, strict=True)
             )
             way = torch.autograd.grad(torch.as_tensor(score), seen.inputs)[0][going]
-            way = dxkit.Ascent.scaled(way)
+            way = Ascent.scaled(way)
             case, (state, queued, *aims) = (
                 case[going],
-                (rows_of(one, going) for one in (state, queued, *aims)),
+                (select_rows(one, going) for one in (state, queued, *aims)),
             )
-            ascent = dxkit.Ascent(
-                way, search.spent(case), search.steps, self.step, search.generator
-            )
+            ascent = Ascent(way, search.spent(case), search.steps, self.step, search.generator)
             state = constraint.step(state, ascent)
             search.spend(case)
-        return case[going], rows_of(queued, going)
+        return case[going], select_rows(queued, going)

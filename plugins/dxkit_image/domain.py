@@ -10,6 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Recipe
 from dxkit_image.array_files import holds_table, is_array_file, read_array
 from dxkit_image.arrays import ArrayImages
 from dxkit_image.folders import FileImages
@@ -95,7 +96,7 @@ class Images:
     def noise(self, like: Tensor, generator: torch.Generator) -> Tensor:
         return torch.randint(256, like.shape, generator=generator, dtype=torch.uint8) / 255
 
-    def describe(self, seed: Picture, record: Picture, recipe: dxkit.Recipe) -> str:
+    def describe(self, seed: Picture, record: Picture, recipe: Recipe) -> str:
         change = np.abs(record.pixels.astype(int) - seed.pixels).max(0)
         count = np.count_nonzero(change)
         steps = ", then ".join(

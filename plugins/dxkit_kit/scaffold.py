@@ -8,6 +8,7 @@ from pathlib import Path
 from string import Template
 
 import dxkit
+from dxkit import tools
 
 TEMPLATES = Path(__file__).parent / "templates"
 HOOKS = {
@@ -74,7 +75,7 @@ def _check_name(name: str, kind: str, announced: str, package: str) -> None:
             f"{name!r} cannot be a plugin's name. Use up to 40 lower-case letters, digits and "
             "hyphens, starting with a letter."
         )
-    taken = [one.name for one in dxkit.components(kind)]
+    taken = [one.name for one in tools.components(kind)]
     taken += _CORE_COMMANDS if kind == "command" else ()
     if announced in taken or find_spec(package):
         raise dxkit.InputError(f"The name {name} is taken by what is installed. Choose another.")

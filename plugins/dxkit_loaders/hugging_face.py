@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 import dxkit
+from dxkit import tools
 from dxkit_loaders import timm_resnet
-from dxkit_loaders.extras import need
 from dxkit_loaders.files import explained
 from dxkit_loaders.processor import Processor
 
@@ -35,7 +35,7 @@ def load(repository: str, revision: str | None = None) -> dxkit.Model:
 
     revision: a branch, tag or commit.
     """
-    transformers = need("transformers", "hf", f"Reading hf:{repository}")
+    transformers = tools.import_extra("transformers", f"Reading hf:{repository}")
     with (
         explained(f"hf:{repository}", _CURE),
         _quiet(transformers),
@@ -87,12 +87,12 @@ def _classes(config: dict[str, Any]) -> list[str] | None:
 def _file(repository: str, name: str, revision: str | None) -> Path:
     if (folder := Path(repository).expanduser()).is_dir():
         return folder / name
-    hub = need("huggingface_hub", "hf", f"Reading hf:{repository}")
+    hub = tools.import_extra("huggingface_hub", f"Reading hf:{repository}")
     return Path(hub.hf_hub_download(repository, name, revision=revision))
 
 
 def _json(repository: str, name: str, revision: str | None) -> dict[str, Any]:
-    return json.loads(dxkit.read_text(_file(repository, name, revision), limit=2**24))
+    return json.loads(tools.read_text(_file(repository, name, revision), limit=2**24))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 import dxkit
-from dxkit_loaders.extras import need
+from dxkit import tools
 from dxkit_loaders.files import as_declared, existing, explained, has_channels_last
 
 
@@ -55,11 +55,11 @@ def _on_torch(path: object) -> Any:
         before = os.environ.get("KERAS_BACKEND")
         os.environ["KERAS_BACKEND"] = "torch"
         try:
-            need("keras", "keras", f"Reading {path}")
+            tools.import_extra("keras", f"Reading {path}")
         finally:
             del os.environ["KERAS_BACKEND"]
             os.environ.update({} if before is None else {"KERAS_BACKEND": before})
-    if (keras := need("keras", "keras", f"Reading {path}")).backend.backend() != "torch":
+    if (keras := tools.import_extra("keras", f"Reading {path}")).backend.backend() != "torch":
         raise dxkit.InputError(
             f"Reading {path} needs Keras on torch, and it is on {keras.backend.backend()} already. "
             "Set KERAS_BACKEND=torch before Python starts."

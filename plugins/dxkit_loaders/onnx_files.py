@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 import dxkit
-from dxkit_loaders.extras import need
+from dxkit import tools
 from dxkit_loaders.files import as_declared, existing, explained, has_channels_last
 from dxkit_loaders.onnx_graph import Graph
 
@@ -35,7 +35,9 @@ def load(source: str, input: str | None = None) -> dxkit.Model:
     input: which of several inputs gets the seeds. The others get zeros.
     """
     path = existing(source)
-    runtime, onnx = (need(module, "onnx", f"Reading {path}") for module in ("onnxruntime", "onnx"))
+    runtime, onnx = (
+        tools.import_extra(module, f"Reading {path}") for module in ("onnxruntime", "onnx")
+    )
     with explained(path, _CURE):
         proto = onnx.load(path, load_external_data=False)
         graph = Graph(proto.graph)
@@ -79,7 +81,7 @@ class _Session:
             if name != self._input
         }
         feed[self._input] = (array if self.dtype.kind == "f" else array.round()).astype(self.dtype)
-        dxkit.expose(lambda: self._inner(feed))
+        tools.expose(lambda: self._inner(feed))
         pairs = zip(self._plain.get_outputs(), self._plain.run(None, feed), strict=True)
         # scikit-learn's exporter gives a dict of probabilities for each row.
         return {

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Case, Evaluation, Rows, Setup
 
 
 class CoverageTargets:
@@ -16,7 +17,7 @@ class CoverageTargets:
     def __init__(self, weight: float = 1.0, redraw: bool = False) -> None:
         self.weight, self.redraw = weight, redraw
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         self._generator = setup.generator
         guides: list[tuple[str, str, Any]] = [
             (model, spec, criterion)
@@ -32,8 +33,8 @@ class CoverageTargets:
         self._guides = [one for one in guides if self.weight and one[0] in setup.differentiable]
         self.criteria = {spec for _, spec, _ in self._guides}
 
-    def start(self, case: dxkit.Case) -> dxkit.Rows:
-        state: dxkit.Rows = {}
+    def start(self, case: Case) -> Rows:
+        state: Rows = {}
         for number, (_, spec, criterion) in enumerate(self._guides):
             picked = criterion.pick(len(case), self._generator)
             if not isinstance(picked, dict) or any(
@@ -46,7 +47,7 @@ class CoverageTargets:
             state |= {f"{number}.{key}": value for key, value in picked.items()}
         return state
 
-    def score(self, evaluation: dxkit.Evaluation, case: dxkit.Case, state: dxkit.Rows) -> Tensor:
+    def score(self, evaluation: Evaluation, case: Case, state: Rows) -> Tensor:
         if self.redraw:
             state.update(self.start(case))
         total = torch.zeros(len(case))

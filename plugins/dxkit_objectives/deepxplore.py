@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Case, Evaluation, Rows, Setup
 
 
 class DeepXplore:
@@ -23,7 +24,7 @@ class DeepXplore:
     ) -> None:
         self.lambda1, self.target, self.scores = lambda1, target, scores
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         self._models, self._generator = list(setup.sample.outputs), setup.generator
         if len({output.shape[1] for output in setup.sample.outputs.values()}) > 1:
             raise dxkit.InputError(
@@ -35,7 +36,7 @@ class DeepXplore:
                 f"Choose from: {', '.join(self._models)}."
             )
 
-    def start(self, case: dxkit.Case) -> dxkit.Rows:
+    def start(self, case: Case) -> Rows:
         if self.target is None:
             target = torch.randint(len(self._models), (len(case),), generator=self._generator)
         else:
@@ -43,7 +44,7 @@ class DeepXplore:
         votes = torch.stack([output.softmax(1) for output in case.outputs.values()]).sum(0)
         return {"target": target, "class": votes.argmax(1)}
 
-    def score(self, evaluation: dxkit.Evaluation, case: dxkit.Case, state: dxkit.Rows) -> Tensor:
+    def score(self, evaluation: Evaluation, case: Case, state: Rows) -> Tensor:
         total = torch.zeros(len(case))
         for name in filter(evaluation.outputs.__contains__, self._models):
             output = evaluation.outputs[name]

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 import dxkit
+from dxkit.protocols import Case, Evaluation, Rows, Setup
 
 WAYS = ("often", "rarely", "weights", "threshold")
 # The paper draws its neurons from this share of the heaviest.
@@ -37,7 +38,7 @@ class DlFuzz:
         self.ways = WAYS if choose == "all" else (choose,)
         self.neurons, self.k, self.weight = neurons, k, weight
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         self._models = [name for name in setup.sample.outputs if name in setup.differentiable]
         if any(setup.sample.outputs[name].shape[1] < 2 for name in self._models):
             raise dxkit.InputError("The objective dlfuzz needs a score for each class. Use margin.")
@@ -58,11 +59,11 @@ class DlFuzz:
             name: _incoming_weights(setup.models[name], setup.sample.seeds) for name in self._models
         }
 
-    def start(self, case: dxkit.Case) -> dxkit.Rows:
+    def start(self, case: Case) -> Rows:
         """Neurons are chosen at the first step, when their values are known."""
         return {name: torch.full((len(case), self.neurons), -1) for name in self._models}
 
-    def score(self, evaluation: dxkit.Evaluation, case: dxkit.Case, state: dxkit.Rows) -> Tensor:
+    def score(self, evaluation: Evaluation, case: Case, state: Rows) -> Tensor:
         total = torch.zeros(len(case))
         for name in self._models:
             ranked = case.outputs[name].argsort(1, descending=True)[:, : self.k + 1]

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Case, Evaluation, Outputs, Rows, Setup
 
 # A route is given up after this many steps in a row that each close less than this share of
 # what is left of the way.
@@ -25,12 +26,12 @@ class Margin:
 
     zero_at_fault = any_device = True
     _by_model = False
-    _distance: Callable[[dxkit.Outputs, dxkit.Case], Tensor]
+    _distance: Callable[[Outputs, Case], Tensor]
 
     def __init__(self, weight: float = 1.0) -> None:
         self.weight = weight
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         if not hasattr(setup.oracle, "distance"):
             raise dxkit.InputError(
                 f"The objective margin ascends the oracle's distance, and "
@@ -40,7 +41,7 @@ class Margin:
         self._distance = setup.oracle.distance
         self._by_model = getattr(setup.oracle, "routes_by_model", False)
 
-    def start(self, case: dxkit.Case) -> dxkit.Rows:
+    def start(self, case: Case) -> Rows:
         routes = self._routes(case.outputs, case)
         return {
             "given_up": torch.zeros_like(routes, dtype=torch.bool),
@@ -51,10 +52,10 @@ class Margin:
             "group": routes.amax(2).argmax(1),
         }
 
-    def pushed(self, state: dxkit.Rows) -> Tensor:
+    def pushed(self, state: Rows) -> Tensor:
         return state["group"] if self._by_model else torch.full_like(state["group"], -1)
 
-    def score(self, evaluation: dxkit.Evaluation, case: dxkit.Case, state: dxkit.Rows) -> Tensor:
+    def score(self, evaluation: Evaluation, case: Case, state: Rows) -> Tensor:
         routes = self._routes(evaluation.outputs, case)
         values, given_up, best = routes.detach(), state["given_up"], state["best"]
         nearest, route = _nearest(values, given_up, state["wariness"])
@@ -79,7 +80,7 @@ class Margin:
         state["group"] = route[:, 0] // values.shape[2]
         return self.weight * routes.flatten(1).gather(1, route)[:, 0]
 
-    def _routes(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def _routes(self, outputs: Outputs, case: Case) -> Tensor:
         """`[inputs, groups, routes]`."""
         routes = self._distance(outputs, case)
         return routes if routes.ndim == 3 else routes.reshape(len(case), 1, -1)

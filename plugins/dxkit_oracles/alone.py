@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Case, Outputs, Setup
 from dxkit_oracles.classes import Classes, leads
 
 # A seed whose class leads by less than this share of the largest logit has no answer to leave.
@@ -16,25 +17,25 @@ class _Leaves:
     routes_by_model = True
     _classes = Classes()
 
-    def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def judge(self, outputs: Outputs, case: Case) -> Tensor:
         return (self._classes.logits(outputs).argmax(2) != self._held_to(case)).any(1)
 
-    def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def distance(self, outputs: Outputs, case: Case) -> Tensor:
         """`[inputs, models, classes]`: how far each model is from naming each other class."""
         lead = leads(self._classes.logits(outputs))
         own = torch.arange(lead.shape[2]) == self._held_to(case)[..., None]
         return lead.masked_fill(own, -torch.inf)
 
-    def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+    def faults(self, outputs: Outputs, case: Case) -> list[list[dxkit.Fault]]:
         return self._classes.faults(outputs, self._held_to(case))
 
-    def route_faults(self, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+    def route_faults(self, case: Case) -> list[list[dxkit.Fault]]:
         return self._classes.route_faults(list(case.outputs), self._held_to(case))
 
     def answers(self, output: Tensor, model: str) -> list[str]:
         return self._classes.answers(output, model)
 
-    def _held_to(self, case: dxkit.Case) -> Tensor:
+    def _held_to(self, case: Case) -> Tensor:
         """`[inputs, 1 or models]`."""
         raise NotImplementedError
 
@@ -46,7 +47,7 @@ class Truth(_Leaves):
     that a model already gets wrong are set apart.
     """
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         self._classes = Classes(setup, "truth")
         if setup.sample.labels is None:
             raise dxkit.InputError(
@@ -54,7 +55,7 @@ class Truth(_Leaves):
                 "column of labels will do if they hold class numbers, or the model's class_names."
             )
 
-    def _held_to(self, case: dxkit.Case) -> Tensor:
+    def _held_to(self, case: Case) -> Tensor:
         assert case.labels is not None
         return case.labels[:, None]
 
@@ -70,28 +71,28 @@ class Changed(_Leaves):
             raise ValueError("by must be above 0")
         self.by, self.routes_by_model = by, by is None
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         if self.by is None:
             self._classes = Classes(setup, "changed")
 
-    def applies(self, case: dxkit.Case) -> Tensor:
+    def applies(self, case: Case) -> Tensor:
         if self.by is not None:
             return torch.ones(len(case), dtype=torch.bool)
         logits = self._classes.logits(case.outputs)
         return (leads(logits).amax(2) > TIE * logits.abs().amax(2)).all(1)
 
-    def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def judge(self, outputs: Outputs, case: Case) -> Tensor:
         if self.by is None:
             return super().judge(outputs, case)
         return (self.distance(outputs, case) > 0).any(1)
 
-    def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def distance(self, outputs: Outputs, case: Case) -> Tensor:
         if self.by is None:
             return super().distance(outputs, case)
         moved = torch.cat([outputs[model] - case.outputs[model] for model in outputs], 1)
         return torch.cat([moved, -moved], 1) - self.by
 
-    def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+    def faults(self, outputs: Outputs, case: Case) -> list[list[dxkit.Fault]]:
         if self.by is None:
             return super().faults(outputs, case)
         faults: list[list[dxkit.Fault]] = [[] for _ in range(len(case))]
@@ -103,7 +104,7 @@ class Changed(_Leaves):
                 faults[row].append(dxkit.Fault(model, f"output {int(which[row])}", way))
         return faults
 
-    def route_faults(self, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+    def route_faults(self, case: Case) -> list[list[dxkit.Fault]]:
         if self.by is None:
             return super().route_faults(case)
         places = [(name, at) for name, one in case.outputs.items() for at in range(one.shape[1])]
@@ -111,7 +112,7 @@ class Changed(_Leaves):
         routes = [dxkit.Fault(name, f"output {at}", way) for way in ways for name, at in places]
         return [routes] * len(case)
 
-    def agree(self, outputs: dxkit.Outputs) -> Tensor:
+    def agree(self, outputs: Outputs) -> Tensor:
         if self.by is None:
             first, second = self._classes.logits(outputs).argmax(2).unbind(1)
             return first == second
@@ -123,5 +124,5 @@ class Changed(_Leaves):
             return super().answers(output, model)
         return [" ".join(f"{value:.4g}" for value in row) for row in output[:, :4].tolist()]
 
-    def _held_to(self, case: dxkit.Case) -> Tensor:
+    def _held_to(self, case: Case) -> Tensor:
         return self._classes.logits(case.outputs).argmax(2)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Outputs, Setup
 from dxkit_oracles.rivals import one_width
 
 log = logging.getLogger("dxkit.oracles")
@@ -23,16 +24,16 @@ HOLD_BEFORE, HOLD_AFTER = 0.8, 2.0
 class Classes:
     """Every kind of classifier's output as logits, and classes in words: `3`, or `cat (3)`."""
 
-    def __init__(self, setup: dxkit.Setup | None = None, oracle: str = "") -> None:
+    def __init__(self, setup: Setup | None = None, oracle: str = "") -> None:
         self._names = list(setup.class_names or ()) if setup else []
         self._kinds = setup.kinds if setup else {}
         self.count = self._count(setup, oracle) if setup else 0
 
-    def logits(self, outputs: dxkit.Outputs) -> Tensor:
+    def logits(self, outputs: Outputs) -> Tensor:
         """`[inputs, models, classes]`."""
         return torch.stack([self._logits(one, model) for model, one in outputs.items()], 1)
 
-    def vote(self, outputs: dxkit.Outputs) -> Tensor:
+    def vote(self, outputs: Outputs) -> Tensor:
         """`[inputs]`: the class with the most probability, summed over the models."""
         return self.logits(outputs).softmax(2).sum(1).argmax(1)
 
@@ -56,7 +57,7 @@ class Classes:
         )
 
     def faults(
-        self, outputs: dxkit.Outputs, before: Tensor, asked: Tensor | bool = True
+        self, outputs: Outputs, before: Tensor, asked: Tensor | bool = True
     ) -> list[list[dxkit.Fault]]:
         """Of each model that left its class in `before`, `[inputs, 1 or models]`, if `asked`."""
         classes = (logits := self.logits(outputs)).argmax(2)
@@ -96,7 +97,7 @@ class Classes:
         output = log_odds(output, model) if kind == "sigmoid" else output
         return output if output.shape[1] > 1 else torch.cat([torch.zeros_like(output), output], 1)
 
-    def _count(self, setup: dxkit.Setup, oracle: str) -> int:
+    def _count(self, setup: Setup, oracle: str) -> int:
         counts = {}
         for model, output in setup.sample.outputs.items():
             kind = self._kinds.get(model)

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Case, Outputs, Setup
 from dxkit_oracles.classes import Classes, leads, slipping
 from dxkit_oracles.rivals import require_rivals
 
@@ -31,7 +32,7 @@ class Label:
         self.from_: Any = from_
         self.to: Any = to
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         require_rivals(setup, "label")
         self._classes = Classes(setup, "label")
         if self.from_ is not None:
@@ -39,12 +40,12 @@ class Label:
         if self.to is not None:
             self.to = self._classes.number(self.to, "label:to=")
 
-    def applies(self, case: dxkit.Case) -> Tensor:
+    def applies(self, case: Case) -> Tensor:
         if self.from_ is not None:
             return (self._classes.logits(case.outputs).argmax(2) == self.from_).any(1)
         return self._seed_class(case) != (-1 if self.to is None else self.to)
 
-    def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def judge(self, outputs: Outputs, case: Case) -> Tensor:
         classes, sure = self._calls(outputs)
         first = sure if self.from_ is None else sure & (classes == self.from_)
         second = sure if self.to is None else sure & (classes == self.to)
@@ -52,7 +53,7 @@ class Label:
         fires = (differ & first[:, :, None] & second[:, None, :]).flatten(1).any(1)
         return fires if self.from_ is None and self.to is None else fires & self.applies(case)
 
-    def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def distance(self, outputs: Outputs, case: Case) -> Tensor:
         """`[inputs, models, classes]`: how far each model is from calling each other class."""
         logits = self._classes.logits(outputs)
         is_own = torch.arange(logits.shape[2]) == self._seed_class(case)[:, None, None]
@@ -69,26 +70,26 @@ class Label:
         routes = lead - cost[:, :, None]
         return routes.masked_fill(closed, -torch.inf)
 
-    def boundary(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def boundary(self, outputs: Outputs, case: Case) -> Tensor:
         """At the boundary no model is sure, and the class beyond it may be any."""
         if self.confidence or (self.to is not None and self._classes.count > 2):
             return torch.zeros(len(case))
         lead = leads(self._classes.logits(outputs))
         return -lead[torch.arange(len(case)), :, self._seed_class(case)].mean(1)
 
-    def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+    def faults(self, outputs: Outputs, case: Case) -> list[list[dxkit.Fault]]:
         """One for each model that left the seed's class in a way that was asked about."""
         classes, sure = self._calls(outputs)
         asked = sure if self.to is None else sure & (classes == self.to)
         return self._classes.faults(outputs, self._seed_class(case)[:, None], asked)
 
-    def route_faults(self, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+    def route_faults(self, case: Case) -> list[list[dxkit.Fault]]:
         return self._classes.route_faults(list(case.outputs), self._seed_class(case)[:, None])
 
     def answers(self, output: Tensor, model: str) -> list[str]:
         return self._classes.answers(output, model)
 
-    def _calls(self, outputs: dxkit.Outputs) -> tuple[Tensor, Tensor]:
+    def _calls(self, outputs: Outputs) -> tuple[Tensor, Tensor]:
         """`[inputs, models]`: each model's class, and whether it is sure enough."""
         logits = self._classes.logits(outputs)
         classes = logits.argmax(2)
@@ -96,7 +97,7 @@ class Label:
             return classes, torch.ones_like(classes, dtype=torch.bool)
         return classes, logits.softmax(2).amax(2) >= self.confidence
 
-    def _seed_class(self, case: dxkit.Case) -> Tensor:
+    def _seed_class(self, case: Case) -> Tensor:
         """Under `confidence`, a searched seed may split the models weakly, so they vote."""
         if self.from_ is not None:
             return torch.full((len(case),), self.from_)

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Case, Outputs, Setup
 from dxkit_oracles.classes import log_odds, slipping
 from dxkit_oracles.rivals import common_width
 
@@ -23,7 +24,7 @@ class MultiLabel:
         self._cut = math.log(threshold / (1 - threshold))
         self._kinds: Mapping[str, str] = {}
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         width, self._kinds = common_width(setup, "multilabel"), setup.kinds
         self._names = list(setup.class_names or map(str, range(width)))[-width:]
         for model, kind in setup.kinds.items():
@@ -33,21 +34,21 @@ class MultiLabel:
                     "Use --oracle label or tolerance, or set the model's option outputs."
                 )
 
-    def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def judge(self, outputs: Outputs, case: Case) -> Tensor:
         given = self._margins(outputs) > 0
         return (given != given[:, :1]).flatten(1).any(1)
 
-    def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def distance(self, outputs: Outputs, case: Case) -> Tensor:
         """`[inputs, models, labels]`: one model turns a label, while another is held."""
         turned = self._turned(outputs, case)
         itself = torch.eye(turned.shape[1], dtype=torch.bool)[:, :, None]
         firmest_other = (-turned[:, None]).masked_fill(itself, -torch.inf).amax(2)
         return turned - slipping(firmest_other).nan_to_num(posinf=0)
 
-    def boundary(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def boundary(self, outputs: Outputs, case: Case) -> Tensor:
         return self._turned(outputs, case).mean(1).amax(1)
 
-    def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+    def faults(self, outputs: Outputs, case: Case) -> list[list[dxkit.Fault]]:
         """One for each label that a model turned, and some other did not."""
         turned, models = self._turned(outputs, case) > 0, list(outputs)
         given = (self._margins(outputs) > 0).tolist()
@@ -64,7 +65,7 @@ class MultiLabel:
         labels = ([self._names[one] for one in row.nonzero()[:, 0].tolist()] for row in given)
         return [", ".join(row) or "none" for row in labels]
 
-    def _margins(self, outputs: dxkit.Outputs) -> Tensor:
+    def _margins(self, outputs: Outputs) -> Tensor:
         """`[inputs, models, labels]`, positive where a label is given."""
         logits = [
             log_odds(output, model) if self._kinds.get(model) == "sigmoid" else output
@@ -72,6 +73,6 @@ class MultiLabel:
         ]
         return torch.stack(logits, 1) - self._cut
 
-    def _turned(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def _turned(self, outputs: Outputs, case: Case) -> Tensor:
         """The same, positive where that differs from the seed."""
         return self._margins(outputs) * torch.where(self._margins(case.outputs)[:, :1] > 0, -1, 1)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Case, Outputs
 
 _LARGEST = math.log(torch.finfo(torch.float32).max)
 
@@ -17,15 +18,15 @@ class NonFinite:
 
     allows_non_finite = True
 
-    def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def judge(self, outputs: Outputs, case: Case) -> Tensor:
         return ~torch.cat(list(outputs.values()), 1).isfinite().all(1)
 
-    def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def distance(self, outputs: Outputs, case: Case) -> Tensor:
         ends = [end for one in outputs.values() for end in (one.amax(1), -one.amin(1))]
         values = torch.stack(ends, 1).nan_to_num()
         return torch.where(values < 0, -1, 1) * values.abs().log1p() - _LARGEST
 
-    def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+    def faults(self, outputs: Outputs, case: Case) -> list[list[dxkit.Fault]]:
         words = {model: self.answers(output, model) for model, output in outputs.items()}
         return [
             [

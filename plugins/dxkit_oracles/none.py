@@ -1,11 +1,11 @@
 import torch
 from torch import Tensor
 
-import dxkit
+from dxkit.protocols import Case, Outputs
 
 
 class NoFault:
     """Nothing is a fault. For runs that only look for coverage, with --keep-coverage."""
 
-    def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def judge(self, outputs: Outputs, case: Case) -> Tensor:
         return torch.zeros(len(case), dtype=torch.bool)

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Outputs, Setup
 
 
-def require_rivals(setup: dxkit.Setup, oracle: str) -> None:
+def require_rivals(setup: Setup, oracle: str) -> None:
     if len(setup.sample.outputs) < 2:
         raise dxkit.InputError(
             f"The oracle {oracle} compares models, and there is only one. Add another with -m, or "
@@ -16,7 +17,7 @@ def require_rivals(setup: dxkit.Setup, oracle: str) -> None:
         )
 
 
-def common_width(setup: dxkit.Setup, oracle: str) -> int:
+def common_width(setup: Setup, oracle: str) -> int:
     """How many values each model gives, once it is known that they can be compared."""
     require_rivals(setup, oracle)
     return one_width({name: one.shape[1] for name, one in setup.sample.outputs.items()}, "outputs")
@@ -32,7 +33,7 @@ def one_width(widths: Mapping[str, int], noun: str) -> int:
     return min(widths.values())
 
 
-def stack(outputs: dxkit.Outputs) -> Tensor:
+def stack(outputs: Outputs) -> Tensor:
     """`[inputs, models, values]`."""
     return torch.stack(list(outputs.values()), 1)
 

@@ -2,6 +2,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Case, Outputs, Setup
 from dxkit_oracles.rivals import common_width, pair_routes, stack
 
 
@@ -16,17 +17,17 @@ class Tolerance:
             raise ValueError("absolute and relative must be 0 or more, and not both 0")
         self.absolute, self.relative = absolute, relative
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         common_width(setup, "tolerance")
 
-    def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def judge(self, outputs: Outputs, case: Case) -> Tensor:
         return (self._excess(stack(outputs)) > 0).flatten(1).any(1)
 
-    def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def distance(self, outputs: Outputs, case: Case) -> Tensor:
         """A route for each pair: the first model's output goes up, and the second's down."""
         return pair_routes(self._excess(stack(outputs)).amax(3))
 
-    def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+    def faults(self, outputs: Outputs, case: Case) -> list[list[dxkit.Fault]]:
         """The model that moved furthest from the seed's values, in the output furthest apart."""
         values, rows = stack(outputs), torch.arange(len(case))
         which = self._excess(values).amax((1, 2)).argmax(1)
@@ -39,7 +40,7 @@ class Tolerance:
             )
         ]
 
-    def agree(self, outputs: dxkit.Outputs) -> Tensor:
+    def agree(self, outputs: Outputs) -> Tensor:
         return (self._excess(stack(outputs)) <= 0).flatten(1).all(1)
 
     def _excess(self, values: Tensor) -> Tensor:

@@ -2,6 +2,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Case, Outputs, Setup
 from dxkit_oracles.classes import Classes, slipping
 from dxkit_oracles.rivals import pair_routes, require_rivals
 
@@ -17,16 +18,16 @@ class OutsideTopK:
             raise ValueError("k must be 1 or more")
         self.k, self._classes = k, Classes()
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         require_rivals(setup, "topk")
         self._classes = Classes(setup, "topk")
         if self.k >= (count := self._classes.count):
             raise dxkit.InputError(f"topk:k={self.k} can never fire on {count} classes. Lower k.")
 
-    def judge(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def judge(self, outputs: Outputs, case: Case) -> Tensor:
         return (self._shortfalls(self._classes.logits(outputs)) > 0).flatten(1).any(1)
 
-    def distance(self, outputs: dxkit.Outputs, case: dxkit.Case) -> Tensor:
+    def distance(self, outputs: Outputs, case: Case) -> Tensor:
         """A route for each pair: one model is held to its class, which the other pushes down."""
         logits = self._classes.logits(outputs)
         best = logits.topk(2).values
@@ -34,7 +35,7 @@ class OutsideTopK:
             self._shortfalls(logits) - slipping(best[..., 0] - best[..., 1])[:, None]
         )
 
-    def faults(self, outputs: dxkit.Outputs, case: dxkit.Case) -> list[list[dxkit.Fault]]:
+    def faults(self, outputs: Outputs, case: Case) -> list[list[dxkit.Fault]]:
         return self._classes.faults(outputs, self._classes.vote(case.outputs)[:, None])
 
     def answers(self, output: Tensor, model: str) -> list[str]:

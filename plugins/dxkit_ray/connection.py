@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import dxkit
-from dxkit_loaders.extras import need
+from dxkit import tools
 
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 5
@@ -29,7 +29,7 @@ def connected(address: str | None, cpus: int) -> Iterator[Any]:
         _require_listener(address)
     private = address is None or address.startswith((f"{LOOPBACK}:", "localhost:"))
     with _environment(_QUIET | ({_PRIVATE: "0"} if private else {})):
-        ray = need("ray", "ray", "--workers")
+        ray = tools.import_extra("ray", "--workers")
         options = {"logging_level": logging.ERROR, "log_to_driver": False}
         # Ray reads that variable when it is imported, which may have happened already.
         constants = ray._private.ray_constants

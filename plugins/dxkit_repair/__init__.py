@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import dxkit
+from dxkit import tools
 
 if TYPE_CHECKING:
     from dxkit_repair.dataset import FindingsDataset
     from dxkit_repair.retraining import retrain
     from dxkit_repair.tracing import trace
 else:
-    __getattr__ = dxkit.imported_on_use(
-        __name__, {"dataset": ["FindingsDataset"], "retraining": ["retrain"], "tracing": ["trace"]}
+    __getattr__ = tools.imported_on_use(
+        __name__,
+        {".dataset": ["FindingsDataset"], ".retraining": ["retrain"], ".tracing": ["trace"]},
     )
 
 __all__ = ["FindingsDataset", "retrain", "trace"]

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import dxkit
-from dxkit_triage import options
+from dxkit import tools
 
 if TYPE_CHECKING:
     from dxkit_repair.retraining import Retraining
 
+PATH = click.Path(path_type=Path)
 SHOWN = 10
 _TITLES = {
     "before": "before",
@@ -20,16 +21,15 @@ _TITLES = {
 }
 
 train_labels_option = click.option(
-    "--train-labels", type=options.PATH, help="Their classes, unless they come with them."
+    "--train-labels", type=PATH, help="Their classes, unless they come with them."
 )
 
 
 @click.command()
-@options.run_argument
-@options.train_option
+@tools.flags("run", train="Training inputs; by default, the run's.")
 @train_labels_option
-@click.option("--test", type=options.PATH, required=True, help="Held-out inputs, to measure on.")
-@click.option("--test-labels", type=options.PATH, help="Their classes, likewise.")
+@click.option("--test", type=PATH, required=True, help="Held-out inputs, to measure on.")
+@click.option("--test-labels", type=PATH, help="Their classes, likewise.")
 @click.option("--rounds", default=1, show_default=True, help="Of searching and training.")
 @click.option("--epochs", default=1, show_default=True, help="In each round.")
 @click.option("--rate", default=1e-3, show_default=True, help="AdamW's highest learning rate.")
@@ -54,11 +54,10 @@ train_labels_option = click.option(
     help="Also train with FGSM, random and no extra inputs. That takes four times as long.",
 )
 @click.option(
-    "--out", type=options.PATH, metavar="DIR", help="For the weights; by default, beside the old."
+    "--out", type=PATH, metavar="DIR", help="For the weights; by default, beside the old."
 )
 @click.option("--overwrite", is_flag=True, help="Replace weights from an earlier retraining.")
-@options.device_option
-@options.json_option
+@tools.flags("device", "as_json")
 def retrain(run: Path, as_json: bool, **flags: Any) -> None:
     """Fine-tune a run's models on its findings and the training data, and measure the gain.
 
@@ -66,8 +65,8 @@ def retrain(run: Path, as_json: bool, **flags: Any) -> None:
     """
     from dxkit_repair import retraining
 
-    done = options.quietly(retraining.retrain, run, **flags)
-    options.show(as_json, asdict(done), retraining_text(done))
+    done = tools.quietly(retraining.retrain, run, **flags)
+    tools.show(as_json, asdict(done), retraining_text(done))
 
 
 def retraining_text(done: "Retraining") -> str:
@@ -81,7 +80,7 @@ def retraining_text(done: "Retraining") -> str:
         rows.append([_TITLES[name], f"{one.extra_inputs:,}", *right, *counts])
     lines = [
         f"Accuracy on {done.held_out:,} held-out inputs; a fresh search from {done.searched:,}:",
-        *("", options.table(rows), ""),
+        *("", tools.text_table(rows), ""),
     ]
     if done.left_out:
         lines.append(f"Left out: {done.left_out:,} test inputs that were seeds or training inputs.")
@@ -91,8 +90,7 @@ def retraining_text(done: "Retraining") -> str:
 
 
 @click.command()
-@options.run_argument
-@options.train_option
+@tools.flags("run", train="Training inputs; by default, the run's.")
 @train_labels_option
 @click.option("--from", "before", metavar="CLASS", help="By default, that of the worst fault.")
 @click.option("--to", "after", metavar="CLASS", help="The class that the model gave instead.")
@@ -105,12 +103,9 @@ def retraining_text(done: "Retraining") -> str:
     "SSIM to the nearest finding.",
 )
 @click.option("--by", metavar="NAME", help="Use this model's logits, not the mean of all.")
-@click.option(
-    "--out", type=options.PATH, metavar="FILE.csv", help="The ranking.  [default: RUN/trace.csv]"
-)
+@click.option("--out", type=PATH, metavar="FILE.csv", help="The ranking.  [default: RUN/trace.csv]")
 @click.option("--overwrite", is_flag=True, help="Replace the file that --out names.")
-@options.device_option
-@options.json_option
+@tools.flags("device", "as_json")
 def trace(run: Path, out: Path | None, overwrite: bool, as_json: bool, **flags: Any) -> None:
     """Rank the training samples most likely behind a fault, and say which seem mislabelled.
 
@@ -118,18 +113,18 @@ def trace(run: Path, out: Path | None, overwrite: bool, as_json: bool, **flags: 
     """
     from dxkit_repair import tracing
 
-    done = options.quietly(tracing.trace, run, **flags)
+    done = tools.quietly(tracing.trace, run, **flags)
     path = out or dxkit.Run(run).path / "trace.csv"
     rows = [
         [one.index, one.name, f"{one.score:.4f}", int(rank < done.suspects)]
         for rank, one in enumerate(done.samples)
     ]
     head = ["index", "name", "score", "suspect"]
-    dxkit.write_csv(path, [head, *rows], overwrite=overwrite or not out)
+    tools.write_csv(path, [head, *rows], overwrite=overwrite or not out)
     first = [[str(one.name or one.index), f"{one.score:.3f}"] for one in done.samples[:SHOWN]]
     text = (
         f"Of the {len(done.samples):,} training samples labelled {done.after}, {done.suspects:,} "
-        f"look like {done.before}.\n\n{options.table([['sample', 'score'], *first])}\n\n"
+        f"look like {done.before}.\n\n{tools.text_table([['sample', 'score'], *first])}\n\n"
         f"The whole ranking: {path}. Look at the samples before you relabel them."
     )
     if not done.clear:
@@ -138,6 +133,4 @@ def trace(run: Path, out: Path | None, overwrite: bool, as_json: bool, **flags: 
         )
     keys = ("before", "after", "method", "suspects", "clear")
     values = {key: getattr(done, key) for key in keys}
-    options.show(
-        as_json, values | {"samples": list(map(asdict, done.samples)), "table": path}, text
-    )
+    tools.show(as_json, values | {"samples": list(map(asdict, done.samples)), "table": path}, text)

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-import dxkit
+from dxkit import tools
+from dxkit.protocols import Ascent
 from dxkit_fuzz.moves import random_moves
 from dxkit_repair.dataset import FindingsDataset
 from dxkit_repair.students import BATCH_SIZE, Lessons, Students
 
 
-def random_inputs(opened: dxkit.Reopened, found: FindingsDataset, _: Students) -> Lessons:
+def random_inputs(opened: tools.Reopened, found: FindingsDataset, _: Students) -> Lessons:
     def draw(constraint: Any, seeds: Tensor, _: Tensor) -> Tensor:
         moves = random_moves(constraint, opened.setup)
         return moves.inputs(moves.sample(seeds, opened.setup.generator))
@@ -21,7 +22,7 @@ def random_inputs(opened: dxkit.Reopened, found: FindingsDataset, _: Students) -
     return _beside(opened, found, draw)
 
 
-def fgsm_inputs(opened: dxkit.Reopened, found: FindingsDataset, students: Students) -> Lessons:
+def fgsm_inputs(opened: tools.Reopened, found: FindingsDataset, students: Students) -> Lessons:
     """The constraint's first step up a model's loss, the models taking turns: in linf, FGSM."""
 
     def step(constraint: Any, seeds: Tensor, labels: Tensor) -> Tensor:
@@ -32,15 +33,15 @@ def fgsm_inputs(opened: dxkit.Reopened, found: FindingsDataset, students: Studen
             )
             for turn, name in enumerate(students.names[: len(seeds)])
         ]
-        way = dxkit.Ascent.scaled(torch.autograd.grad(torch.stack(losses).sum(), inputs)[0])
-        ascent = dxkit.Ascent(way, torch.zeros_like(labels), 1, None, opened.setup.generator)
+        way = Ascent.scaled(torch.autograd.grad(torch.stack(losses).sum(), inputs)[0])
+        ascent = Ascent(way, torch.zeros_like(labels), 1, None, opened.setup.generator)
         return constraint.inputs(constraint.step(constraint.start(seeds), ascent))
 
     return _beside(opened, found, step)
 
 
 def _beside(
-    opened: dxkit.Reopened, found: FindingsDataset, make: Callable[[Any, Tensor, Tensor], Tensor]
+    opened: tools.Reopened, found: FindingsDataset, make: Callable[[Any, Tensor, Tensor], Tensor]
 ) -> Lessons:
     domain, records, labels = opened.setup.domain, list[Any](), list[int]()
     for constraint, spec in zip(opened.constraints.values(), found.specs, strict=True):

@@ -14,6 +14,8 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit import tools
+from dxkit.protocols import Inputs
 from dxkit_repair.dataset import FindingsDataset, Vote
 from dxkit_repair.extras import fgsm_inputs, random_inputs
 from dxkit_repair.students import Lessons, Students, trainable
@@ -73,19 +75,19 @@ def retrain(
     """Fine-tune copies of a run's models on `train` and the findings, and write their weights.
 
     Each round after the first searches further training inputs, as many as the run had seeds.
-    `dxkit retrain --help` explains the settings; the rest are those of `dxkit.reopen`.
+    `dxkit retrain --help` explains the settings; the rest are those of `dxkit.tools.reopen`.
     """
     if min(rounds, epochs, search_limit) < 1 or not 0 < rate < 1:
         raise dxkit.InputError(
             "--rounds, --epochs and --search-limit must be 1 or more, and --rate from 0 to 1."
         )
     with torch.inference_mode(False), torch.enable_grad(), tempfile.TemporaryDirectory() as scratch:
-        opened = dxkit.reopen(run, models, referee=False, **components)
+        opened = tools.reopen(run, models, referee=False, **components)
         run, found = opened.run, FindingsDataset(opened.run, vote, originals=True)
         paths = destinations(run, _trainable(opened, found), Path(out) if out else None, overwrite)
         training = labelled(run, train, train_labels, "--train")
         tests = labelled(run, test, test_labels, "--test")
-        held_out = _unseen(run, tests, training, found)
+        held_out = _unseen(opened, tests, training, found)
 
         def measured(students: Students, extra: Lessons) -> Outcome:
             seeds = held_out[:search_limit]
@@ -118,7 +120,7 @@ def retrain(
     return Retraining(outcomes, paths, rounds, guessed, *sizes)
 
 
-def labelled(run: dxkit.Run, source: Any, labels: Any, flag: str) -> dxkit.Inputs:
+def labelled(run: dxkit.Run, source: Any, labels: Any, flag: str) -> Inputs:
     inputs = run.load(source, labels)
     if inputs.labels is None:
         raise dxkit.InputError(
@@ -128,7 +130,7 @@ def labelled(run: dxkit.Run, source: Any, labels: Any, flag: str) -> dxkit.Input
     return inputs
 
 
-def _trainable(opened: dxkit.Reopened, found: FindingsDataset) -> list[str]:
+def _trainable(opened: tools.Reopened, found: FindingsDataset) -> list[str]:
     if not len(found):
         raise dxkit.InputError(f"{opened.run.path} has no findings to learn from. Search further.")
     names = trainable(opened.setup)
@@ -144,16 +146,17 @@ def _trainable(opened: dxkit.Reopened, found: FindingsDataset) -> list[str]:
 
 
 def _unseen(
-    run: dxkit.Run, tests: dxkit.Inputs, training: dxkit.Inputs, found: FindingsDataset
-) -> dxkit.Inputs:
+    opened: tools.Reopened, tests: Inputs, training: Inputs, found: FindingsDataset
+) -> Inputs:
     """By content, so that it does not matter how the files overlap."""
 
     def marks(batches: Iterable[Tensor]) -> Iterator[bytes]:
         return (hashlib.blake2b(row.tobytes()).digest() for one in batches for row in one.numpy())
 
-    seeds = (run.domain.to_tensor([seed]) for seed in found.seeds)
+    seeds = (tests.domain.to_tensor([seed]) for seed in found.seeds)
     known = {*marks(training.batches()), *marks(seeds)}
-    seen = torch.tensor([mark in known for mark in marks(tests.batches())]) | run.were_seeds(tests)
+    seen = torch.tensor([mark in known for mark in marks(tests.batches())])
+    seen |= opened.were_seeds(tests)
     if seen.all():
         raise dxkit.InputError(
             "Every input of --test was a seed of the run, or is in --train. Give others."
@@ -161,7 +164,7 @@ def _unseen(
     return tests[~seen]
 
 
-def _slices(training: dxkit.Inputs, size: int) -> Iterator[dxkit.Inputs]:
+def _slices(training: Inputs, size: int) -> Iterator[Inputs]:
     """Shuffled, and round again once they are used up."""
     shuffled, size = training.sample(len(training)), min(size, len(training))
     for start in range(0, 2**62, size):
@@ -169,7 +172,7 @@ def _slices(training: dxkit.Inputs, size: int) -> Iterator[dxkit.Inputs]:
 
 
 def _search(
-    opened: dxkit.Reopened, students: Students, seeds: dxkit.Inputs, out: str, limits: Any = None
+    opened: tools.Reopened, students: Students, seeds: Inputs, out: str, limits: Any = None
 ) -> dxkit.Run:
     """The default search, with the run's oracle, limits and steps."""
     own: list[Any] = [

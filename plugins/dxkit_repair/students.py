@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 import dxkit
+from dxkit.protocols import Inputs, Setup
 from dxkit_oracles.classes import Classes
 from dxkit_zoo.training import fit
 
@@ -29,7 +30,7 @@ class Lessons:
         return Lessons([*self.records, *other.records], [*self.labels, *other.labels])
 
 
-def classes_of(setup: dxkit.Setup, command: str) -> Classes:
+def classes_of(setup: Setup, command: str) -> Classes:
     if "values" in setup.kinds.values():
         raise dxkit.InputError(
             f"dxkit {command} is for classifiers, and these models are regressions. "
@@ -38,7 +39,7 @@ def classes_of(setup: dxkit.Setup, command: str) -> Classes:
     return Classes(setup, command)
 
 
-def trainable(setup: dxkit.Setup) -> list[str]:
+def trainable(setup: Setup) -> list[str]:
     return [
         name
         for name, model in setup.models.items()
@@ -51,7 +52,7 @@ def trainable(setup: dxkit.Setup) -> list[str]:
 class Students:
     """They stay in evaluation mode, so norm layers keep their statistics and dropout is off."""
 
-    def __init__(self, setup: dxkit.Setup) -> None:
+    def __init__(self, setup: Setup) -> None:
         self._setup, self._classes, self.names = (
             setup,
             classes_of(setup, "retrain"),
@@ -74,7 +75,7 @@ class Students:
         return self._classes.logits({name: output})[:, 0]
 
     @torch.no_grad()
-    def accuracy(self, inputs: dxkit.Inputs) -> dict[str, float]:
+    def accuracy(self, inputs: Inputs) -> dict[str, float]:
         labels: Any = inputs.labels
 
         def classes(name: str) -> Tensor:
@@ -93,7 +94,7 @@ class Students:
 
     def study(
         self,
-        training: dxkit.Inputs,
+        training: Inputs,
         extra: Lessons,
         count: int,
         epochs: int,

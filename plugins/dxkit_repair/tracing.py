@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit import tools
 from dxkit_oracles.classes import Classes
 from dxkit_repair.retraining import labelled
 from dxkit_repair.ssim import nearest_ssim
@@ -67,7 +68,7 @@ def trace(
     """
     if method not in ("logits", "ssim"):
         raise dxkit.InputError(f"There is no method named {method}. Choose logits or ssim.")
-    opened = dxkit.reopen(run, models, referee=False, **components)
+    opened = tools.reopen(run, models, referee=False, **components)
     classes = classes_of(opened.setup, "trace")
     old, new = _classes_of_fault(opened.run, classes, before, after)
     if method == "ssim":
@@ -132,7 +133,7 @@ def _classes_of_fault(
 
 
 def _by_logits(
-    opened: dxkit.Reopened, classes: Classes, old: int, new: int, by: str | None
+    opened: tools.Reopened, classes: Classes, old: int, new: int, by: str | None
 ) -> Callable[[Tensor], Tensor]:
     names = list(opened.setup.models)
     if by not in (None, *names):

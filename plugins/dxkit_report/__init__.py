@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import dxkit
+from dxkit import tools
 
 if TYPE_CHECKING:
     from dxkit_report.page import report
 else:
-    __getattr__ = dxkit.imported_on_use(__name__, {"page": ["report"]})
+    __getattr__ = tools.imported_on_use(__name__, {".page": ["report"]})
 
 __all__ = ["report"]
 
@@ -16,5 +17,8 @@ __all__ = ["report"]
 @dxkit.hookimpl
 def dxkit_commands() -> Iterator[dxkit.Component]:
     yield dxkit.Component(
-        "report", "dxkit_report.command:report", "Write a run as one HTML file that works offline."
+        "report",
+        "dxkit_report.command:report",
+        "Write a run as one HTML file that works offline.",
+        next_step="see them in a browser, grouped into faults",
     )

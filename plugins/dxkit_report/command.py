@@ -4,13 +4,12 @@ from typing import Any
 import click
 
 import dxkit
-from dxkit_triage import options
+from dxkit import tools
 
 
 @click.command()
-@options.run_argument
-@options.train_option
-@options.domain_option
+@tools.flags("run", train="Training inputs; by default, the run's.")
+@tools.flags(domain="The run's domain, if that is not a plugin.")
 def report(run: Path, domain: str | None, **flags: Any) -> None:
     """Write RUN/report.html: the verdict, the worst faults, every finding, and the coverage.
 
@@ -18,5 +17,5 @@ def report(run: Path, domain: str | None, **flags: Any) -> None:
     """
     from dxkit_report import page
 
-    path = options.quietly(page.report, dxkit.Run(run, domain=domain), progress=True, **flags)
+    path = tools.quietly(page.report, dxkit.Run(run, domain=domain), progress=True, **flags)
     click.echo(f"Wrote {path}. Open it in a browser.")

@@ -8,7 +8,7 @@ import dxkit
 @dxkit.hookimpl
 def dxkit_strategies() -> Iterator[dxkit.Component]:
     yield dxkit.Component(
-        "gradient", "dxkit:GradientAscent", "Gradient ascent on the objectives, in batches."
+        "gradient", "dxkit.tools:GradientAscent", "Gradient ascent on the objectives, in batches."
     )
 
 

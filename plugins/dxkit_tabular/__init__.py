@@ -1,8 +1,17 @@
 """Tables, with rules for each column."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import dxkit
+from dxkit import tools
+
+if TYPE_CHECKING:
+    from dxkit_tabular.domain import Table
+else:
+    __getattr__ = tools.imported_on_use(__name__, {".domain": ["Table"]})
+
+__all__ = ["Table"]
 
 
 @dxkit.hookimpl

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Ascent, Recipe, Rows, Setup
 from dxkit_tabular.audit import keeps_rules
 from dxkit_tabular.domain import Table
 from dxkit_tabular.moves import Moves
@@ -20,7 +21,7 @@ THRIFT = 2.0
 BEYOND = 1.1
 
 
-def moves_for(setup: dxkit.Setup, user: str) -> Moves:
+def moves_for(setup: Setup, user: str) -> Moves:
     """What the schema allows, less the columns that the oracle lists in its `frozen_columns`."""
     if not isinstance(setup.domain, Table):
         raise dxkit.InputError(
@@ -51,17 +52,17 @@ class Columns:
             raise ValueError("count must be 1 or more, and reach above 0")
         self.count, self.reach = count, reach
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         self._moves = moves_for(setup, "constraint columns")
 
-    def start(self, seeds: Tensor) -> dxkit.Rows:
+    def start(self, seeds: Tensor) -> Rows:
         seeds = seeds.double()
         low, high = self._moves.bounds(seeds, self.reach)
         trust = self._moves.allowed(seeds).double()
         state = {"seeds": seeds, "values": seeds, "low": low, "high": high}
         return state | {"trust": trust, "heading": torch.zeros_like(low)}
 
-    def step(self, state: dxkit.Rows, ascent: dxkit.Ascent) -> dxkit.Rows:
+    def step(self, state: Rows, ascent: Ascent) -> Rows:
         gradient = self._moves.through_totals(ascent.gradient.double())
         if ascent.size is None:
             moved = self._best_move(state, gradient, ascent.left)
@@ -73,7 +74,7 @@ class Columns:
         moved["trust"] = torch.where(broken & tried[:, self._moves.field], trust * DOUBT, trust)
         return state | moved | {"values": torch.where(broken, state["values"], moved["values"])}
 
-    def sample(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> Rows:
         """As many columns as may change, each drawn evenly within its reach."""
         state = self.start(seeds)
         for _ in range(min(self.count, self._moves.fields)):
@@ -81,7 +82,7 @@ class Columns:
             state = self._redrawn(state, state["values"], ~changed, generator)
         return state
 
-    def mutate(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+    def mutate(self, state: Rows, generator: torch.Generator) -> Rows:
         """Either a changed column is drawn again, or a new one, which may take another's place."""
         seeds, values = state["seeds"], state["values"]
         changed = self._moves.by_field((values - seeds).abs()) > 0
@@ -92,12 +93,12 @@ class Columns:
         values = torch.where(makes_way & (self._moves.field_of_slot == leaving), seeds, values)
         return self._redrawn(state, values, changed == again, generator)
 
-    def inputs(self, state: dxkit.Rows) -> Tensor:
+    def inputs(self, state: Rows) -> Tensor:
         return self._moves.with_totals(state["seeds"], state["values"]).float()
 
     def simpler(
-        self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]
-    ) -> Iterator[tuple[Tensor, Sequence[dxkit.Recipe]]]:
+        self, seeds: Tensor, inputs: Tensor, recipes: Sequence[Recipe]
+    ) -> Iterator[tuple[Tensor, Sequence[Recipe]]]:
         """Each changed column put back, and then each number put part of the way back."""
         moves, seeds, values = self._moves, seeds.double(), inputs.double()
         changed = moves.by_field((values - seeds).abs()) > 0
@@ -110,15 +111,15 @@ class Columns:
                 less = torch.where(own, seeds.lerp(values, share), values)
                 yield moves.with_totals(seeds, less).float(), recipes
 
-    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
+    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[Recipe]) -> Tensor:
         kept = keeps_rules(
             self._moves.schema, seeds.numpy(), inputs.numpy(), self.count, self.reach
         )
         return torch.from_numpy(kept)
 
     def _redrawn(
-        self, state: dxkit.Rows, values: Tensor, fields: Tensor, generator: torch.Generator
-    ) -> dxkit.Rows:
+        self, state: Rows, values: Tensor, fields: Tensor, generator: torch.Generator
+    ) -> Rows:
         """`values`, with one of `fields` set at random; or the old state, if none can be."""
         moves = self._moves
         low, high = moves.capped(values, state["low"], state["high"])
@@ -132,7 +133,7 @@ class Columns:
         fine = is_open.any(1) & ~moves.breaks_relations(state["seeds"], after)
         return state | {"values": torch.where(fine[:, None], after, state["values"])}
 
-    def _best_move(self, state: dxkit.Rows, gradient: Tensor, left: Tensor | None) -> dxkit.Rows:
+    def _best_move(self, state: Rows, gradient: Tensor, left: Tensor | None) -> Rows:
         """One field a step, the most promising. With the budget spent, the weakest makes way."""
         moves, seeds, values = self._moves, state["seeds"], state["values"]
         furthest, state = self._furthest(state, gradient)
@@ -169,7 +170,7 @@ class Columns:
             "heading": torch.where(taken[:, : moves.numbers], way, state["heading"]),
         }
 
-    def _furthest(self, state: dxkit.Rows, gradient: Tensor) -> tuple[Tensor, dxkit.Rows]:
+    def _furthest(self, state: Rows, gradient: Tensor) -> tuple[Tensor, Rows]:
         """`[rows, moves]`: where each could end; and the state, doubting what has turned round."""
         moves, own = self._moves, self._moves.slot[: self._moves.numbers]
         now, way = state["values"][:, own], gradient[:, own].sign()
@@ -183,7 +184,7 @@ class Columns:
             state | {"trust": trust, "heading": state["heading"] * ~turned},
         )
 
-    def _strides(self, state: dxkit.Rows, furthest: Tensor, share: Tensor) -> Tensor:
+    def _strides(self, state: Rows, furthest: Tensor, share: Tensor) -> Tensor:
         """`[rows, numbers]`: where each goes next, if that `share` of its way is wanted."""
         moves, count = self._moves, self._moves.numbers
         now = state["values"][:, moves.slot[:count]]
@@ -193,7 +194,7 @@ class Columns:
         stride = torch.where(moves.whole, stride.ceil(), stride)
         return torch.where(stride < room.abs(), now + room.sign() * stride, furthest[:, :count])
 
-    def _drift(self, state: dxkit.Rows, gradient: Tensor, size: float) -> Tensor:
+    def _drift(self, state: Rows, gradient: Tensor, size: float) -> Tensor:
         """The paper's step: every number at once, in units of its scale, while the count allows."""
         moves, own = self._moves, self._moves.slot[: self._moves.numbers]
         now, slope = state["values"][:, own], gradient[:, own] * moves.scale

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import dxkit
+from dxkit import tools
 from dxkit_tabular.numerals import MISSING_NUMBER, Decimal, is_number
 from dxkit_tabular.sheet import Cells, Sheet, check_width
 
@@ -26,7 +27,7 @@ _Line = tuple[int, list[str]]
 def read_delimited(
     path: Path, header: bool | None, decimal: Decimal | None, encoding: str | None
 ) -> Sheet:
-    text = dxkit.read_text(path, limit=MAX_BYTES, encoding=encoding)
+    text = tools.read_text(path, limit=MAX_BYTES, encoding=encoding)
     # Excel may name its delimiter first, and NumPy makes a comment of its header.
     text = re.sub(r"\A(sep=.|# )", "", text.removesuffix("\x1a"))
     delimiter = _delimiter(text)
@@ -73,7 +74,7 @@ def read_delimited(
 
 def first_rows(path: Path) -> list[list[str]]:
     """Enough to recognise a file by."""
-    text = dxkit.read_text(path, limit=MAX_BYTES)
+    text = tools.read_text(path, limit=MAX_BYTES)
     return _head(text, _delimiter(text))
 
 

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Recipe
 from dxkit_image.domain import Images
 from dxkit_tabular.inference import infer
 from dxkit_tabular.numerals import Decimal
-from dxkit_tabular.rows import Row, Rows
+from dxkit_tabular.rows import Records, Row
 from dxkit_tabular.schema import Column, Schema, as_written
 from dxkit_tabular.schema_file import Rules, column_text, read_rules, stated_keys
 from dxkit_tabular.sources import Reading, is_table
@@ -72,13 +73,13 @@ class Table:
     def feature_names(self) -> list[str]:
         return [column.name for column in self.schema.features]
 
-    def load(self, source: Any) -> Rows:
+    def load(self, source: Any) -> Records:
         sheet = self._reading.sheet(source)
         if self._schema is not None:
-            return Rows(sheet, self._schema, only_whole=False)
+            return Records(sheet, self._schema, only_whole=False)
         self._schema, guessed = infer(sheet, self._rules())
         _show(sheet.source, guessed)
-        return Rows(sheet, self._schema)
+        return Records(sheet, self._schema)
 
     def inferred_for(self, source: Any) -> Schema:
         return infer(self._reading.sheet(source), self._rules())[0]
@@ -124,7 +125,7 @@ class Table:
         shuffled = numbers.gather(0, torch.rand(numbers.shape, generator=generator).argsort(0))
         return torch.from_numpy(self.schema.spread(shuffled.numpy())).contiguous()
 
-    def describe(self, seed: Row, record: Row, recipe: dxkit.Recipe) -> str:
+    def describe(self, seed: Row, record: Row, recipe: Recipe) -> str:
         changes = record.changes_from(seed).items()
         return "; ".join(f"{name}: {before} -> {after}" for name, (before, after) in changes)
 

@@ -57,7 +57,7 @@ class Row(Mapping[str, Any]):
         return row
 
 
-class Rows(Sequence[Row]):
+class Records(Sequence[Row]):
     """Those rows of a sheet that keep to the schema. `skipped` says what ails the others."""
 
     def __init__(

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import dxkit
+from dxkit import tools
 from dxkit_tabular.schema import Change, Column, Role, Schema
 from dxkit_tabular.sheet import plain
 
@@ -76,7 +77,7 @@ def read_rules(given: Path | Mapping[str, Any] | None) -> Rules:
     if given is None or isinstance(given, Mapping):
         return _checked("The schema", given or {})
     try:
-        return _checked(str(given), tomllib.loads(dxkit.read_text(given, limit=MAX_BYTES)))
+        return _checked(str(given), tomllib.loads(tools.read_text(given, limit=MAX_BYTES)))
     except tomllib.TOMLDecodeError as error:
         raise dxkit.InputError(f"{given} is not valid TOML: {error}. Mend that line.") from error
 

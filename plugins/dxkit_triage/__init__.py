@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import dxkit
+from dxkit import tools
 
 if TYPE_CHECKING:
     from dxkit_triage.grouping import faults
     from dxkit_triage.judging import judge
     from dxkit_triage.shrinking import shrink
 else:
-    __getattr__ = dxkit.imported_on_use(
-        __name__, {"grouping": ["faults"], "judging": ["judge"], "shrinking": ["shrink"]}
+    __getattr__ = tools.imported_on_use(
+        __name__, {".grouping": ["faults"], ".judging": ["judge"], ".shrinking": ["shrink"]}
     )
 
 __all__ = ["faults", "judge", "shrink"]

@@ -5,14 +5,16 @@ from typing import Any
 import click
 
 import dxkit
-from dxkit_triage import options
+from dxkit import tools
+
+GUESS = "Which model is wrong is a guess: a majority vote is not a label."
 
 
 @click.command()
-@options.run_argument
+@tools.flags("run")
 @click.option("--top", type=click.IntRange(1), default=20, show_default=True, help="How many.")
-@options.domain_option
-@options.json_option
+@tools.flags(domain="The run's domain, if that is not a plugin.")
+@tools.flags("as_json")
 def faults(run: Path, top: int, domain: str | None, as_json: bool) -> None:
     """Group a run's findings into faults, the worst first.
 
@@ -29,20 +31,18 @@ def faults(run: Path, top: int, domain: str | None, as_json: bool) -> None:
             [str(one.fault), f"{one.seeds:,}", sure, f"{one.size:,.6g}", f"#{one.findings[0]}"]
         )
     text = f"Distinct faults: {len(groups):,}."
-    text += f"\n\n{options.table(rows)}\n\n{options.GUESS}" * bool(groups)
+    text += f"\n\n{tools.text_table(rows)}\n\n{GUESS}" * bool(groups)
     listed = [asdict(one) | {"fault": one.fault._asdict()} for one in groups]
-    options.show(as_json, {"faults": listed}, text)
+    tools.show(as_json, {"faults": listed}, text)
 
 
 @click.command()
-@options.run_argument
+@tools.flags("run")
 @click.option("--steps", default=24, show_default=True, metavar="N", help="Of each descent.")
 @click.option(
     "--all-faults", is_flag=True, help="A finding that shows several must keep each, not just one."
 )
-@options.referee_option
-@options.device_option
-@options.json_option
+@tools.flags("referee", "device", "as_json")
 def shrink(run: Path, as_json: bool, **flags: Any) -> None:
     """Make each finding the smallest change found that shows the same fault.
 
@@ -51,23 +51,20 @@ def shrink(run: Path, as_json: bool, **flags: Any) -> None:
     """
     from dxkit_triage import shrinking
 
-    done = options.quietly(shrinking.shrink, run, progress=True, **flags)
+    done = tools.quietly(shrinking.shrink, run, progress=True, **flags)
     text = (
         f"Shrank {done.shrunk:,} of {done.findings:,} findings. The median change ({done.unit}) "
         f"was {done.before:,.6g}, and is now {done.after:,.6g}."
     )
     if done.unconfirmed:
         text += f"\nLeft alone: {done.unconfirmed:,} that the models or referee do not bear out."
-    options.show(as_json, asdict(done), text)
+    tools.show(as_json, asdict(done), text)
 
 
 @click.command()
-@options.run_argument
-@options.train_option
-@options.referee_option
-@options.domain_option
-@options.device_option
-@options.json_option
+@tools.flags("run", train="Training inputs; by default, the run's.")
+@tools.flags("referee", domain="The run's domain, if that is not a plugin.")
+@tools.flags("device", "as_json")
 def judge(run: Path, domain: str | None, as_json: bool, **flags: Any) -> None:
     """Ask whether a run's findings are fair inputs, and note the answers on each.
 
@@ -75,7 +72,7 @@ def judge(run: Path, domain: str | None, as_json: bool, **flags: Any) -> None:
     """
     from dxkit_triage import judging
 
-    done = options.quietly(judging.judge, dxkit.Run(run, domain=domain), **flags)
+    done = tools.quietly(judging.judge, dxkit.Run(run, domain=domain), **flags)
     lines = [f"Findings: {done.findings:,}."]
     if done.similarity is not None:
         lines.append(
@@ -94,6 +91,4 @@ def judge(run: Path, domain: str | None, as_json: bool, **flags: Any) -> None:
         else f"The referee gives the seed's answer on {done.upheld:,} "
         f"({done.upheld / done.findings:.1%})."
     )
-    options.show(
-        as_json, asdict(done), "\n".join([*lines, options.GUESS] if done.findings else lines[:1])
-    )
+    tools.show(as_json, asdict(done), "\n".join([*lines, GUESS] if done.findings else lines[:1]))

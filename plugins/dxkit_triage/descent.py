@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-import dxkit
+from dxkit import tools
 from dxkit_triage.smallest import Smallest
 
 # At the first step and the last: by what share the budget moves, and how far the most promising
@@ -63,7 +63,7 @@ def _size(change: Tensor) -> Tensor:
     return change.detach().abs().flatten(1).sum(1)
 
 
-def _ranges(batch: dxkit.Batch, gain: Tensor | None) -> tuple[tuple[Tensor, Tensor], Any]:
+def _ranges(batch: tools.Batch, gain: Tensor | None) -> tuple[tuple[Tensor, Tensor], Any]:
     """How far each value may go down and up; and the recipes."""
     constraint: Any = batch.constraint
     low, high, recipes = constraint.region(batch.case.seeds, gain)

@@ -89,7 +89,7 @@ class Ranking:
         """Gives its size. A shrunk form barely shows its fault, so the first tells how surely."""
         size = size_of(self._domain, finding.seed, finding.input)
         self._sizes[finding.constraint].append(size)
-        for fault in finding.faults or [dxkit.Fault("", "", "fault")]:
+        for fault in finding.faults:
             # A fault that is not told in answers, such as a turn to the left, has no probability.
             sure = self.confidence(first, fault.model)
             sure = sure if finding.answers.get(fault.model) == fault.after else None

@@ -9,6 +9,7 @@ from os import PathLike
 from typing import Any
 
 import dxkit
+from dxkit import tools
 from dxkit_triage.grouping import opened
 from dxkit_triage.nearness import TrainingData
 
@@ -45,12 +46,12 @@ def judge(
 ) -> Judgement:
     """Note on each finding how far it lies from `train`, and what `referee` makes of it.
 
-    Both default to the run's own. Models are loaded only for a referee, as by `dxkit.reopen`.
+    Both default to the run's own. Models are loaded only for a referee, as by `dxkit.tools.reopen`.
     """
     run = opened(run, components.get("domain"))
     note_distances(run, train)
     if referee is not None:
-        reopened = dxkit.reopen(run, models, referee=referee, **components)
+        reopened = tools.reopen(run, models, referee=referee, **components)
         verdicts: dict[int, float] = {}
         for batch in reopened.batches():
             upheld: Any = reopened.upheld(batch)

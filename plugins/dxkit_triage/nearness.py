@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 import dxkit
+from dxkit.protocols import Case, Evaluation, Inputs, Rows, Setup
 
 # No more of the training data is held than this many inputs, or values.
 MOST_INPUTS, MOST_VALUES = 20_000, 2**26
@@ -20,7 +21,7 @@ class TrainingData:
     A tenth of the sample is held out, to show how far real inputs lie from the rest.
     """
 
-    def __init__(self, training: dxkit.Inputs) -> None:
+    def __init__(self, training: Inputs) -> None:
         if len(training) < FEWEST:
             raise dxkit.InputError(
                 f"--train holds {len(training)} inputs, too few to say what is far from them. "
@@ -67,15 +68,15 @@ class Near:
     def __init__(self, weight: float = 10.0) -> None:
         self.weight = weight
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         assert setup.training is not None
         self._data = TrainingData(setup.training)
         self._usual = float(self._data.real.median()) or 1.0
 
-    def start(self, case: dxkit.Case) -> dxkit.Rows:
+    def start(self, case: Case) -> Rows:
         """A small change leaves the nearest among the seed's own few."""
         return {"neighbours": self._data.nearest(self._data.points(case.seeds), NEIGHBOURS)[1]}
 
-    def score(self, evaluation: dxkit.Evaluation, case: dxkit.Case, state: dxkit.Rows) -> Tensor:
+    def score(self, evaluation: Evaluation, case: Case, state: Rows) -> Tensor:
         apart = self._data.points(evaluation.inputs)[:, None] - self._data.rest[state["neighbours"]]
         return -self.weight * apart.norm(dim=2).amin(1) / self._usual

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 import dxkit
-from dxkit_fuzz.moves import recipes_of, rows_of, rows_where
+from dxkit.protocols import Ascent, Case, Evaluation, Rows, Search, Setup, select_rows, where_rows
+from dxkit_fuzz.moves import recipes_of
 
 # Seeds that are searched together cannot learn from each other's findings, so they come in groups.
 GROUP = 128
@@ -24,7 +25,7 @@ class NewFaults:
 
     defaults: ClassVar[Mapping[str, Any]] = {"steps": 50}
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         if not (hasattr(setup.oracle, "route_faults") and hasattr(setup.oracle, "distance")):
             raise dxkit.InputError(
                 f"The strategy new-faults must know where each route leads, and the oracle "
@@ -35,12 +36,12 @@ class NewFaults:
                 "The strategy new-faults needs gradients, and no model gives any. Try fuzz."
             )
 
-    def run(self, search: dxkit.Search) -> None:
+    def run(self, search: Search) -> None:
         tries: Counter[dxkit.Fault] = Counter()
         while search.running and (case := search.take(min(search.batch_size, GROUP))):
             self._search(search, case, tries)
 
-    def _search(self, search: dxkit.Search, case: dxkit.Case, tries: Counter[dxkit.Fault]) -> None:
+    def _search(self, search: Search, case: Case, tries: Counter[dxkit.Fault]) -> None:
         oracle: Any = search.oracle
         constraint, state = search.constraint, search.constraint.start(case.seeds)
         leads_to = dict(zip(case.index.tolist(), oracle.route_faults(case), strict=True))
@@ -51,7 +52,7 @@ class NewFaults:
                     seed = case[row : row + 1]
                     route[row], began[row] = _aim(search, seed, leads_to[index], tries), -1
             anew = began < 0
-            state = rows_where(anew, constraint.start(case.seeds), state)
+            state = where_rows(anew, constraint.start(case.seeds), state)
             began = torch.where(anew, search.spent(case), began)
             search.finish(case[route < 0])
             case, state, began, route = _rows(route >= 0, case, state, began, route)
@@ -66,20 +67,20 @@ class NewFaults:
             case, state, began, route = _rows(~done, case, state, began, route)
             if not case:
                 return
-            way, taken = dxkit.Ascent.scaled(way[~done]), search.spent(case) - began
-            ascent = dxkit.Ascent(way, taken, search.steps, None, search.generator)
+            way, taken = Ascent.scaled(way[~done]), search.spent(case) - began
+            ascent = Ascent(way, taken, search.steps, None, search.generator)
             state = constraint.step(state, ascent)
             search.spend(case)
 
 
 def _rows(
-    which: Tensor, case: dxkit.Case, state: dxkit.Rows, began: Tensor, route: Tensor
-) -> tuple[dxkit.Case, dxkit.Rows, Tensor, Tensor]:
-    return case[which], rows_of(state, which), began[which], route[which]
+    which: Tensor, case: Case, state: Rows, began: Tensor, route: Tensor
+) -> tuple[Case, Rows, Tensor, Tensor]:
+    return case[which], select_rows(state, which), began[which], route[which]
 
 
 def _aim(
-    search: dxkit.Search, seed: dxkit.Case, leads_to: list[dxkit.Fault], tries: Counter[dxkit.Fault]
+    search: Search, seed: Case, leads_to: list[dxkit.Fault], tries: Counter[dxkit.Fault]
 ) -> int:
     """The route to take, or -1 if all that are open have been seen."""
     oracle: Any = search.oracle
@@ -94,16 +95,14 @@ def _aim(
     return route
 
 
-def _submit_new(
-    search: dxkit.Search, seen: dxkit.Evaluation, case: dxkit.Case, state: dxkit.Rows
-) -> Tensor:
+def _submit_new(search: Search, seen: Evaluation, case: Case, state: Rows) -> Tensor:
     oracle: Any = search.oracle
     outputs = {name: output.detach() for name, output in seen.outputs.items()}
     new = oracle.judge(outputs, case)
     if new.any():
         known = set(search.faults)
         for row, shown in zip(
-            new.nonzero()[:, 0], oracle.faults(rows_of(outputs, new), case[new]), strict=True
+            new.nonzero()[:, 0], oracle.faults(select_rows(outputs, new), case[new]), strict=True
         ):
             new[row] = not known.issuperset(shown)
             known.update(shown)

@@ -9,6 +9,7 @@ import torch
 from tqdm import tqdm
 
 import dxkit
+from dxkit import tools
 from dxkit_triage.descent import descend
 from dxkit_triage.grouping import size_of, unit_of
 from dxkit_triage.smallest import Smallest
@@ -48,13 +49,13 @@ def shrink(
 
     One that shows several keeps at least one, so that no fault leaves the run; with `all_faults`,
     it keeps them all. `steps` is the length of each descent.
-    The other arguments are those of `dxkit.reopen`.
+    The other arguments are those of `dxkit.tools.reopen`.
     """
     if steps < 1:
         raise dxkit.InputError(f"--steps must be 1 or more, not {steps}.")
     shrunk = unconfirmed = 0
     with torch.inference_mode(False), torch.enable_grad():
-        opened = dxkit.reopen(run, models, **components)
+        opened = tools.reopen(run, models, **components)
         opened.require_own_models()
         musts = _faults_to_keep(opened.run, all_faults)
         hidden = None if progress else True

@@ -6,26 +6,26 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit import tools
+from dxkit.protocols import Evaluation, Recipe
 
 
 class Smallest:
     """A form shows some of its finding's faults, and all those in `musts`, which is by id."""
 
     def __init__(
-        self, opened: dxkit.Reopened, batch: dxkit.Batch, musts: Mapping[int, Set[dxkit.Fault]]
+        self, opened: tools.Reopened, batch: tools.Batch, musts: Mapping[int, Set[dxkit.Fault]]
     ) -> None:
         self.opened, self.batch = opened, batch
         self.inputs, self.recipes = batch.inputs.clone(), batch.recipes
         self.musts = [musts.get(number, set()) for number in batch.ids.tolist()]
 
-    def holds(
-        self, rows: Tensor, seen: dxkit.Evaluation, recipes: Sequence[dxkit.Recipe]
-    ) -> Tensor:
+    def holds(self, rows: Tensor, seen: Evaluation, recipes: Sequence[Recipe]) -> Tensor:
         pairs = zip(rows.tolist(), self.opened.shows(self.batch[rows], seen, recipes), strict=True)
         return torch.tensor([bool(shown) and self.musts[row] <= set(shown) for row, shown in pairs])
 
     def offer(
-        self, rows: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe] | None = None
+        self, rows: Tensor, inputs: Tensor, recipes: Sequence[Recipe] | None = None
     ) -> Tensor:
         """True for those that are new and hold: they are now its form."""
         inputs = self.opened.setup.domain.snap(inputs) if len(rows) else inputs
@@ -40,7 +40,7 @@ class Smallest:
         self.take(rows[taken], inputs[taken], [recipes[place] for place in places])
         return taken
 
-    def take(self, rows: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> None:
+    def take(self, rows: Tensor, inputs: Tensor, recipes: Sequence[Recipe]) -> None:
         self.inputs[rows] = inputs
         for row, recipe in zip(rows.tolist(), recipes, strict=True):
             self.recipes[row] = recipe

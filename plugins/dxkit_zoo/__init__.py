@@ -2,8 +2,17 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import dxkit
+from dxkit import tools
+
+if TYPE_CHECKING:
+    from dxkit_zoo.loader import load
+else:
+    __getattr__ = tools.imported_on_use(__name__, {".loader": ["load"]})
+
+__all__ = ["ADULT_SCHEMA", "DIGITS", "load"]
 
 DATA = Path(__file__).parent / "data"
 DIGITS = DATA / "digits.npz"

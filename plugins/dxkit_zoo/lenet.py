@@ -1,6 +1,7 @@
 """The three LeNets of the DeepXplore paper."""
 
 from collections import OrderedDict
+from collections.abc import Sequence
 
 from torch import nn
 
@@ -15,7 +16,10 @@ POOLED_SIDE = 7
 
 def lenet(name: str) -> nn.Sequential:
     """An untrained LeNet: `[inputs, 1, 28, 28]` in [0, 1] to ten logits."""
-    channels, widths = ARCHITECTURES[name]
+    return lenet_of(*ARCHITECTURES[name])
+
+
+def lenet_of(channels: Sequence[int], widths: Sequence[int]) -> nn.Sequential:
     layers: OrderedDict[str, nn.Module] = OrderedDict()
     size = 1
     for number, count in enumerate(channels, 1):

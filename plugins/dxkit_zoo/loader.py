@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 import dxkit
+from dxkit import tools
 from dxkit_loaders import hugging_face
 from dxkit_pdf.domain import PdfFeatures
 from dxkit_tabular.sources import table_files
@@ -59,7 +60,7 @@ def load(
     from_keras = weights.suffix.lower() in (".h5", ".hdf5")
     with torch.random.fork_rng(devices=[]):  # Making layers draws from the caller's stream.
         network = vgg.VGG(name, from_keras) if name in vgg.DEPTHS else untrained(name, features)
-    (load_keras_weights if from_keras else dxkit.load_weights)(network, weights)
+    (load_keras_weights if from_keras else tools.load_weights)(network, weights)
     if from_keras and name in mlp.PDF:
         _standardise(network, weights, data)
     return dxkit.Model(

@@ -6,6 +6,12 @@ import dxkit
 
 # For each set: what marks its folder, and where it comes from.
 _SETS = {
+    "mnist": (
+        "t10k-images-idx3-ubyte.gz",
+        "It needs the four gzipped IDX files of MNIST, by LeCun, Cortes and Burges, and "
+        "lenet1.h5, lenet4.h5 and lenet5.h5, which are MNIST/Model1.h5 to Model3.h5 of "
+        "https://github.com/peikexin9/deepxplore.",
+    ),
     "driving": (
         "steering.csv",
         "It needs frames-100x100.zip or a folder frames, with FRAME_ID.jpg for each frame, and "

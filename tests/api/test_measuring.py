@@ -14,7 +14,7 @@ FITTED = ["kmnc:k=10", "nbc", "dsa", "lsa"]
 
 def test_a_saved_fit_gives_the_same_figures_also_for_other_options(digits):
     given = (ZOO[:2], digits[:100])
-    first = dxkit.coverage(*given, FITTED, train=digits[500:900], save_fit_to="fit.safetensors")
+    first = dxkit.coverage(*given, FITTED, train=digits[500:900], save_fit="fit.safetensors")
     assert dxkit.coverage(*given, FITTED, train="fit.safetensors") == first
     others = ["kmnc:k=3", "snac:c=0.1", "mdsa"]
     again = dxkit.coverage(*given, others, train=digits[500:], train_limit=400)
@@ -22,7 +22,7 @@ def test_a_saved_fit_gives_the_same_figures_also_for_other_options(digits):
 
 
 def test_training_inputs_pass_none_of_their_own_bounds_at_any_batch_size(digits):
-    dxkit.coverage(ZOO, digits[:1], "nbc", train=digits[:200], save_fit_to="fit.safetensors")
+    dxkit.coverage(ZOO, digits[:1], "nbc", train=digits[:200], save_fit="fit.safetensors")
     measured = dxkit.coverage(ZOO, digits[:200], "nbc", train="fit.safetensors", batch_size=1)
     assert [values["nbc"] for values in measured.coverage.values()] == [0, 0, 0]
 
@@ -123,7 +123,7 @@ def test_the_command_shows_noise_layers_and_a_verdict(cli, seeds):
 )
 def test_bad_input(cli, seeds, digits, flags, message):
     np.save("small.npy", digits[:3, 9:18, 9:18])
-    dxkit.coverage(ZOO[0], seeds, "snac", train=seeds, save_fit_to="fit.safetensors")
+    dxkit.coverage(ZOO[0], seeds, "snac", train=seeds, save_fit="fit.safetensors")
     Path("cut.safetensors").write_bytes(Path("fit.safetensors").read_bytes()[:-9])
     assert message in cli.refuses("coverage", "-m", ZOO[0], "--inputs", seeds, *flags.split())
 
@@ -145,7 +145,7 @@ def test_a_saved_fit_is_refused_for_other_preprocessing_or_an_unnamed_object(len
         model = {"m": lambda x: lenets["lenet1"](x * scale)}
         return dxkit.coverage(model, digits[:9], criterion, **settings)
 
-    measure(1, train=digits[:50], save_fit_to="fit.safetensors")
+    measure(1, train=digits[:50], save_fit="fit.safetensors")
     with pytest.raises(dxkit.InputError, match="these weights and options"):
         measure(3, train="fit.safetensors")
     del (keyless := StrongActivation()).fit_key

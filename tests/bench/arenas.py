@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 import dxkit
+from dxkit import tools
 from tests.bench import peers
 
 
@@ -50,7 +51,7 @@ class Arena:
     """Foolbox attacks the first model, which is the smallest."""
 
     def __init__(self, title, models, source, batch, paper_seeds, out, **settings):
-        exam = dxkit.examine(models, source, domain=settings["domain"], limit=settings["limit"])
+        exam = tools.examine(models, source, domain=settings["domain"], limit=settings["limit"])
         self.models = {name: seen.model for name, seen in exam.models.items()}
         for model in self.models.values():
             model.module.requires_grad_(False)
@@ -65,7 +66,7 @@ class Arena:
         recorded = {name: Recorded(model.function) for name, model in self.models.items()}
         models = {name: replace(self.models[name], function=one) for name, one in recorded.items()}
 
-        class Clocked(dxkit.GradientAscent):
+        class Clocked(tools.GradientAscent):
             def run(self, search):
                 for one in recorded.values():  # Trying the models is start-up, not search.
                     one.passes.clear()

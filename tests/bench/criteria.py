@@ -35,7 +35,7 @@ class Bench:
         self.digits = independent.read_digits(mnist / "t10k-images-idx3-ubyte.gz")
         self.train = independent.read_digits(mnist / "train-images-idx3-ubyte.gz")[:TRAIN]
         self.fit = scratch / "fit.safetensors"
-        self.measure(self.digits[:1], ["snac", LAYER_SNAC], train=self.train, save_fit_to=self.fit)
+        self.measure(self.digits[:1], ["snac", LAYER_SNAC], train=self.train, save_fit=self.fit)
 
     def measure(self, inputs, criteria, **settings):
         return dxkit.coverage(self.models, inputs, criteria, noise=False, **settings)

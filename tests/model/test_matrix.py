@@ -19,6 +19,7 @@ from torch.nn import functional
 from torch.nn.utils import prune
 
 import dxkit
+from dxkit import tools
 from dxkit_zoo import DIGITS
 from dxkit_zoo.loader import load
 from tests import twins
@@ -50,7 +51,7 @@ def by_hand(net, x):
 
 
 def seen_in(model, x, **settings):
-    (examined,) = dxkit.examine([model], x, **settings).models.values()
+    (examined,) = tools.examine([model], x, **settings).models.values()
     names = [layer.name for layer in examined.layers if layer.kind == "activation"]
     read = examined.read(x, names)
     return examined, [read[name] for name in names], read.outputs
@@ -342,10 +343,10 @@ def test_black_boxes_judge_while_a_network_steers(kind, digits, x):
 def test_an_estimator_gets_its_columns_by_name():
     table = pd.DataFrame({"a": [0.0, 1, 2, 3], "b": [5.0, 3, 4, 1]})
     fitted = LogisticRegression().fit(table, ["no", "no", "yes", "yes"])
-    exam = dxkit.examine([fitted], table)
+    exam = tools.examine([fitted], table)
     assert exam.models["LogisticRegression"].class_names == ["no", "yes"]
     with pytest.raises(dxkit.InputError, match="in another order"):
-        dxkit.examine([fitted], table[["b", "a"]])
+        tools.examine([fitted], table[["b", "a"]])
 
 
 HEADS = {

@@ -7,6 +7,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 import dxkit
+from dxkit import tools
 from dxkit.model.probe import Probe, Reading, channel_means
 
 
@@ -191,7 +192,7 @@ def test_a_model_that_checkpoints_is_searched(lenets, digits):
 def test_odd_batches_are_padded_to_a_few_sizes_unseen(lenets, digits):
     sizes, network = [], lenets["lenet1"]
     network.register_forward_pre_hook(lambda _, given: sizes.append(len(given[0])))
-    seen = dxkit.examine({"net": network}, digits[:8]).models["net"]
+    seen = tools.examine({"net": network}, digits[:8]).models["net"]
     inputs = torch.tensor(digits[:37])[:, None] / 255
     read = seen.read(inputs, ["relu1"])
     assert sizes[-1] == 40 and len(read["relu1"]) == 37

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-import dxkit
+from dxkit.protocols import Ascent
 from dxkit.registry import Registry
 from dxkit_image.constraints.squares import best_corners
 from dxkit_image.domain import Images
@@ -15,7 +15,7 @@ REGISTRY = Registry()
 
 def ascent(gradient, taken=0, size=None):
     steps = torch.zeros(len(gradient), dtype=torch.long) + taken
-    return dxkit.Ascent(gradient, steps, 12, size, torch.Generator().manual_seed(0))
+    return Ascent(gradient, steps, 12, size, torch.Generator().manual_seed(0))
 
 
 def as_pixels(images):

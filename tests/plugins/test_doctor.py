@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 
 import dxkit
+from dxkit import tools
 from dxkit_zoo import DIGITS
 from dxkit_zoo.loader import load
 
@@ -100,7 +101,7 @@ def test_init_writes_settings_that_run_and_check_read_and_flags_override(cli, se
 
     cli("init", "blank.toml")
     Path("all.toml").write_text(re.sub(r"(?m)^# (\w+ = )", r"\1", Path("blank.toml").read_text()))
-    assert dxkit.read_config("all.toml") == tomllib.loads(Path("all.toml").read_text())
+    assert tools.read_config("all.toml") == tomllib.loads(Path("all.toml").read_text())
 
 
 def written(name, content):
@@ -132,7 +133,7 @@ def test_labels_reach_their_seeds_past_a_damaged_file(labels, digits):
         (folder := Path(f"in/{LABELS[index]}")).mkdir(parents=True, exist_ok=True)
         Image.fromarray(digits[index]).save(folder / f"{number}.png")
     next(Path("in").glob("*/1.png")).write_bytes(b"")
-    (case,) = dxkit.examine("zoo:lenet1", "in", labels=labels(LABELS[order])).cases()
+    (case,) = tools.examine("zoo:lenet1", "in", labels=labels(LABELS[order])).cases()
     assert case.labels.tolist() == np.delete(LABELS[order], 1).tolist()
 
 

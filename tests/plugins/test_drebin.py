@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import dxkit
 from dxkit import testing
+from dxkit.protocols import Ascent, Setup
 from dxkit_drebin.apps import by_prefix
 from dxkit_drebin.constraint import Manifest
 from dxkit_drebin.domain import Apps
@@ -77,7 +78,7 @@ def test_a_table_takes_its_order_and_manifest_from_the_categories():
 def manifest(count):
     domain, constraint = Apps(), Manifest(count)
     domain.vocabulary = by_prefix(NAMES, "")
-    constraint.prepare(dxkit.Setup(domain, None, {}, None, frozenset(), None))
+    constraint.prepare(Setup(domain, None, {}, None, frozenset(), None))
     return constraint
 
 
@@ -88,7 +89,7 @@ def test_steps_only_add_to_the_manifest(count, seed):
     state = constraint.start(seeds)
     for _ in range(10):
         gradient = torch.randn(20, 5, generator=generator)
-        state = constraint.step(state, dxkit.Ascent(gradient, None, 10, None, generator))
+        state = constraint.step(state, Ascent(gradient, None, 10, None, generator))
         added = constraint.inputs(state) - seeds
         assert added.min() == 0 and not added[:, [0, 4]].any() and added.sum(1).max() <= count
 

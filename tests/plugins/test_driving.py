@@ -4,6 +4,7 @@ import torch
 from PIL import Image
 
 import dxkit
+from dxkit.protocols import Case
 from dxkit_driving.arrows import COLOURS, with_arrows
 from dxkit_driving.steering import Steering
 from dxkit_oracles.tolerance import Tolerance
@@ -15,7 +16,7 @@ def by_model(rows):
 
 def test_steering_needs_both_a_gap_and_opposite_sides():
     outputs = by_model([[0.15, -0.1, 0.0], [0.9, 0.1, 0.2], [0.09, -0.09, 0.0], [-0.3, -0.6, 0.01]])
-    case = dxkit.Case(torch.arange(4), None, by_model([[0.15, 0.1, 0.1]] * 4))
+    case = Case(torch.arange(4), None, by_model([[0.15, 0.1, 0.1]] * 4))
     assert Steering().judge(outputs, case).tolist() == [True, False, False, True]
     nearest = Steering().distance(outputs, case).amax(1)
     assert nearest.tolist() == pytest.approx([0.05, -0.1, -0.02, 0.01], abs=1e-6)
@@ -24,7 +25,7 @@ def test_steering_needs_both_a_gap_and_opposite_sides():
 
 def test_tolerance_adds_an_absolute_and_a_relative_part():
     outputs = by_model([[100.0, 112.5], [100.0, 112.0], [0.0, -1.2], [0.0, 1.1]])
-    case = dxkit.Case(torch.arange(4), None, by_model([[100.0, 100.0]] * 2 + [[0.0, 0.0]] * 2))
+    case = Case(torch.arange(4), None, by_model([[100.0, 100.0]] * 2 + [[0.0, 0.0]] * 2))
     oracle = Tolerance(absolute=1, relative=0.1)
     assert oracle.judge(outputs, case).tolist() == [True, False, True, False]
     assert oracle.distance(outputs, case).amax(1)[0] == pytest.approx(12.5 - 1 - 11.25)

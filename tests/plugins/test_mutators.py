@@ -12,6 +12,7 @@ from PIL import Image
 from scipy import ndimage
 
 import dxkit
+from dxkit import tools
 from dxkit_image.constraints.chain import Chain
 from dxkit_image.constraints.knobs import Contrast, Rotation, Shift
 from dxkit_image.mutators import affine, tones
@@ -22,7 +23,7 @@ from tests.conftest import ZOO
 
 @pytest.fixture(scope="module")
 def setup():
-    return dxkit.examine("zoo:lenet1", DIGITS, limit=8).setup
+    return tools.examine("zoo:lenet1", DIGITS, limit=8).setup
 
 
 def applied(mutator, image, **parameters):

@@ -5,16 +5,17 @@ import pytest
 import torch
 
 import dxkit
+from dxkit.protocols import Case, Evaluation, Setup
 from dxkit_objectives.deepxplore import DeepXplore
 from dxkit_objectives.margin import Margin
 from tests.conftest import ROOT, ZOO
 
 OUTPUTS = {"a": torch.tensor([[0.0, math.log(3)]]), "b": torch.tensor([[0.0, math.log(4)]])}
-CASE = dxkit.Case(torch.tensor([0]), torch.zeros(1), OUTPUTS)
+CASE = Case(torch.tensor([0]), torch.zeros(1), OUTPUTS)
 
 
 def prepared(objective, oracle=None):
-    objective.prepare(dxkit.Setup(None, oracle, {}, CASE, frozenset(OUTPUTS), torch.Generator()))
+    objective.prepare(Setup(None, oracle, {}, CASE, frozenset(OUTPUTS), torch.Generator()))
     return objective, objective.start(CASE)
 
 
@@ -24,7 +25,7 @@ def prepared(objective, oracle=None):
 )
 def test_the_papers_objective_by_hand(scores, expected):
     objective, state = prepared(DeepXplore(lambda1=2, target="b", scores=scores))
-    score = objective.score(dxkit.Evaluation(CASE.seeds, OUTPUTS, {}), CASE, state)
+    score = objective.score(Evaluation(CASE.seeds, OUTPUTS, {}), CASE, state)
     assert score.item() == pytest.approx(expected)
 
 
@@ -37,7 +38,7 @@ def test_margin_gives_up_a_route_that_stalls_and_returns_when_all_have():
 
     def score(first):
         outputs = {"a": torch.tensor([[first, -9.0]])}
-        return objective.score(dxkit.Evaluation(CASE.seeds, outputs, {}), CASE, state).item()
+        return objective.score(Evaluation(CASE.seeds, outputs, {}), CASE, state).item()
 
     # Progress twice, then two stalls; the second route starts, and stalls twice too.
     assert [score(first) for first in (-4, -2, -2, -2, -2, -2, -2)] == [-4, -2, -2, -9, -9, -9, -2]

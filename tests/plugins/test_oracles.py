@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dxkit
+from dxkit.protocols import Case
 from dxkit_oracles.label import Label
 from dxkit_oracles.topk import OutsideTopK
 from tests.conftest import ZOO
@@ -22,7 +23,7 @@ def outputs(*calls):
 
 
 def case(label, models=3):
-    return dxkit.Case(torch.tensor([0]), torch.zeros(1), outputs(*[(label, SURE)] * models))
+    return Case(torch.tensor([0]), torch.zeros(1), outputs(*[(label, SURE)] * models))
 
 
 @pytest.mark.parametrize(
@@ -91,7 +92,7 @@ def test_from_and_to_search_only_such_seeds(digits):
 def test_topk_fires_only_when_an_answer_falls_out_of_the_others_best():
     first = torch.tensor([[4.0, 3, 2, 1]] * 3)
     outputs = {"a": first, "b": torch.tensor([[3.0, 4, 2, 1], [3, 2, 4, 1], [1, 4, 3, 2]])}
-    case = dxkit.Case(torch.arange(3), None, {"a": first, "b": first})
+    case = Case(torch.arange(3), None, {"a": first, "b": first})
     assert OutsideTopK(2).judge(outputs, case).tolist() == [False, True, True]
     assert OutsideTopK(3).judge(outputs, case).tolist() == [False, False, True]
     assert OutsideTopK(2).distance(outputs, case).amax(1).tolist() == [-1, 1, 2]

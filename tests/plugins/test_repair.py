@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader
 import dxkit
 import dxkit_repair
 import dxkit_triage
-from dxkit import testing
+from dxkit import testing, tools
 from dxkit_repair.ssim import nearest_ssim
 from dxkit_repair.tracing import count_suspects
 from dxkit_zoo import DIGITS
@@ -215,5 +215,5 @@ def test_retrained_weights_load_into_a_model_file(file, lenets, digits, labels):
     data = {"train": digits[:64], "train_labels": labels[:64], "baselines": False}
     done = dxkit_repair.retrain(run, test=digits[64:68], test_labels=labels[64:68], **data)
     both = [file, f"{file},weights={next(iter(done.weights.values()))}"]
-    old, new = dxkit.examine(both, digits[:8]).setup.sample.outputs.values()
+    old, new = tools.examine(both, digits[:8]).setup.sample.outputs.values()
     assert not old.equal(new) and old.argmax(1).equal(new.argmax(1))

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import dxkit
 from dxkit import testing
+from dxkit.protocols import Ascent, Setup
 from dxkit_tabular.constraint import Columns
 from dxkit_tabular.domain import Table
 from dxkit_tabular.schema_file import schema_text
@@ -82,7 +83,7 @@ def rivals():
 def prepared(count, reach):
     domain, constraint = Table(SCHEMA), Columns(count, reach)
     rows = list(domain.load(frame()))
-    constraint.prepare(dxkit.Setup(domain, None, {}, None, frozenset(), None))
+    constraint.prepare(Setup(domain, None, {}, None, frozenset(), None))
     return domain, constraint, rows
 
 
@@ -93,7 +94,7 @@ def test_no_gradient_leads_out_of_the_rules(count, reach, size, seed):
     state, moved = constraint.start(seeds), set()
     for taken in range(8):
         gradient = torch.randn(seeds.shape, generator=generator) / seeds.std(0)
-        ascent = dxkit.Ascent(gradient, torch.full((len(rows),), taken), 8, size, generator)
+        ascent = Ascent(gradient, torch.full((len(rows),), taken), 8, size, generator)
         state = constraint.step(state, ascent)
         stored = [domain.decode(one) for one in domain.encode(constraint.inputs(state), rows)]
         assert constraint.contains(seeds, domain.to_tensor(stored), []).all()
@@ -191,10 +192,10 @@ def test_a_cap_holds_on_cells_that_float32_rounds():
     rules = {"start": {"at_most": "end", "range": [0, 2e9], "scale": 1000}, "end": "frozen"}
     domain, constraint = Table({"columns": rules}), Columns()
     rows = domain.load(pd.DataFrame({"start": [1699999000], "end": [1699999950]}))
-    constraint.prepare(dxkit.Setup(domain, None, {}, None, frozenset(), None))
+    constraint.prepare(Setup(domain, None, {}, None, frozenset(), None))
     seeds = domain.to_tensor(rows)
     assert not constraint.contains(seeds, seeds[:, [1, 1]], [])
-    ascent = dxkit.Ascent(torch.ones(1, 2), torch.zeros(1), 9, None, None)
+    ascent = Ascent(torch.ones(1, 2), torch.zeros(1), 9, None, None)
     (stored,) = domain.encode(
         constraint.inputs(constraint.step(constraint.start(seeds), ascent)), rows
     )

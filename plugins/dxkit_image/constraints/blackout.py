@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-import dxkit
+from dxkit.protocols import Ascent, Recipe, Rows, Setup
 from dxkit_image.constraints.levels import LEVEL, check_images, per_image, whole_levels
 from dxkit_image.constraints.squares import best_corners, random_corners, square_masks
 
@@ -33,10 +33,10 @@ class Blackout:
             raise ValueError(f"count must be from 1 to {MAX_COUNT:,}")
         self.size, self.count, self.place = size, count, place
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         check_images("blackout", setup, self.size)
 
-    def start(self, seeds: Tensor) -> dxkit.Rows:
+    def start(self, seeds: Tensor) -> Rows:
         return {
             "seeds": seeds,
             "inputs": seeds,
@@ -44,7 +44,7 @@ class Blackout:
             "heading": torch.zeros_like(seeds),
         }
 
-    def step(self, state: dxkit.Rows, ascent: dxkit.Ascent) -> dxkit.Rows:
+    def step(self, state: Rows, ascent: Ascent) -> Rows:
         seeds = state["seeds"]
         heading = MOMENTUM * state["heading"] + ascent.gradient
         corners, covered = self._choose(seeds, heading, ascent.generator)
@@ -59,24 +59,24 @@ class Blackout:
                 inputs = (inputs - ascent.size * LEVEL * (inside & helps)).clamp_min(0)
         return {"seeds": seeds, "inputs": inputs, "corners": corners, "heading": heading}
 
-    def sample(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> Rows:
         corners = [random_corners(seeds, self.size, generator) for _ in range(self.count)]
         return self._blacked(self.start(seeds), torch.stack(corners, 1))
 
-    def mutate(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+    def mutate(self, state: Rows, generator: torch.Generator) -> Rows:
         """One square moves."""
         seeds, corners = state["seeds"], state["corners"].clone()
         which = torch.randint(self.count, (len(seeds),), generator=generator)
         corners[torch.arange(len(seeds)), which] = random_corners(seeds, self.size, generator)
         return self._blacked(state, corners)
 
-    def inputs(self, state: dxkit.Rows) -> Tensor:
+    def inputs(self, state: Rows) -> Tensor:
         return state["inputs"]
 
-    def recipes(self, state: dxkit.Rows) -> list[dxkit.Recipe]:
+    def recipes(self, state: Rows) -> list[Recipe]:
         return [{"corners": corners} for corners in state["corners"].tolist()]
 
-    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
+    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[Recipe]) -> Tensor:
         """The recipe only says where to look: every change must lie inside its squares."""
         change = (whole_levels(inputs) - whole_levels(seeds)).numpy()
         verdicts = []
@@ -88,7 +88,7 @@ class Blackout:
             verdicts.append(len(corners) <= self.count and delta.max() <= 0 and not stray.any())
         return torch.tensor(verdicts, dtype=torch.bool)
 
-    def _blacked(self, state: dxkit.Rows, corners: Tensor) -> dxkit.Rows:
+    def _blacked(self, state: Rows, corners: Tensor) -> Rows:
         inputs = state["seeds"]
         for corner in corners.unbind(1):
             inputs = inputs.masked_fill(square_masks(corner, self.size, inputs)[:, None], 0)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Ascent, Recipe, Rows, Setup
 from dxkit_fuzz.chains import MAX_LENGTH, Chains
 from dxkit_image import dxkit_mutators
 from dxkit_image.constraints.levels import LEVEL, check_images, check_levels, whole_levels
@@ -33,7 +34,7 @@ class Chain:
             raise ValueError(f"length must be from 1 to {MAX_LENGTH}, and pixels from 0 to 1")
         self.length, self.pixels, self.levels = length, pixels, levels
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         check_images("chain", setup)
         self._mutators: Mapping[str, Any] = setup.mutators or _built_in()
         for spec, mutator in self._mutators.items():
@@ -46,34 +47,34 @@ class Chain:
         self._chains = Chains(self._mutators, self.length, self._snap)
         self._affine = torch.tensor([_is_affine(one) for one in self._mutators.values()])
 
-    def start(self, seeds: Tensor) -> dxkit.Rows:
+    def start(self, seeds: Tensor) -> Rows:
         moved = torch.zeros(len(seeds), dtype=torch.bool)
         return self._chains.start(seeds) | {"reference": seeds, "moved": moved}
 
-    def mutate(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+    def mutate(self, state: Rows, generator: torch.Generator) -> Rows:
         return self._chains.grown(state, generator, self.start, self._extended, self._barred)
 
-    def sample(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> Rows:
         state = self.start(seeds)
         for _ in range(min(CHOICES, self.length)):
             state = self.mutate(state, generator)
         return state
 
-    def step(self, state: dxkit.Rows, ascent: dxkit.Ascent) -> dxkit.Rows:
+    def step(self, state: Rows, ascent: Ascent) -> Rows:
         tries = [self.mutate(state, ascent.generator) for _ in range(CHOICES)]
         rises = torch.stack([(one["inputs"] * ascent.gradient).sum((1, 2, 3)) for one in tries])
         best = rises.argmax(0), torch.arange(rises.shape[1])
         return {key: torch.stack([one[key] for one in tries])[best] for key in state}
 
-    def inputs(self, state: dxkit.Rows) -> Tensor:
+    def inputs(self, state: Rows) -> Tensor:
         return state["inputs"]
 
-    def recipes(self, state: dxkit.Rows) -> list[dxkit.Recipe]:
+    def recipes(self, state: Rows) -> list[Recipe]:
         return self._chains.recipes(state)
 
     def simpler(
-        self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]
-    ) -> Iterator[tuple[Tensor, list[dxkit.Recipe]]]:
+        self, seeds: Tensor, inputs: Tensor, recipes: Sequence[Recipe]
+    ) -> Iterator[tuple[Tensor, list[Recipe]]]:
         """Each link left out in turn."""
         chains = [recipe.get("chain", []) for recipe in recipes]
         for gone in range(max(map(len, chains))):
@@ -89,7 +90,7 @@ class Chain:
             made[whole] = inputs[whole]
             yield made, [{"chain": chain} for chain in shorter]
 
-    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
+    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[Recipe]) -> Tensor:
         """From the recipe, only the moving step is made again: the rest is seen in the pixels."""
         chains = [recipe.get("chain", []) for recipe in recipes]
         known = self._mutators.keys()
@@ -111,12 +112,10 @@ class Chain:
         near = ((change > 0).mean(1) < self.pixels) | (change.max(1) <= self.levels)
         return torch.from_numpy(fine & (moves <= 1) & near)
 
-    def _barred(self, state: dxkit.Rows) -> Tensor:
+    def _barred(self, state: Rows) -> Tensor:
         return state["moved"][:, None] & self._affine
 
-    def _extended(
-        self, state: dxkit.Rows, kinds: Tensor, values: Tensor
-    ) -> tuple[dxkit.Rows, Tensor]:
+    def _extended(self, state: Rows, kinds: Tensor, values: Tensor) -> tuple[Rows, Tensor]:
         moves, reference = self._affine[kinds], state["reference"]
         if moves.any():
             rows = moves.nonzero()[:, 0]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-import dxkit
+from dxkit.protocols import Ascent, Recipe, Rows, Setup
 from dxkit_image.constraints.levels import check_images, whole_levels
 from dxkit_image.transforms import rotated, shifted, with_contrast
 
@@ -28,13 +28,13 @@ class _Knobs:
             raise ValueError(f"max must be above 0 and up to {limit:g}")
         self.max = most
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         check_images(type(self).__name__.lower(), setup)
 
-    def start(self, seeds: Tensor) -> dxkit.Rows:
+    def start(self, seeds: Tensor) -> Rows:
         return {"seeds": seeds, "amounts": torch.zeros(len(seeds), len(self.names)).double()}
 
-    def step(self, state: dxkit.Rows, ascent: dxkit.Ascent) -> dxkit.Rows:
+    def step(self, state: Rows, ascent: Ascent) -> Rows:
         slope = sum(self._slope(state, aside, ascent.gradient) for aside in (-ASIDE, ASIDE))
         way = torch.as_tensor(slope).sign()
         if ascent.size is not None:
@@ -45,21 +45,21 @@ class _Knobs:
             moved = torch.where(anew, self._drawn(len(moved), ascent.generator), moved)
         return self._at(state, moved)
 
-    def sample(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> Rows:
         return self._at(self.start(seeds), self._drawn(len(seeds), generator))
 
-    def mutate(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+    def mutate(self, state: Rows, generator: torch.Generator) -> Rows:
         return self._at(state, state["amounts"] + self._drawn(len(state["seeds"]), generator))
 
-    def inputs(self, state: dxkit.Rows) -> Tensor:
+    def inputs(self, state: Rows) -> Tensor:
         return self._transformed(state["seeds"], state["amounts"])
 
-    def recipes(self, state: dxkit.Rows) -> list[dxkit.Recipe]:
+    def recipes(self, state: Rows) -> list[Recipe]:
         return [dict(zip(self.names, row, strict=True)) for row in state["amounts"].tolist()]
 
     def simpler(
-        self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]
-    ) -> Iterator[tuple[Tensor, list[dxkit.Recipe]]]:
+        self, seeds: Tensor, inputs: Tensor, recipes: Sequence[Recipe]
+    ) -> Iterator[tuple[Tensor, list[Recipe]]]:
         """A share of all the amounts, and then of each alone."""
         rows = [[recipe.get(name, 0) for name in self.names] for recipe in recipes]
         amounts, count = torch.tensor(rows, dtype=torch.float64), len(self.names)
@@ -68,7 +68,7 @@ class _Knobs:
                 state = self._at({"seeds": seeds}, amounts * (1 - which * (1 - share)))
                 yield self.inputs(state), self.recipes(state)
 
-    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
+    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[Recipe]) -> Tensor:
         """The recipe's amounts must be within the limit, and give this very picture."""
         before, after = (whole_levels(one).double().numpy() for one in (seeds, inputs))
         verdicts = []
@@ -80,13 +80,13 @@ class _Knobs:
             )
         return torch.tensor(verdicts, dtype=torch.bool)
 
-    def _slope(self, state: dxkit.Rows, aside: float, gradient: Tensor) -> Tensor:
+    def _slope(self, state: Rows, aside: float, gradient: Tensor) -> Tensor:
         amounts = (state["amounts"] + aside).requires_grad_()
         with torch.enable_grad():
             inputs = self._transformed(state["seeds"], amounts)
         return torch.autograd.grad(inputs, amounts, gradient)[0]
 
-    def _at(self, state: dxkit.Rows, amounts: Tensor) -> dxkit.Rows:
+    def _at(self, state: Rows, amounts: Tensor) -> Rows:
         return state | {"amounts": amounts.round(decimals=3).clamp(-self.max, self.max)}
 
     def _drawn(self, count: int, generator: torch.Generator) -> Tensor:

@@ -3,6 +3,7 @@
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Setup
 
 LEVEL = 1 / 255
 
@@ -21,7 +22,7 @@ def check_levels(option: str, value: int) -> None:
         raise ValueError(f"{option} counts 8-bit levels, from 1 to 255")
 
 
-def check_images(name: str, setup: dxkit.Setup, side: int = 1, kind: str = "constraint") -> None:
+def check_images(name: str, setup: Setup, side: int = 1, kind: str = "constraint") -> None:
     shape = list(setup.sample.seeds.shape[1:])
     if len(shape) != 3:
         raise dxkit.InputError(

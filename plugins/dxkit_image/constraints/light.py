@@ -3,7 +3,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-import dxkit
+from dxkit.protocols import Ascent, Recipe, Rows, Setup
 from dxkit_image.constraints.levels import (
     LEVEL,
     check_images,
@@ -24,14 +24,14 @@ class Light:
         self.max = max
         self._shifts = torch.arange(-max, max + 1).float()
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         check_images("light", setup)
 
-    def start(self, seeds: Tensor) -> dxkit.Rows:
+    def start(self, seeds: Tensor) -> Rows:
         gaps = self._shifts.abs().expand(len(seeds), -1)
         return {"seeds": seeds, "shift": torch.zeros(len(seeds)), "gaps": gaps}
 
-    def step(self, state: dxkit.Rows, ascent: dxkit.Ascent) -> dxkit.Rows:
+    def step(self, state: Rows, ascent: Ascent) -> Rows:
         shift, gaps = state["shift"], state["gaps"]
         slope = ascent.gradient.flatten(1).mean(1)
         if ascent.size is None:
@@ -44,22 +44,22 @@ class Light:
             shift = (shift + ascent.size * slope).clamp(-self.max, self.max)
         return {"seeds": state["seeds"], "shift": shift, "gaps": gaps}
 
-    def sample(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> Rows:
         drawn = torch.randint(len(self._shifts), (len(seeds),), generator=generator)
         return self.start(seeds) | {"shift": self._shifts[drawn]}
 
-    def mutate(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+    def mutate(self, state: Rows, generator: torch.Generator) -> Rows:
         return self.sample(state["seeds"], generator)
 
-    def inputs(self, state: dxkit.Rows) -> Tensor:
+    def inputs(self, state: Rows) -> Tensor:
         return (state["seeds"] + per_image(state["shift"].round()) * LEVEL).clamp(0, 1)
 
-    def recipes(self, state: dxkit.Rows) -> list[dxkit.Recipe]:
+    def recipes(self, state: Rows) -> list[Recipe]:
         return [{"shift": shift} for shift in state["shift"].round().long().tolist()]
 
     def simpler(
-        self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]
-    ) -> Iterator[tuple[Tensor, list[dxkit.Recipe]]]:
+        self, seeds: Tensor, inputs: Tensor, recipes: Sequence[Recipe]
+    ) -> Iterator[tuple[Tensor, list[Recipe]]]:
         """Every smaller shift, either way."""
         change = (whole_levels(inputs) - whole_levels(seeds)).flatten(1)
         now = change.gather(1, change.abs().argmax(1, keepdim=True))[:, 0]
@@ -68,7 +68,7 @@ class Light:
                 state = {"seeds": seeds, "shift": torch.where(size < now.abs(), shift, now)}
                 yield self.inputs(state), self.recipes(state)
 
-    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
+    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[Recipe]) -> Tensor:
         before, after = whole_levels(seeds).flatten(1), whole_levels(inputs).flatten(1)
         # Clipping only ever lessens a change, so the largest one is the shift.
         shift = (after - before).gather(1, (after - before).abs().argmax(1, keepdim=True))

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-import dxkit
+from dxkit.protocols import Ascent, Recipe, Rows, Setup
 from dxkit_image.constraints.levels import (
     LEVEL,
     check_images,
@@ -29,13 +29,13 @@ class Linf:
         check_levels("eps", eps)
         self.eps = eps
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         check_images("linf", setup)
 
-    def start(self, seeds: Tensor) -> dxkit.Rows:
+    def start(self, seeds: Tensor) -> Rows:
         return {"seeds": seeds, "inputs": seeds, "heading": torch.zeros_like(seeds)}
 
-    def step(self, state: dxkit.Rows, ascent: dxkit.Ascent) -> dxkit.Rows:
+    def step(self, state: Rows, ascent: Ascent) -> Rows:
         seeds, reach = state["seeds"], self.eps * LEVEL
         heading = MOMENTUM * state["heading"] + ascent.gradient
         if ascent.size is None:
@@ -52,12 +52,12 @@ class Linf:
         inputs = (state["inputs"] + move).clamp(seeds - reach, seeds + reach).clamp(0, 1)
         return {"seeds": seeds, "inputs": inputs, "heading": heading}
 
-    def sample(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> Rows:
         """A corner of the ball, which finds more than a point inside it."""
         signs = torch.randint(2, seeds.shape, generator=generator) * 2 - 1
         return self.start(seeds) | {"inputs": self.project(seeds, seeds + signs)}
 
-    def mutate(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+    def mutate(self, state: Rows, generator: torch.Generator) -> Rows:
         """One square goes to either end of its reach, as in Andriushchenko et al.'s attack."""
         seeds = state["seeds"]
         signs = torch.randint(2, (*seeds.shape[:2], 1, 1), generator=generator) * 2 - 1
@@ -68,8 +68,8 @@ class Linf:
         reach = self.eps * LEVEL
         return (inputs - seeds).clamp_(-reach, reach).add_(seeds).clamp_(0, 1)
 
-    def inputs(self, state: dxkit.Rows) -> Tensor:
+    def inputs(self, state: Rows) -> Tensor:
         return state["inputs"]
 
-    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
+    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[Recipe]) -> Tensor:
         return (whole_levels(inputs) - whole_levels(seeds)).abs().flatten(1).amax(1) <= self.eps

@@ -4,7 +4,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-import dxkit
+from dxkit.protocols import Ascent, Recipe, Rows, Setup
 from dxkit_image.constraints.levels import LEVEL, check_images, per_image, whole_levels
 from dxkit_image.constraints.squares import best_corners, random_corners, square_masks
 
@@ -37,10 +37,10 @@ class Occlusion:
             raise ValueError("size counts pixels, and must be 1 or more")
         self.size, self.place = size, place
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         check_images("occlusion", setup, self.size)
 
-    def start(self, seeds: Tensor) -> dxkit.Rows:
+    def start(self, seeds: Tensor) -> Rows:
         return {
             "seeds": seeds,
             "inputs": seeds,
@@ -50,7 +50,7 @@ class Occlusion:
             "untried": torch.ones_like(seeds[:, 0]),
         }
 
-    def step(self, state: dxkit.Rows, ascent: dxkit.Ascent) -> dxkit.Rows:
+    def step(self, state: Rows, ascent: Ascent) -> Rows:
         seeds = state["seeds"]
         stays = ascent.size is not None or self.place == "corner"
         stride = min(LONGEST_STEP / (self.size * seeds.shape[1] ** 0.5), 1)
@@ -82,14 +82,14 @@ class Occlusion:
             "untried": untried,
         }
 
-    def sample(self, seeds: Tensor, generator: torch.Generator) -> dxkit.Rows:
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> Rows:
         """A square anywhere, with each value black or white."""
         corner = random_corners(seeds, self.size, generator) * (self.place != "corner")
         blots = torch.randint(2, seeds.shape, generator=generator).float()
         inputs = torch.where(square_masks(corner, self.size, seeds)[:, None], blots, seeds)
         return self.start(seeds) | {"inputs": inputs, "corner": corner}
 
-    def mutate(self, state: dxkit.Rows, generator: torch.Generator) -> dxkit.Rows:
+    def mutate(self, state: Rows, generator: torch.Generator) -> Rows:
         """Some of the square's values are drawn again; now and then, the whole square is."""
         seeds, drawn = state["seeds"], self.sample(state["seeds"], generator)
         anew = torch.rand(len(seeds), generator=generator) < REDRAWN
@@ -102,15 +102,13 @@ class Occlusion:
             "corner": torch.where(anew[:, None], drawn["corner"], state["corner"]),
         }
 
-    def inputs(self, state: dxkit.Rows) -> Tensor:
+    def inputs(self, state: Rows) -> Tensor:
         return state["inputs"]
 
-    def recipes(self, state: dxkit.Rows) -> list[dxkit.Recipe]:
+    def recipes(self, state: Rows) -> list[Recipe]:
         return [{"corner": corner} for corner in state["corner"].tolist()]
 
-    def region(
-        self, seeds: Tensor, gain: Tensor | None
-    ) -> tuple[Tensor, Tensor, list[dxkit.Recipe]]:
+    def region(self, seeds: Tensor, gain: Tensor | None) -> tuple[Tensor, Tensor, list[Recipe]]:
         corner = torch.zeros(len(seeds), 2, dtype=torch.long)
         if gain is not None and self.place != "corner":
             corner = best_corners(gain.sum(1), self.size)
@@ -118,7 +116,7 @@ class Occlusion:
         low, high = (seeds.masked_fill(inside, end) for end in (0, 1))
         return low, high, self.recipes({"corner": corner})
 
-    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[dxkit.Recipe]) -> Tensor:
+    def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[Recipe]) -> Tensor:
         changed = (whole_levels(inputs) != whole_levels(seeds)).any(1)
         fits = torch.ones(len(seeds), dtype=torch.bool)
         for lines in (changed.any(2), changed.any(1)):
@@ -128,9 +126,7 @@ class Occlusion:
             fits &= last - (0 if self.place == "corner" else first) < self.size
         return fits
 
-    def _choose(
-        self, seeds: Tensor, gradient: Tensor, untried: Tensor, ascent: dxkit.Ascent
-    ) -> Tensor:
+    def _choose(self, seeds: Tensor, gradient: Tensor, untried: Tensor, ascent: Ascent) -> Tensor:
         if self.place == "corner":
             return seeds.new_zeros(len(seeds), 2, dtype=torch.long)
         if self.place == "random":

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-import dxkit
+from dxkit.protocols import Rows
 from dxkit_image.mutators.amounts import Amounts, either_way
 from dxkit_image.transforms import rotated, shifted, warped
 
@@ -16,7 +16,7 @@ class Shift(Amounts):
     def __init__(self, max: float = 2) -> None:
         super().__init__(dict.fromkeys(("right", "down"), either_way(max, 10**4, "in pixels")))
 
-    def apply(self, inputs: Tensor, parameters: dxkit.Rows) -> Tensor:
+    def apply(self, inputs: Tensor, parameters: Rows) -> Tensor:
         return shifted(inputs, parameters["right"], parameters["down"])
 
 
@@ -28,7 +28,7 @@ class Rotation(Amounts):
     def __init__(self, max: float = 15) -> None:
         super().__init__({"degrees": either_way(max, 180, "in degrees")})
 
-    def apply(self, inputs: Tensor, parameters: dxkit.Rows) -> Tensor:
+    def apply(self, inputs: Tensor, parameters: Rows) -> Tensor:
         return rotated(inputs, parameters["degrees"])
 
 
@@ -40,7 +40,7 @@ class Scale(Amounts):
     def __init__(self, max: float = 0.15) -> None:
         super().__init__({"by": either_way(max, 0.9, "a share")})
 
-    def apply(self, inputs: Tensor, parameters: dxkit.Rows) -> Tensor:
+    def apply(self, inputs: Tensor, parameters: Rows) -> Tensor:
         return warped(inputs, torch.eye(2, 3) / (1 + parameters["by"][:, None, None]))
 
 
@@ -52,6 +52,6 @@ class Shear(Amounts):
     def __init__(self, max: float = 0.15) -> None:
         super().__init__({"by": either_way(max, 2, "a slope")})
 
-    def apply(self, inputs: Tensor, parameters: dxkit.Rows) -> Tensor:
+    def apply(self, inputs: Tensor, parameters: Rows) -> Tensor:
         slant = torch.tensor([[0, 1, 0], [0, 0, 0]]) * parameters["by"][:, None, None]
         return warped(inputs, torch.eye(2, 3) + slant)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-import dxkit
+from dxkit.protocols import Rows, Setup
 from dxkit_image.constraints.levels import check_images
 
 PATTERNS = 2**18
@@ -23,10 +23,10 @@ class Amounts:
     def __init__(self, ranges: Mapping[str, tuple[float, float]]) -> None:
         self._ranges = dict(ranges) | ({"pattern": (0, PATTERNS - 1)} if self.patterned else {})
 
-    def prepare(self, setup: dxkit.Setup) -> None:
+    def prepare(self, setup: Setup) -> None:
         check_images(type(self).__name__.lower(), setup, kind="mutator")
 
-    def draw(self, count: int, generator: torch.Generator) -> dxkit.Rows:
+    def draw(self, count: int, generator: torch.Generator) -> Rows:
         drawn = {}
         for key, (low, high) in self._ranges.items():
             if key in ("pattern", "quality"):
@@ -37,7 +37,7 @@ class Amounts:
                 drawn[key] = (low + (high - low) * shares).round(decimals=3).clamp(low, high)
         return drawn
 
-    def allows(self, parameters: dxkit.Rows) -> Tensor:
+    def allows(self, parameters: Rows) -> Tensor:
         inside = [
             (low <= parameters[key]) & (parameters[key] <= high)
             for key, (low, high) in self._ranges.items()

@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-import dxkit
+from dxkit.protocols import Rows
 from dxkit_image.mutators.amounts import Amounts
 
 BLOCK = 8
@@ -26,7 +26,7 @@ class Jpeg(Amounts):
             raise ValueError("least is a JPEG quality, from 1 to 99")
         super().__init__({"quality": (least, 100)})
 
-    def apply(self, inputs: Tensor, parameters: dxkit.Rows) -> Tensor:
+    def apply(self, inputs: Tensor, parameters: Rows) -> Tensor:
         count, channels, height, width = inputs.shape
         mixing = _TO_YCBCR if channels == 3 else torch.ones(1, 1)
         planes = functional.pad(

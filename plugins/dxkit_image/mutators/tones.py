@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-import dxkit
+from dxkit.protocols import Rows
 from dxkit_image.constraints.levels import LEVEL, per_image
 from dxkit_image.mutators.amounts import Amounts, either_way, gaussian_fields, up_to
 from dxkit_image.transforms import with_contrast
@@ -14,7 +14,7 @@ class Brightness(Amounts):
     def __init__(self, max: float = 20) -> None:
         super().__init__({"levels": either_way(max, 255, "a number of 8-bit levels")})
 
-    def apply(self, inputs: Tensor, parameters: dxkit.Rows) -> Tensor:
+    def apply(self, inputs: Tensor, parameters: Rows) -> Tensor:
         return (inputs + per_image(parameters["levels"].float() * LEVEL)).clamp_(0, 1)
 
 
@@ -24,7 +24,7 @@ class Contrast(Amounts):
     def __init__(self, max: float = 0.15) -> None:
         super().__init__({"by": either_way(max, 1, "a share")})
 
-    def apply(self, inputs: Tensor, parameters: dxkit.Rows) -> Tensor:
+    def apply(self, inputs: Tensor, parameters: Rows) -> Tensor:
         return with_contrast(inputs, parameters["by"].float())
 
 
@@ -34,7 +34,7 @@ class Gamma(Amounts):
     def __init__(self, max: float = 0.3) -> None:
         super().__init__({"power": (1 / (1 + up_to(max, 9, "a share")[1]), 1 + max)})
 
-    def apply(self, inputs: Tensor, parameters: dxkit.Rows) -> Tensor:
+    def apply(self, inputs: Tensor, parameters: Rows) -> Tensor:
         # Several times as fast as pow, which is slow on zeros.
         return inputs.clamp_min(1e-8).log_().mul_(per_image(parameters["power"].float())).exp_()
 
@@ -47,6 +47,6 @@ class Noise(Amounts):
     def __init__(self, max: float = 10) -> None:
         super().__init__({"levels": up_to(max, 255, "a number of 8-bit levels")})
 
-    def apply(self, inputs: Tensor, parameters: dxkit.Rows) -> Tensor:
+    def apply(self, inputs: Tensor, parameters: Rows) -> Tensor:
         noise = gaussian_fields(parameters["pattern"], inputs.shape[1:])
         return inputs.addcmul(noise, per_image(parameters["levels"].float() * LEVEL)).clamp_(0, 1)

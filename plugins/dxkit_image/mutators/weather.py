@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-import dxkit
+from dxkit.protocols import Rows
 from dxkit_image.constraints.levels import LEVEL, per_image
 from dxkit_image.mutators.amounts import Amounts, gaussian_fields, up_to
 
@@ -19,7 +19,7 @@ class Blur(Amounts):
     def __init__(self, max: float = 0.7) -> None:
         super().__init__({"sigma": (up_to(max, 50, "a number of pixels")[1] / 2, max)})
 
-    def apply(self, inputs: Tensor, parameters: dxkit.Rows) -> Tensor:
+    def apply(self, inputs: Tensor, parameters: Rows) -> Tensor:
         down, across = (_blurring(side, parameters["sigma"].float()) for side in inputs.shape[2:])
         return down[:, None] @ inputs @ across.mT[:, None]
 
@@ -32,7 +32,7 @@ class Fog(Amounts):
     def __init__(self, max: float = 0.15) -> None:
         super().__init__({"density": up_to(max, 1, "a share")})
 
-    def apply(self, inputs: Tensor, parameters: dxkit.Rows) -> Tensor:
+    def apply(self, inputs: Tensor, parameters: Rows) -> Tensor:
         banks = gaussian_fields(parameters["pattern"], (1, FOG_BANKS, FOG_BANKS)).sigmoid()
         banks = banks * per_image(parameters["density"].float())
         fog = functional.interpolate(banks, inputs.shape[2:], mode="bilinear")
@@ -48,7 +48,7 @@ class Rain(Amounts):
         levels = up_to(max, 255, "a number of 8-bit levels")
         super().__init__({"levels": levels, "slant": (-0.5, 0.5)})
 
-    def apply(self, inputs: Tensor, parameters: dxkit.Rows) -> Tensor:
+    def apply(self, inputs: Tensor, parameters: Rows) -> Tensor:
         height, width = inputs.shape[2:]
         length = max(round(STREAK * height), 2)
         chance = torch.special.ndtri(torch.tensor(WETNESS / length))

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit.protocols import Rows
 
 
 class Awake:
@@ -22,12 +23,12 @@ class Awake:
     def gain(self, activations: dxkit.Activations) -> Tensor:
         return ((_neurons(activations) > self.threshold) & ~self.seen).sum(1)
 
-    def pick(self, count: int, generator: torch.Generator) -> dxkit.Rows:
+    def pick(self, count: int, generator: torch.Generator) -> Rows:
         """A neuron for each seed: nearly always one that is asleep, while there are any."""
         odds = (~self.seen).flatten() + 1e-9
         return {"neuron": torch.multinomial(odds, count, replacement=True, generator=generator)}
 
-    def target(self, activations: dxkit.Activations, state: dxkit.Rows) -> Tensor:
+    def target(self, activations: dxkit.Activations, state: Rows) -> Tensor:
         return _neurons(activations).gather(1, state["neuron"][:, None])[:, 0]
 
     def state_dict(self) -> dict[str, Tensor]:

@@ -1,0 +1,22 @@
+"""Figures and tables, for a terminal."""
+
+from collections.abc import Sequence
+
+
+def text_table(rows: Sequence[Sequence[str]]) -> str:
+    """Indented; the first column to the left, and the rest, which are numbers, to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "   ".join([f"  {row[0]:<{first}}", *map(str.rjust, row[1:], widths)]) for row in rows
+    )
+
+
+def coverage_text(value: float, unit: str) -> str:
+    if unit == "fraction":
+        # Large models reach small shares, which must not all read as nothing.
+        return f"{value:.3%}" if 0 < value < 0.001 else f"{value:.1%}"
+    return f"{value:,.0f}" if unit == "count" else f"{value:.4g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
