@@ -38,6 +38,7 @@ class Entry:
     kind: str
     component: Component
     plugin: str
+    package: str
 
     def load(self) -> Any:
         try:
@@ -59,7 +60,7 @@ class Registry:
             package = entry_point.dist.name if entry_point.dist else "unknown package"
             plugin = f"{entry_point.module} ({package})"
             try:
-                self.entries += _announced(entry_point, plugin)
+                self.entries += _announced(entry_point, plugin, package)
             except (Exception, SystemExit) as error:
                 self.broken.append(f"The plugin {plugin} did not load: {one_line(error)}.")
                 _warn_once(f"{self.broken[-1]} Mend or uninstall it.")
@@ -118,7 +119,7 @@ def _conflict(entries: list[Entry]) -> str:
     )
 
 
-def _announced(entry_point: EntryPoint, plugin: str) -> list[Entry]:
+def _announced(entry_point: EntryPoint, plugin: str, package: str) -> list[Entry]:
     # pluggy's own loader would drop a second plugin of one name, and stop at the first broken one.
     manager = pluggy.PluginManager("dxkit")
     manager.add_hookspecs(Hooks)
@@ -135,7 +136,7 @@ def _announced(entry_point: EntryPoint, plugin: str) -> list[Entry]:
             for component in components:
                 if not isinstance(component, Component):
                     raise TypeError(f"{hook} must yield dxkit.Component records")
-                entries.append(Entry(kind, component, plugin))
+                entries.append(Entry(kind, component, plugin, package))
     return entries
 
 

@@ -23,7 +23,7 @@ VARIANTS = {
     "criterion": [
         *("nc:scaling=means,aim=random", "nc:scaling=raw,neurons=elements", "nc:neurons=elements"),
         *("kmnc:k=7,neurons=elements", "nbc:c=0.5,aim=random", "topk:k=1,neurons=elements"),
-        *("snac:layers=maps,neurons=elements,aim=largest", "lsa:layers=output,keep=16"),
+        *("snac:layers=maps,neurons=elements,aim=largest", "lsa:layers=output,traces=16"),
         *("nearest:threshold=3", "topk:k=12", "topk:layers=output"),
     ],
     "constraint": [
@@ -39,8 +39,8 @@ VARIANTS = {
         "gap:tolerance=0.5",
         "fairness:protected=sex",
     ],
-    "mutator": ["jpeg:least=10"],
-    "objective": ["deepxplore:scores=logits", "coverage:redraw=true", "dlfuzz:choose=weights"],
+    "mutator": ["jpeg:min=10"],
+    "objective": ["deepxplore:scores=logits", "coverage:redraw=true", "dlfuzz:aim=weights"],
     "strategy": [
         "gradient:step=10",
         "fuzz:guide=none",

@@ -2,16 +2,19 @@ import ast
 import json
 import shutil
 import sys
-import sysconfig
 import tomllib
 import venv
+from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from PIL import Image
 
 import dxkit
+from dxkit import protocols, tools
 from tests.conftest import ROOT, call
 
 PLUGINS = sorted(path.parent.name for path in ROOT.glob("plugins/*/__init__.py"))
@@ -30,17 +33,38 @@ def test_every_plugin_folder_is_packaged_registered_and_linted():
 def test_plugins_use_only_public_names():
     for path in ROOT.glob("plugins/**/*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom):
-                assert node.module.partition(".")[0] != "dxkit", path
+            if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "dxkit":
+                public = {"dxkit": ["tools"], "dxkit.protocols": protocols.__all__}[node.module]
+                assert all(alias.name in public for alias in node.names), path
             elif isinstance(node, ast.Import):
                 assert not any(alias.name.startswith("dxkit.") for alias in node.names), path
-            elif isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "dxkit":
-                assert node.attr in dxkit.__all__, path
+            elif isinstance(node, ast.Attribute):
+                module = {"dxkit": dxkit, "tools": tools}.get(getattr(node.value, "id", ""))
+                assert module is None or node.attr in module.__all__, path
 
 
-def test_every_public_name_resolves():
-    assert sorted(name for names in dxkit._HOMES.values() for name in names) == dxkit.__all__
-    assert all(getattr(dxkit, name) is not None for name in dxkit.__all__)
+def needed(requirements, found):
+    """The installed distributions that these need, with no extras but those that they ask for."""
+    for text, extras in requirements:
+        wanted = Requirement(text)
+        if wanted.marker and not any(wanted.marker.evaluate({"extra": e}) for e in {"", *extras}):
+            continue
+        if (key := (canonicalize_name(wanted.name), frozenset(wanted.extras))) not in found:
+            found[key] = distribution(wanted.name)
+            needed([(one, wanted.extras) for one in found[key].requires or ()], found)
+    return found
+
+
+def clean_environment(folder):
+    """It holds what dxkit declares that it needs, and no more. Links save installing torch again."""
+    venv.create(folder)
+    (site,) = Path(folder).absolute().glob("lib/*/site-packages")
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    for one in needed([(text, ()) for text in declared], {}).values():
+        for top in {file.parts[0] for file in one.files} - {"..", "__pycache__"}:
+            if not (site / top).exists():
+                (site / top).symlink_to(one.locate_file(top))
+    return site
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -52,20 +76,20 @@ def test_the_demo_runs_installed_outside_the_checkout(source, tmp_path):
         shutil.copy(ROOT / file, project)
     if source == "wheel":
         call(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", project)
-        (package,) = tmp_path.glob("dist/*.whl")
     else:
         git = ["git", "-C", project, "-c", "user.name=test", "-c", "user.email=test@example.org"]
         for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "all"]):
             call(*git, *words)
-        package = f"git+{project.as_uri()}"
+        # pip builds it as it would to install it; here with this environment's hatchling.
+        wheel = ["-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", "dist"]
+        call(sys.executable, *wheel, f"git+{project.as_uri()}")
 
-    # The dependencies are borrowed, to save installing torch again. The path that leads to the
-    # checkout is not: Python does not follow the .pth files of a borrowed folder.
-    venv.create("env")
-    (site,) = tmp_path.glob("env/lib/*/site-packages")
-    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    install = ["-m", "pip", "install", "--no-deps", "--no-build-isolation", "--ignore-installed"]
-    call("env/bin/python", *install, package)
+    site, (package,) = clean_environment("env"), tmp_path.glob("dist/*.whl")
+    call(
+        sys.executable, "-m", "pip", "--python", "env/bin/python", "install", "--no-index", package
+    )
+    extras = ["h5py", "matplotlib", "onnx", "pandas", "ray", "sklearn", "transformers"]
+    assert not any((site / name).exists() for name in extras)
     shutil.rmtree(project)
     assert call("env/bin/python", "-c", "import dxkit_zoo; print(dxkit_zoo.DATA)").startswith(
         str(site)

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from dxkit.api.components import make_one
-from dxkit.api.labels import Classes, with_labels
+from dxkit.api.labels import KnownClasses, with_labels
 from dxkit.api.loading import infer_domain, load_seeds
 from dxkit.api.models import load_models
 from dxkit.api.settings import tidy
@@ -101,5 +101,5 @@ def examine(
         domain, given["seeds"], limit, loaded, refused if tolerant else None
     )
     panel = Panel(probes, {})
-    inputs = with_labels(inputs, given.get("labels"), Classes.of(panel)) if probes else inputs
+    inputs = with_labels(inputs, given.get("labels"), KnownClasses.of(panel)) if probes else inputs
     return Examination(inputs, panel, refused)

@@ -120,10 +120,11 @@ def _write_csv(
     models = list(Reader(run.path).header["outputs"])
     own_cells: Any = getattr(run.domain, "to_cells", lambda _: {})
     columns = ["id", *files, "seed_index", "seed_name", "constraint", "steps", "change"]
-    columns += [f"{model} {when}" for model in models for when in ("before", "after")] + ["recipe"]
+    columns += [f"{model} {when}" for model in models for when in ("before", "after")]
     similar = hasattr(run.domain, "similarity")
     notes = Reader(run.path).note_names() if rows is run else []
     columns += ["similarity"] * similar + notes
+    columns.append("recipe")  # Last, so that a reader can tell where the domain's own cells begin.
     own = [f"input {name}" if name in columns else name for name in own_cells(_first_seed(run))]
     with csv_writer(path) as write:
         write([*columns, *own])
@@ -131,9 +132,9 @@ def _write_csv(
             cells = [one.id, *(save(one) for save in files.values()), one.seed_index, one.seed_name]
             cells += [one.constraint, one.steps, one.change]
             cells += [said[model] for model in models for said in (one.seed_answers, one.answers)]
-            cells += [json.dumps(one.recipe), *([f"{one.similarity:.4f}"] if similar else [])]
+            cells += [f"{one.similarity:.4f}"] if similar else []
             cells += [one.notes.get(name, "") for name in notes]
-            write([*cells, *own_cells(one.input).values()])
+            write([*cells, json.dumps(one.recipe), *own_cells(one.input).values()])
 
 
 def _first_seed(run: Run) -> Any:

@@ -1,5 +1,6 @@
 """The seeds' true classes: from `--labels`, or from the domain."""
 
+import csv
 import gzip
 import re
 import zipfile
@@ -25,21 +26,21 @@ _HEADINGS = ("label", "labels", "class", "target")
 _TRUTHS = {"false": "0", "true": "1"}
 
 
-class Classes(NamedTuple):
+class KnownClasses(NamedTuple):
     """What the models say of their classes. One that gives a class's number has no width."""
 
     names: Sequence[str]
     widths: Sequence[int]
 
     @classmethod
-    def of(cls, panel: Panel) -> "Classes":
+    def of(cls, panel: Panel) -> "KnownClasses":
         traits = [probe.traits for probe in panel.probes.values()]
         return cls(
             panel.class_names() or (), [one.width for one in traits if one.kind != "classes"]
         )
 
 
-def with_labels(seeds: Seeds, given: Any, known: Classes) -> Seeds:
+def with_labels(seeds: Seeds, given: Any, known: KnownClasses) -> Seeds:
     """Labels that only came with the seeds, and may not be needed, are dropped if they misfit."""
     if given is not None:
         where = str(given) if isinstance(given, Path) else "The given labels"
@@ -83,7 +84,7 @@ def _spellings(name: str) -> list[str]:
     return [str(path), path.name, path.stem]
 
 
-def _numbered(labels: Sequence[str], known: Classes, where: str) -> torch.Tensor:
+def _numbered(labels: Sequence[str], known: KnownClasses, where: str) -> torch.Tensor:
     """By the models' class names; as numbers; or, like torchvision's folders, in sorted order."""
     distinct, names = sorted(set(labels)), [one.casefold() for one in known.names]
     classes = max(2, len(names), *known.widths)
@@ -125,11 +126,21 @@ def _read(path: Path) -> list[list[str]]:
     lines = filter(
         None, (line.strip(" \t,;") for line in read_text(path, limit=MAX_BYTES).splitlines())
     )
-    rows = [[cell.strip(' "') for cell in re.split(r"[,;\t]", line)] for line in lines]
+    rows = list(map(_cells, lines))
     headed = [at for at, cell in enumerate(rows[0] if rows else ()) if cell.lower() in _HEADINGS]
     if headed and len(rows[0]) > 1 and all(len(row) > headed[0] for row in rows):
         return [[row[headed[0] == 0], row[headed[0]]] for row in rows[1:] if len(row) > 1]
     return rows
+
+
+def _cells(line: str) -> list[str]:
+    """A name that holds the delimiter is in quotes."""
+    marks = re.findall(r"[,;\t]", re.sub(r'"[^"]*"', "", line)) or [","]
+    try:
+        cells = next(csv.reader([line], delimiter=marks[-1], skipinitialspace=True))
+    except csv.Error:  # Too long for any label, and told so as an unknown class.
+        cells = [line[:100]]
+    return [cell.strip(' "') for cell in cells]
 
 
 def _array_in(path: Path) -> np.ndarray:

@@ -99,7 +99,7 @@ def _check_columns(domain: Domain, models: Mapping[str, Model]) -> None:
         if wanted != given and sorted(wanted) == sorted(given):
             raise InputError(
                 f"The model {name} was fitted on these columns in another order. Reorder them, or "
-                f"add order = {json.dumps(wanted):.200} to the table's schema."
+                f"tell the domain: order = {json.dumps(wanted):.200}."
             )
 
 

@@ -14,11 +14,11 @@ from torch import nn
 from dxkit.api.classes import read_classes
 from dxkit.api.components import as_list, is_object_label, label, unique
 from dxkit.errors import InputError, one_line, suggest
+from dxkit.model.copying import copied
 from dxkit.model.devices import device_named
 from dxkit.model.model import Model, fingerprint, is_model
-from dxkit.model.precision import Conversion, converted, copied
+from dxkit.model.precision import Conversion, converted
 from dxkit.model.probe import Probe
-from dxkit.model.traits import home_device
 from dxkit.model.weights import load_weights
 from dxkit.registry import Registry
 from dxkit.runner.panel import Panel
@@ -114,12 +114,13 @@ def _load(registry: Registry, text: str) -> Model:
         )
     # Where names clash, the user's class or function has the first claim.
     taken = options_of(maker).keys() - {"name"} if source or _makes_models(maker) else set()
-    ours = (_MODEL_OPTIONS.keys() | {"convert", *["weights"] * (source is not None)}) - taken
+    loads_weights = source is not None and "weights" not in taken
+    ours = {*_MODEL_OPTIONS, "convert", *["weights", "weights_key"] * loads_weights} - taken
     common = {key: value for key, value in spec.options.items() if key in ours}
     own = replace(spec, options={k: v for k, v in spec.options.items() if k not in ours})
     model = _from_python(maker, own) if source is None else _as_model(own.call(maker, source))
     if "weights" in common:
-        model = _with_weights(model, spec, common.pop("weights"))
+        model = _with_weights(model, spec, common.pop("weights"), common.pop("weights_key", None))
     try:
         if "convert" in common:
             model = _converted(
@@ -174,7 +175,7 @@ def _from_python(found: Any, spec: Spec) -> Model:
     return replace(model, name=model.name or name)
 
 
-def _with_weights(model: Model, spec: Spec, weights: str, key: str | None = None) -> Model:
+def _with_weights(model: Model, spec: Spec, weights: str, key: str | None) -> Model:
     if not isinstance(model.function, nn.Module):
         raise InputError(f"{spec.name} is not an nn.Module, so it takes no weights=.")
     # An imported module may be shared with another -m that names other weights.
@@ -185,6 +186,6 @@ def _with_weights(model: Model, spec: Spec, weights: str, key: str | None = None
 
 def _moved(model: Model, device: torch.device | None) -> Model:
     """A copy goes to the device: the user's module stays where it is."""
-    if device is None or not isinstance(model.function, nn.Module) or home_device(model) == device:
+    if device is None or not isinstance(model.function, nn.Module) or model.device == device:
         return model
     return replace(model, function=copied(model.function).to(device))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from dxkit.api.components import label, make_all, make_one
-from dxkit.api.labels import Classes, with_labels
+from dxkit.api.labels import KnownClasses, with_labels
 from dxkit.api.loading import infer_domain, load_seeds
 from dxkit.api.models import load_models, load_referee
 from dxkit.api.settings import Settings, complete, preset_settings, with_defaults
@@ -66,7 +66,7 @@ def make_plan(
         seeds, probes = load_seeds(domain, settings.seeds, settings.limit, models)
     panel = Panel(probes, criteria)
     with place("labels"):
-        seeds = with_labels(seeds, settings.labels, Classes.of(panel))
+        seeds = with_labels(seeds, settings.labels, KnownClasses.of(panel))
     batch_size = settings.batch_size or panel.batch_size()
     with place("train"):
         fitted = fitted_coverage(panel, criteria, seeds, vars(settings), progress)

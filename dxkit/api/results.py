@@ -11,7 +11,7 @@ import numpy as np
 
 from dxkit.api.components import is_object_label, make
 from dxkit.api.header import directory_of, restored, stored_training
-from dxkit.api.labels import Classes, with_labels
+from dxkit.api.labels import KnownClasses, with_labels
 from dxkit.api.loading import as_source, load_like
 from dxkit.api.notebook import notebook_html
 from dxkit.api.summary import summarise
@@ -169,7 +169,7 @@ class Run(_Table):
         sample = read_back(self.domain, [self._reader.first_seed()])
         inputs = load_like(self.domain, sample, as_source(source), limit)
         widths = [one["width"] for one in header["models"] if one["kind"] != "classes"]
-        known = Classes(header["class_names"], widths)
+        known = KnownClasses(header["class_names"], widths)
         return with_labels(inputs, as_source(labels), known).inputs()
 
     def _repr_html_(self) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from dxkit.api.components import make_one
 from dxkit.api.settings import SHARDING, Settings, tidy
-from dxkit.api.shards import Harvest, Shard, Worker, mark_of
+from dxkit.api.shards import Shard, ShardResult, Worker, run_fingerprint
 from dxkit.protocols.ledger import Standing
 from dxkit.registry import Registry
 from dxkit.runner.campaign import UNSEEN, Campaign
@@ -34,7 +34,7 @@ def searching(
         yield lambda writer, constraint: search_seeds(campaign, writer, every, constraint)
         return
     own = tidy({key: value for key, value in vars(settings).items() if key not in SHARDING})
-    start = partial(Worker, own, places, mark_of(header, campaign.plan))
+    start = partial(Worker, own, places, run_fingerprint(header, campaign.plan))
     with _executor(settings.executor).workers(start, count, settings.cluster) as work:
         yield partial(_sharded_pass, campaign, work, count)
 
@@ -42,15 +42,13 @@ def searching(
 def _executor(given: Any) -> Any:
     registry = Registry()
     # Installing another must not change where a run goes.
-    own = (
-        one for one in registry.entries if one.kind == "executor" and one.plugin.endswith("(dxkit)")
-    )
+    own = (one for one in registry.entries if one.kind == "executor" and one.package == "dxkit")
     return make_one(registry, "executor", given or next((one.component.name for one in own), ""))
 
 
 def _sharded_pass(
     campaign: Campaign,
-    work: Callable[[Iterable[Shard]], Iterator[Harvest]],
+    work: Callable[[Iterable[Shard]], Iterator[ShardResult]],
     workers: int,
     writer: Writer,
     constraint: str,
@@ -86,27 +84,27 @@ def _sharded_pass(
             )
 
     done = 0
-    for harvest in work(deal()):
-        _take_in(harvest, campaign, writer)
-        done += harvest.complete
+    for result in work(deal()):
+        _take_in(result, campaign, writer)
+        done += result.complete
     return done == len(due)
 
 
-def _take_in(harvest: Harvest, campaign: Campaign, writer: Writer) -> None:
-    for index, _, standing in harvest.screened:
+def _take_in(result: ShardResult, campaign: Campaign, writer: Writer) -> None:
+    for index, _, standing in result.screened:
         campaign.standings[index] = standing
-    campaign.progress.steps += harvest.steps
-    campaign.plan.panel.calls += harvest.model_calls
-    if harvest.coverage:
-        campaign.merge(*harvest.coverage)
+    campaign.progress.steps += result.steps
+    campaign.plan.panel.calls += result.model_calls
+    if result.coverage:
+        campaign.merge(*result.coverage)
     else:
-        stored = [one.input for *_, one in harvest.closed if one]
-        stored += [one.input for one in harvest.kept]
-        screened = [index for index, *_ in harvest.screened]
+        stored = [one.input for *_, one in result.closed if one]
+        stored += [one.input for one in result.kept]
+        screened = [index for index, *_ in result.screened]
         campaign.rebuild_coverage(screened, pieces(stored, campaign.batch_size))
-    writer.digested(harvest.screened)
-    for mark in harvest.closed:
+    writer.digested(result.screened)
+    for mark in result.closed:
         writer.closed(*mark)
-    for one in harvest.kept:
+    for one in result.kept:
         writer.kept(one)
     writer.commit()

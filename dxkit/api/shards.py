@@ -36,7 +36,7 @@ class Shard:
 
 
 @dataclass
-class Harvest:
+class ShardResult:
     """`coverage` is what the shard's seeds, and all that it stores, add to the fitted criteria."""
 
     screened: list[tuple[int, bytes, int]] = field(default_factory=list)
@@ -58,13 +58,13 @@ class Worker:
             )
 
         resolved, self._plan = make_plan(settings, False, place)
-        if mark_of(make_header(resolved, self._plan), self._plan) != mark:
+        if run_fingerprint(make_header(resolved, self._plan), self._plan) != mark:
             raise InputError(
                 "A worker finds other models or seeds than this machine does. Give every node the "
                 "same files, at the same paths."
             )
 
-    def __call__(self, shard: Shard) -> Harvest:
+    def __call__(self, shard: Shard) -> ShardResult:
         plan = replace(self._plan, time=shard.seconds, until_coverage=None)
         campaign, ledger = Campaign(plan, shard.coverage), _Collector(shard)
         campaign.standings[shard.indices.start : shard.indices.stop] = shard.standings
@@ -74,7 +74,7 @@ class Worker:
         self._plan = replace(self._plan, batch_size=campaign.batch_size)
         merged = campaign.added if plan.fitted.mergeable else None
         return replace(
-            ledger.harvest,
+            ledger.result,
             coverage=(campaign.seed_coverage, merged) if merged else None,
             steps=campaign.progress.steps,
             model_calls=plan.panel.calls,
@@ -82,7 +82,7 @@ class Worker:
         )
 
 
-def mark_of(header: Mapping[str, Any], plan: Plan) -> Any:
+def run_fingerprint(header: Mapping[str, Any], plan: Plan) -> Any:
     """What two machines must agree on. Of the seeds, some from all through them are compared."""
     seeds, weights = plan.seeds, [model["fingerprint"] for model in header["models"]]
     records, inputs = seeds.read(range(0, seeds.count, -(-seeds.count // SEEDS_COMPARED)))
@@ -95,22 +95,22 @@ class _Collector:
     """The `Ledger` of a shard."""
 
     def __init__(self, shard: Shard) -> None:
-        self._shard, self.harvest, self.faults = shard, Harvest(), set(shard.faults)
+        self._shard, self.result, self.faults = shard, ShardResult(), set(shard.faults)
 
     def screened(
         self, indices: Sequence[int], stored: Sequence[bytes], standings: Sequence[Standing]
     ) -> None:
-        self.harvest.screened += zip(indices, map(digest, stored), map(int, standings), strict=True)
+        self.result.screened += zip(indices, map(digest, stored), map(int, standings), strict=True)
 
     def closed(self, pass_number: int, index: int, finding: StoredFinding | None) -> None:
-        self.harvest.closed.append((pass_number, index, finding))
+        self.result.closed.append((pass_number, index, finding))
         self.faults.update(finding.faults if finding else ())
 
     def kept(self, stored: StoredFinding) -> None:
-        self.harvest.kept.append(stored)
+        self.result.kept.append(stored)
 
     def closed_seeds(self, pass_number: int) -> Set[int]:
-        return self._shard.closed | {index for _, index, _ in self.harvest.closed}
+        return self._shard.closed | {index for _, index, _ in self.result.closed}
 
     def holds(self, index: int, stored: bytes) -> bool:
         return (index, digest(stored)) in self._shard.known

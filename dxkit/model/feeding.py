@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from dxkit.model.model import Model
 
 
-def fed(model: "Model", inputs: Tensor) -> Tensor:
+def preprocessed(model: "Model", inputs: Tensor) -> Tensor:
     """Always a copy: a model that normalises in place must not reach the caller's tensor."""
     batch = inputs
     if (model.size is not None or model.bgr or model.channels_last) and inputs.ndim != 4:

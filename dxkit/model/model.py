@@ -4,8 +4,9 @@ import hashlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -14,8 +15,9 @@ import torch
 from torch import Tensor, nn
 
 from dxkit.errors import InputError
+from dxkit.model.copying import copied
 from dxkit.model.devices import full_float32
-from dxkit.model.feeding import check_feeding, fed
+from dxkit.model.feeding import check_feeding, preprocessed
 from dxkit.model.returns import tensor_among
 from dxkit.protocols.setup import OutputKind
 
@@ -86,6 +88,17 @@ class Model:
         owner = getattr(self.function, "__self__", self.function)
         return owner if isinstance(owner, nn.Module) else None
 
+    @property
+    def device(self) -> torch.device:
+        """Where its weights are, and so where it takes its inputs."""
+        module = self.module
+        tensors = chain(module.parameters(), module.buffers()) if module is not None else ()
+        return next((tensor.device for tensor in tensors), torch.device("cpu"))
+
+    def copy(self) -> "Model":
+        """With weights of its own."""
+        return replace(self, function=copied(self.function))
+
     def __call__(self, inputs: Tensor) -> Tensor:
         """`[inputs, values]`, as float32."""
         parts = [self._call(batch)[:count] for batch, count in full_batches(self, inputs)]
@@ -117,7 +130,7 @@ def full_batches(model: Model, inputs: Tensor) -> Iterator[tuple[Tensor, int]]:
 
 def returned_by(model: Model, inputs: Tensor) -> Any:
     """Whatever the function gives."""
-    batch: Any = fed(model, inputs)
+    batch: Any = preprocessed(model, inputs)
     if not callable(model.function):
         return _estimated(model.function, batch.detach().cpu().flatten(1).numpy())
     with (

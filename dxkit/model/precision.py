@@ -1,13 +1,13 @@
 """What a model computes in, and copies of it that compute in less."""
 
-import copy
 import warnings
 from collections.abc import Set
 from typing import Literal
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
+from dxkit.model.copying import copied
 from dxkit.model.feeding import input_dtype
 from dxkit.model.model import Model, Precision
 
@@ -39,14 +39,6 @@ def converted(module: nn.Module, precision: Conversion) -> nn.Module:
     if not any(map(_is_quantised, twin.modules())):
         raise ValueError("it has no nn.Linear or recurrent layer, so int8 would change nothing")
     return twin
-
-
-def copied(module: nn.Module) -> nn.Module:
-    # Pruning and weight_norm keep computed weights, which deepcopy refuses.
-    values = (value for part in module.modules() for value in vars(part).values())
-    computed = (one for one in values if isinstance(one, Tensor) and not one.is_leaf)
-    with torch.no_grad():  # Or TorchScript's copies would hang on the originals.
-        return copy.deepcopy(module, {id(one): one.detach().clone() for one in computed})
 
 
 def _is_quantised(part: nn.Module) -> bool:

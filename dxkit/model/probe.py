@@ -25,10 +25,6 @@ Result = tuple[Tensor, Mapping[str, Activations]]
 """The outputs, `[inputs, values]`, and the activations of each reading."""
 
 
-def default_layers(layer: Layer) -> bool:
-    return layer.kind in ("activation", "output")
-
-
 @dataclass(frozen=True)
 class Reading:
     """Some layers, and how `[inputs, channels, positions]` becomes `[inputs, neurons]`."""

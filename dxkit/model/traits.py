@@ -1,6 +1,5 @@
 """Try a model on a few seeds, to learn what can be relied on."""
 
-import itertools
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -51,7 +50,7 @@ class Traits:
 
 def try_out(model: Model, sample: Tensor) -> tuple[Model, Traits, Survey]:
     """The model as it can be called, and what was learnt of it."""
-    device = home_device(model)
+    device = model.device
     sample = sample.to(device)
     with torch.no_grad():
         with _guarding_buffers(model):
@@ -86,12 +85,6 @@ def try_out(model: Model, sample: Tensor) -> tuple[Model, Traits, Survey]:
 def as_scores(output: Tensor, kind: OutputKind) -> Tensor:
     """What components are given."""
     return output.clamp_min(SMALLEST_PROBABILITY).log() if kind == "probabilities" else output
-
-
-def home_device(model: Model) -> torch.device:
-    module = model.module
-    tensors = itertools.chain(module.parameters(), module.buffers()) if module is not None else ()
-    return next((tensor.device for tensor in tensors), torch.device("cpu"))
 
 
 def channels_last(images: Tensor) -> Tensor:

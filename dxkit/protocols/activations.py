@@ -22,6 +22,11 @@ class Layer:
     channels: int
     positions: int = 1
 
+    @property
+    def is_default(self) -> bool:
+        """Whether a criterion reads it unless it chooses otherwise: activations and the output."""
+        return self.kind in ("activation", "output")
+
 
 class Activations(Mapping[str, Tensor]):
     """A layer's name → `[inputs, neurons]`, for one model, in the order of the forward pass."""

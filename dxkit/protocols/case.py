@@ -71,6 +71,8 @@ class Case:
         )
 
     def __add__(self, other: "Case") -> "Case":
+        if not self:
+            return other
         return Case(
             torch.cat([self.index, other.index]),
             torch.cat([self.seeds, other.seeds]),

@@ -36,6 +36,7 @@ class Oracle(Protocol):
     - `applies(case) -> [inputs]`: false for seeds that are not worth searching.
     - `companions(inputs) -> dict`: further batches, by name, to run and store beside the inputs,
       made from them differentiably. Their outputs come under `"MODEL on NAME"`.
+    - `frozen_columns`: the names of a table's columns that the search must leave alone.
     - `allows_non_finite = True`, if NaN and infinite outputs are what it looks for.
     """
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from dxkit.errors import InputError
 from dxkit.model.devices import OutOfMemoryError
-from dxkit.model.probe import Probe, Reading, Result, default_layers, joined
+from dxkit.model.probe import Probe, Reading, Result, joined
 from dxkit.protocols.activations import channel_means
 from dxkit.protocols.case import Evaluation, select_rows
 from dxkit.protocols.criterion import Criterion
@@ -187,7 +187,7 @@ def first_non_finite(outputs: Mapping[str, Tensor]) -> tuple[str, int] | None:
 
 
 def _reading(probe: Probe, spec: str, criterion: Criterion) -> Reading:
-    wants = getattr(criterion, "layers", default_layers)
+    wants = getattr(criterion, "layers", lambda layer: layer.is_default)
     if not callable(wants):
         raise InputError(
             f"layers of the criterion {spec} must be a function from a dxkit.Layer to true or "

@@ -56,7 +56,7 @@ class SearchPass:
     def take(self, count: int) -> Case:
         while len(self._waiting) < count and self._unread and self.running:
             if more := self._read_more():
-                self._waiting = self._waiting + more if self._waiting else more
+                self._waiting = self._waiting + more
             self._ledger.checkpoint()
         taken, self._waiting = self._waiting[:count], self._waiting[count:]
         return taken

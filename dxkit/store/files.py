@@ -28,6 +28,7 @@ def scratch_in(folder: Path, destination: Path) -> Iterator[Path]:
 
 @contextmanager
 def written(path: Path, overwrite: bool) -> Iterator[Path]:
+    """Gives a draft to write, which takes the place of `path` only if the block ends well."""
     require_free(path, overwrite)
     with scratch_in(path.parent, path) as scratch:
         yield scratch / path.name

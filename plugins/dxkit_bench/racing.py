@@ -27,7 +27,7 @@ class Spread:
 
 
 @dataclass(frozen=True)
-class Standing:
+class Placing:
     """One search under one criterion, over the random seeds. Coverage is the models' mean."""
 
     search: str
@@ -52,7 +52,7 @@ def bench(
     repeats: int = 3,
     progress: bool = False,
     **settings: Any,
-) -> list[Standing]:
+) -> list[Placing]:
     """Run each strategy and preset under each criterion for `time` seconds, `repeats` times.
 
     `settings` are further arguments of `dxkit.run`, the same for all. The runs are interleaved,
@@ -80,10 +80,10 @@ def bench(
             turns, leave=False, disable=None if progress else True
         ):
             summaries[place].append(summary(search, criterion, seed, time))
-    return [_standing(search, runs) for (search, _), runs in zip(entrants, summaries, strict=True)]
+    return [_placing(search, runs) for (search, _), runs in zip(entrants, summaries, strict=True)]
 
 
-def _standing(search: Mapping[str, Any], runs: Sequence[Mapping[str, Any]]) -> Standing:
+def _placing(search: Mapping[str, Any], runs: Sequence[Mapping[str, Any]]) -> Placing:
     (given,) = search.values()
     criterion = next(iter(next(iter(runs[0]["coverage"].values()))), "")
     figures = {key: Spread.of([run[key] for run in runs]) for key in _COUNTS}
@@ -92,4 +92,4 @@ def _standing(search: Mapping[str, Any], runs: Sequence[Mapping[str, Any]]) -> S
             statistics.mean(one.get(criterion, 0) for one in run[key].values()) for run in runs
         ]
         figures[key] = Spread.of(means)
-    return Standing(given if isinstance(given, str) else type(given).__name__, criterion, **figures)
+    return Placing(given if isinstance(given, str) else type(given).__name__, criterion, **figures)

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from dxkit_bench.racing import Spread, Standing
+from dxkit_bench.racing import Placing, Spread
 
 _HEAD = ("search", "criterion", "findings", "faults", "seeds' coverage", "coverage", "seeds", "s")
 
 
-def standings_text(standings: Sequence[Standing], time: float) -> str:
+def standings_text(standings: Sequence[Placing], time: float) -> str:
     rows = [_HEAD, *map(_cells, standings)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, tuple("-" * width for width in widths))
@@ -21,7 +21,7 @@ def standings_text(standings: Sequence[Standing], time: float) -> str:
     return "\n".join(lines)
 
 
-def _cells(one: Standing) -> tuple[str, ...]:
+def _cells(one: Placing) -> tuple[str, ...]:
     style = ".1%" if 0 <= one.coverage.least <= one.coverage.most <= 1 else ",.6g"
     return (
         *(one.search, one.criterion, _spread(one.findings), _spread(one.distinct_faults)),

@@ -11,7 +11,6 @@ from torch import Tensor
 
 import dxkit
 from dxkit import tools
-from dxkit.protocols import Outputs
 from dxkit_compare.gap import Gap
 from dxkit_compare.layers import LayerGap, layer_gaps
 from dxkit_compare.widest import Widest
@@ -89,14 +88,14 @@ def compare(
 
         widest = Widest()
         run = searched(
-            "gaps", oracle=f"gap:tolerance={tolerance!r},size={gap.size!r}", strategy=widest
+            "gaps", oracle=f"gap:tolerance={tolerance!r},spread={gap.spread!r}", strategy=widest
         )
         cut_short = run.summary()["ending"] == "time"
         found = Trial(real.inputs, None, None, widest.gap)
         if flip and exam.setup.differentiable:
             flips = list(searched("flips", oracle=flip))
             gaps = [
-                _widest(gap, {k: torch.tensor(v)[None] for k, v in one.outputs.items()}).item()
+                gap.widest({k: torch.tensor(v)[None] for k, v in one.outputs.items()}).item()
                 for one in flips
             ]
             ties = sum(one <= tolerance for one in gaps)
@@ -136,8 +135,8 @@ def _on_real_data(exam: tools.Examination, gap: Gap, flip: str | None) -> tuple[
     # Without the seeds themselves, which may be large.
     light = [replace(case, seeds=case.index) for case in exam.cases()]
     case = sum(light[1:], light[0])
-    gap.size = gap.typical_size(case.outputs)
-    gaps = _widest(gap, case.outputs)
+    gap.spread = gap.typical_spread(case.outputs)
+    gaps = gap.widest(case.outputs)
     trial = Trial(len(case), None, None, gaps.max().item())
     if flip:
         oracle = tools.make("oracle", "multilabel" if flip == "multilabel" else "label")
@@ -147,7 +146,3 @@ def _on_real_data(exam: tools.Examination, gap: Gap, flip: str | None) -> tuple[
             trial, flips=int(flips.sum()), ties=int((gaps[flips] <= gap.tolerance).sum())
         )
     return trial, exam.seeds([int(gaps.argmax())])
-
-
-def _widest(gap: Gap, outputs: Outputs) -> Tensor:
-    return gap.gaps(outputs).abs().amax(1)

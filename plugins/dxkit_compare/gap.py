@@ -17,14 +17,14 @@ class Gap:
     Classes' scores are compared as log-probabilities, and their spread is how far the first
     model's worst class lies below its best. Other outputs are compared as they are.
 
-    size: the spread of other outputs, and the least for scores. `dxkit compare` measures it on
+    spread: the spread of other outputs, and the least for scores. `dxkit compare` measures it on
       the seeds.
     """
 
-    def __init__(self, tolerance: float = 0.001, size: float = 1.0) -> None:
-        if tolerance < 0 or size <= 0:
-            raise ValueError("tolerance must be 0 or more, and size above 0")
-        self.tolerance, self.size = tolerance, size
+    def __init__(self, tolerance: float = 0.001, spread: float = 1.0) -> None:
+        if tolerance < 0 or spread <= 0:
+            raise ValueError("tolerance must be 0 or more, and spread above 0")
+        self.tolerance, self.spread = tolerance, spread
         self._kinds: list[str] = []
         self._scores, self.depth = False, DEPTH
 
@@ -41,7 +41,7 @@ class Gap:
         self.depth = PROBABILITY_DEPTH if "probabilities" in self._kinds else DEPTH
         self._scores = {*self._kinds} <= {"logits", "probabilities"} and min(widths.values()) > 1
 
-    def typical_size(self, outputs: Outputs) -> float:
+    def typical_spread(self, outputs: Outputs) -> float:
         """The mean spread of a row of scores; else the widest range of an output over the rows."""
         old = self._alike(outputs)[0].nan_to_num(0, 0, 0)
         spread = -old.amin(1).mean() if self._scores else (old.amax(0) - old.amin(0)).max()
@@ -53,8 +53,11 @@ class Gap:
     def gaps(self, outputs: Outputs) -> Tensor:
         """`[inputs, outputs]`, signed. A NaN is as wide as can be."""
         old, new = self._alike(outputs)
-        size = -old.detach().amin(1, keepdim=True) if self._scores else torch.zeros(())
-        return ((new - old) / size.clamp_min(self.size)).nan_to_num(torch.inf)
+        spread = -old.detach().amin(1, keepdim=True) if self._scores else torch.zeros(())
+        return ((new - old) / spread.clamp_min(self.spread)).nan_to_num(torch.inf)
+
+    def widest(self, outputs: Outputs) -> Tensor:
+        return self.gaps(outputs).abs().amax(1)
 
     def _alike(self, outputs: Outputs) -> list[Tensor]:
         """The two, on one footing: an export often gains or loses its softmax or sigmoid."""
@@ -67,7 +70,7 @@ class Gap:
         return [one.clamp(-SIGMOID_DEPTH, SIGMOID_DEPTH) for one in logits]
 
     def judge(self, outputs: Outputs, case: Case) -> Tensor:
-        return self.gaps(outputs).abs().amax(1) > self.tolerance
+        return self.widest(outputs) > self.tolerance
 
     def distance(self, outputs: Outputs, case: Case) -> Tensor:
         gaps = self.gaps(outputs)

@@ -48,7 +48,7 @@ class Widest:
         idle = torch.zeros(len(case))
         for step in range(search.steps + 1):
             seen = search.evaluate(constraint.inputs(state), case, gradient=True)
-            gaps, inputs = self._oracle.gaps(seen.outputs).abs().amax(1), seen.inputs.detach()
+            gaps, inputs = self._oracle.widest(seen.outputs), seen.inputs.detach()
             recipes = (
                 constraint.recipes(state) if hasattr(constraint, "recipes") else [{}] * len(case)
             )

@@ -29,7 +29,7 @@ class Concolic:
 
     The defaults are --keep-coverage --criterion nc:threshold=0,scaling=raw.
 
-    seconds: the time limit of one program.
+    time: the most seconds for one program.
     tries: the most programs for one neuron.
     """
 
@@ -38,10 +38,10 @@ class Concolic:
         "criteria": ["nc:threshold=0,scaling=raw"],
     }
 
-    def __init__(self, seconds: float = 5.0, tries: int = 3) -> None:
-        if min(seconds, tries) <= 0:
-            raise ValueError("seconds and tries must be above 0")
-        self.seconds, self.tries = seconds, tries
+    def __init__(self, time: float = 5.0, tries: int = 3) -> None:
+        if min(time, tries) <= 0:
+            raise ValueError("time and tries must be above 0")
+        self.seconds, self.tries = time, tries
 
     def prepare(self, setup: Setup) -> None:
         self._snap, self._networks = setup.domain.snap, []
@@ -85,7 +85,7 @@ class Concolic:
             if len(nearness):
                 rows = torch.where(highest > nearness, rows + len(held), closest)
                 highest = highest.maximum(nearness)
-            case, nearness = held + fresh if held else fresh, highest
+            case, nearness = held + fresh, highest
             wanted = torch.isin(torch.arange(len(case)), rows[nearness <= 0])
             search.finish(case[~wanted])
             held, closest = case[wanted], (wanted.cumsum(0) - 1)[rows]

@@ -69,6 +69,7 @@ class StrongActivation(Boundary):
 
     aim: steer toward the uncovered neuron that is `nearest`, a `random` one (One-MaXplore), or
       the k `largest` of a layer drawn for each seed (Topk-MaXplore).
+    k: by default, 6.
     """
 
     def __init__(
@@ -77,10 +78,12 @@ class StrongActivation(Boundary):
         layers: str = "default",
         neurons: Neurons = "channels",
         aim: Literal["nearest", "random", "largest"] = "nearest",
-        k: int = 6,
+        k: int | None = None,
     ) -> None:
+        if k is not None and aim != "largest":
+            raise ValueError("k is only for aim=largest")
         super().__init__(c, layers, neurons)
-        self.aim, self.k = aim, at_least_one("k", k)
+        self.aim, self.k = aim, at_least_one("k", 6 if k is None else k)
 
     def closeness(self, activations: dxkit.Activations) -> Tensor:
         return self._past(traces(activations) - self.ranges.high)[:, :, None]

@@ -13,7 +13,7 @@ from dxkit.protocols import Layer, channel_means
 Neurons = Literal["channels", "elements"]
 
 _RULES: dict[str, Callable[[Layer], bool]] = {
-    "default": lambda layer: layer.kind in ("activation", "output"),
+    "default": lambda layer: layer.is_default,
     # Convolutions and dense layers after their activation, pooling, logits and softmax.
     "paper": lambda layer: True,
     "maps": lambda layer: layer.kind == "activation" and layer.positions > 1,

@@ -22,16 +22,16 @@ class Surprise:
     def __init__(
         self,
         buckets: int = 100,
-        upper: float | None = None,
+        max: float | None = None,
         layers: str = "last",
-        keep: int = 10_000,
+        traces: int = 10_000,
     ) -> None:
-        if upper is not None and upper <= 0:
-            raise ValueError("upper must be above 0")
-        self.upper, self._last = upper, layers == "last"
+        if max is not None and max <= 0:
+            raise ValueError("max must be above 0")
+        self.upper, self._last = max, layers == "last"
         self.layers, self.reduce = layer_rule("default" if self._last else layers), channel_means
-        self.training = TrainingTraces(at_least_one("keep", keep, 10**7))
-        self.fit_key = f"traces:layers={layers},keep={keep}"
+        self.training = TrainingTraces(at_least_one("traces", traces, 10**7))
+        self.fit_key = f"traces:layers={layers},most={traces}"
         self.covered = torch.zeros(at_least_one("buckets", buckets), dtype=torch.bool)
 
     def fit(self, activations: dxkit.Activations, labels: Tensor) -> None:
@@ -101,9 +101,9 @@ class Likelihood(Surprise):
     """Share of buckets hit by -log density, under a Gaussian kernel estimate (Scott's bandwidth)
     of the training traces of the predicted class.
 
-    upper: buckets go from 0 to this; by default they fit the training data.
+    max: buckets go from 0 to this; by default they fit the training data.
     layers: `last` is the last hidden layer.
-    keep: at most this many training traces are kept, evenly spaced.
+    traces: at most this many training traces are kept, evenly spaced.
     """
 
     def _of_class(self, values: Tensor, label: int, without_self: bool = False) -> Tensor:
@@ -125,15 +125,15 @@ class Distance(Surprise):
     """Share of buckets hit by a ratio: the distance to the nearest training trace of the predicted
     class, over that trace's distance to the nearest of another class.
 
-    upper: buckets go from 0 to this.
+    max: buckets go from 0 to this.
     layers: `last` is the last hidden layer.
-    keep: at most this many training traces are kept, evenly spaced.
+    traces: at most this many training traces are kept, evenly spaced.
     """
 
     def __init__(
-        self, buckets: int = 100, upper: float = 2.0, layers: str = "last", keep: int = 10_000
+        self, buckets: int = 100, max: float = 2.0, layers: str = "last", traces: int = 10_000
     ) -> None:
-        super().__init__(buckets, upper, layers, keep)
+        super().__init__(buckets, max, layers, traces)
 
     def _of_class(self, values: Tensor, label: int) -> Tensor:
         by_class = self.training.by_class
@@ -151,9 +151,9 @@ class Distance(Surprise):
 class Mahalanobis(Surprise):
     """Share of buckets hit by the Mahalanobis distance from the predicted class's training traces.
 
-    upper: buckets go from 0 to this; by default they fit the training data.
+    max: buckets go from 0 to this; by default they fit the training data.
     layers: `last` is the last hidden layer.
-    keep: at most this many training traces are kept, evenly spaced.
+    traces: at most this many training traces are kept, evenly spaced.
     """
 
     def _of_class(self, values: Tensor, label: int) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor
 from dxkit import tools
 from dxkit.protocols import Case
 from dxkit_doctor.cuts import where_gradient_is_cut
-from dxkit_doctor.mismatches import better_preprocessing, classes_of, other_order
+from dxkit_doctor.mismatches import better_preprocessing, other_order, predicted
 
 LIMIT = 256
 # Below this share of the seeds right, or agreed on, a cause is looked for.
@@ -64,7 +64,7 @@ def check(models: Any, seeds: Any, *, limit: int = LIMIT, **settings: Any) -> Ch
     answers = {
         name: classes
         for name, examined in exam.models.items()
-        if (classes := classes_of(case.outputs[name], examined.kind)) is not None
+        if (classes := predicted(case.outputs[name], examined.kind)) is not None
     }
     _check_classes(exam.models, reports)
     for name in answers:
@@ -77,9 +77,7 @@ def check(models: Any, seeds: Any, *, limit: int = LIMIT, **settings: Any) -> Ch
 
 
 def _described(name: str, examined: tools.Examined, output: Tensor) -> ModelCheck:
-    layers = {
-        one.name: one.channels for one in examined.layers if one.kind in ("activation", "output")
-    }
+    layers = {one.name: one.channels for one in examined.layers if one.is_default}
     report = ModelCheck(
         name,
         deterministic=True,

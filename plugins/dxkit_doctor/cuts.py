@@ -20,7 +20,7 @@ def where_gradient_is_cut(model: dxkit.Model, sample: Tensor) -> str | None:
     """The cause and the cure, if the model is a PyTorch module."""
     if model.module is None:
         return None
-    sample = sample.to(next(model.module.parameters(), sample).device)
+    sample = sample.to(model.device)
     with suppress(Exception), torch.enable_grad(), (finder := _Finder()):
         model(sample.clone().requires_grad_())
     return finder.cut

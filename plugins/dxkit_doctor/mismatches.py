@@ -28,7 +28,7 @@ _COLOUR: list[dict[str, Any]] = [
 ]
 
 
-def classes_of(output: Tensor, kind: str) -> Tensor | None:
+def predicted(output: Tensor, kind: str) -> Tensor | None:
     """Each row's one class. A regression has none, and a multi-label model may have many."""
     if kind == "values" or (kind == "sigmoid" and output.shape[1] > 1):
         return None
@@ -49,9 +49,10 @@ def better_preprocessing(
     for options in _candidates(examined.model, seeds):
         plain: dict[str, Any] = {"range": None, "mean": None, "std": None}
         model = replace(examined.model, **(options if [*options] == ["bgr"] else plain | options))
-        device = next(model.module.parameters(), seeds).device if model.module else seeds.device
-        output = torch.cat([model(part.to(device)).cpu() for part in seeds[rows].split(BATCH)])
-        classes = classes_of(output, examined.kind)
+        output = torch.cat(
+            [model(part.to(model.device)).cpu() for part in seeds[rows].split(BATCH)]
+        )
+        classes = predicted(output, examined.kind)
         share = 0 if classes is None else (classes == target[rows]).double().mean().item()
         if share > needed:
             best, needed = (_typed(options), share), share

@@ -12,7 +12,7 @@ from dxkit.protocols import Recipe
 from dxkit_drebin.apps import App, AppList, Vocabulary, by_prefix, pack, unpack
 from dxkit_drebin.table_files import read_table, vocabulary_of
 from dxkit_drebin.text_files import holds_apps, read_apps, read_names
-from dxkit_tabular.sources import Reading, is_table
+from dxkit_tabular.sources import TableReader, is_table
 
 log = logging.getLogger("dxkit.drebin")
 
@@ -54,8 +54,13 @@ class Apps:
         order = self.vocabulary.names or (read_names(self._features) if self._features else ())
         if isinstance(source, Path) and (holds_apps(source) or not is_table(source)):
             source.stat()  # A missing folder is told as that, not as an empty one.
+            if not self.vocabulary.names and (self._categories or self._missing is not None):
+                raise dxkit.InputError(
+                    f"{source} holds text files, and categories and missing are for a table. "
+                    "Leave them out."
+                )
             return self._load_text(source, order)
-        sheet = Reading().sheet(source)
+        sheet = TableReader().sheet(source)
         if not self.vocabulary.names:
             self.vocabulary = vocabulary_of(sheet, self._categories, order)
         return read_table(sheet, self.vocabulary, self._missing)

@@ -13,7 +13,7 @@ from dxkit_tabular.inference import ID, LABEL
 from dxkit_tabular.rows import Records
 from dxkit_tabular.schema import Column, Schema
 from dxkit_tabular.sheet import Sheet
-from dxkit_tabular.sources import Reading
+from dxkit_tabular.sources import TableReader
 
 log = logging.getLogger("dxkit.drebin")
 
@@ -68,7 +68,7 @@ def _is_aside(name: str) -> bool:
 
 
 def _read_categories(path: Path) -> dict[str, str]:
-    sheet = Reading(header=False).sheet(path)
+    sheet = TableReader(header=False).sheet(path)
     if len(sheet.columns) != 2 or sheet.broken:
         why = next(iter(sheet.broken.values()), f"{path} does not have two columns.")
         raise dxkit.InputError(f"{why} Write a feature's name and its category on each line.")

@@ -7,6 +7,7 @@ import dxkit
 from dxkit.protocols import Case, Outputs, Setup
 from dxkit_fairness.twins import Twins
 from dxkit_oracles.classes import Classes, leads
+from dxkit_oracles.rivals import best_of_others
 from dxkit_tabular.domain import Table
 
 
@@ -42,8 +43,7 @@ class Fairness:
         lead = leads(self._logits(outputs))
         is_own = torch.arange(lead.shape[3]) == self._at_seed(case)[:, :, None, None]
         holding = (lead * is_own).sum(3)
-        itself = torch.eye(lead.shape[2], dtype=torch.bool)
-        firmest_other = holding[:, :, None].masked_fill(itself, -torch.inf).amax(3)
+        firmest_other = best_of_others(holding, 2)
         routes = lead.minimum(firmest_other[..., None])
         return routes.masked_fill(is_own, -torch.inf).flatten(2)
 

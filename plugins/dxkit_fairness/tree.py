@@ -38,17 +38,15 @@ class LocalTree:
     def prepare(self, setup: Setup) -> None:
         if not isinstance(setup.domain, Table):
             raise dxkit.InputError("The strategy tree is for tables. Try --strategy fuzz.")
+        if "values" in setup.kinds.values():
+            raise dxkit.InputError("The strategy tree is for classifiers. Try --strategy fuzz.")
         self._trees = tools.import_extra("sklearn.tree", "The strategy tree", "scikit-learn")
         self._setup, self._classes = setup, Classes(setup, "tree")
         schema = setup.domain.schema
         self._sets: dict[int, np.ndarray] = {}
         for column in schema.features:
             if column.values or column.group:
-                members = [
-                    one
-                    for one in schema.features
-                    if one is column or (one.group and one.group == column.group)
-                ]
+                members = schema.group_of(column)
                 slots = np.concatenate(
                     [np.arange(schema.width)[schema.slots[one.name]] for one in members]
                 )

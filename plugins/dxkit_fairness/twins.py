@@ -90,11 +90,7 @@ def _columns_named(schema: Schema, name: str) -> list[Column]:
     for same in (str, folded):
         for column in schema.features:
             if same(name) in (same(column.name), same(column.group or column.name)):
-                return [
-                    one
-                    for one in schema.features
-                    if one is column or (one.group and one.group == column.group)
-                ]
+                return schema.group_of(column)
     features = ", ".join(dict.fromkeys(one.group or one.name for one in schema.features))
     raise dxkit.InputError(
         f"The models get no column named {name}, so it cannot be protected. "

@@ -25,7 +25,7 @@ class Random:
         flight = search.take(0)
         while search.running:
             if fresh := search.take(search.batch_size - len(flight)):
-                flight = flight + fresh if flight else fresh
+                flight = flight + fresh
             if not flight:
                 return
             state = moves.sample(flight.seeds, search.generator)

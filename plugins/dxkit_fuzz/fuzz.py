@@ -67,7 +67,7 @@ class Fuzz:
                 given, free = free[: len(fresh)], free[len(fresh) :]
                 near = nearness(search.oracle, fresh.outputs, fresh)
                 corpus.begin(given, moves.start(fresh.seeds), near)
-                flight, places = flight + fresh if flight else fresh, torch.cat([places, given])
+                flight, places = flight + fresh, torch.cat([places, given])
             if not flight:
                 return
             rows = _rows_to_fill(search, flight)

@@ -42,19 +42,20 @@ def deephunter() -> dict[str, Any]:
 
 
 def dlfuzz(
-    choose: str = "all", neurons: int = 10, weight: float = 1.0, s: float = 5.0, t: float = 0.25
+    aim: str = "all", count: int = 10, weight: float = 1.0, s: float = 5.0, t: float = 0.25
 ) -> dict[str, Any]:
     """DLFuzz (Guo et al. 2018): ascend the runners-up and chosen neurons of one model.
 
-    choose: neurons covered `often` or `rarely`, those with heavy `weights`, those near the
+    aim: neurons covered `often` or `rarely`, those with heavy `weights`, those near the
       `threshold`, or some of `all` four.
+    count: how many neurons.
     weight: of the neurons' term.
     s: the step, in 8-bit levels.
     t: the threshold of neuron coverage.
     """
     return {
         "strategy": f"requeue:step={s:g}",
-        "objectives": [f"dlfuzz:choose={choose},neurons={neurons},weight={weight:g}"],
+        "objectives": [f"dlfuzz:aim={aim},count={count},weight={weight:g}"],
         "criteria": [f"nc:threshold={t:g}"],
         "oracle": "changed",
     }

@@ -13,15 +13,15 @@ class Requeue:
 
     step: the size of each move, in the constraint's units.
     length: the steps of one ascent. The objectives choose their aims anew for each.
-    reach: how close, as the L2 distance to the seed over the seed's own L2 norm.
+    within: how close, as the L2 distance to the seed over the seed's own L2 norm.
     """
 
     uses_objectives = True
 
-    def __init__(self, step: float = 5.0, length: int = 5, reach: float = 0.02) -> None:
-        if min(step, length, reach) <= 0:
-            raise ValueError("step, length and reach must be above 0")
-        self.step, self.length, self.reach = step, length, reach
+    def __init__(self, step: float = 5.0, length: int = 5, within: float = 0.02) -> None:
+        if min(step, length, within) <= 0:
+            raise ValueError("step, length and within must be above 0")
+        self.step, self.length, self.within = step, length, within
 
     def prepare(self, setup: Setup) -> None:
         if not setup.differentiable:
@@ -53,7 +53,7 @@ class Requeue:
                 one.detach().flatten(1).norm(dim=1)
                 for one in (seen.inputs - case.seeds, case.seeds)
             )
-            worthy = (novelty.take_in(seen) > 0) & (apart < self.reach * size)
+            worthy = (novelty.take_in(seen) > 0) & (apart < self.within * size)
             queued = where_rows(worthy, state, queued)
             going = ~offer(search, seen, case, constraint, state)
             if not (left and going.any()):
@@ -61,8 +61,9 @@ class Requeue:
             score = sum(
                 one.score(seen, case, aim).sum() for one, aim in zip(objectives, aims, strict=True)
             )
-            way = torch.autograd.grad(torch.as_tensor(score), seen.inputs)[0][going]
-            way = Ascent.scaled(way)
+            # With the inputs added at no weight, a flat score has a gradient too.
+            (way,) = torch.autograd.grad(score + 0 * seen.inputs.sum(), seen.inputs)
+            way = Ascent.scaled(way[going])
             case, (state, queued, *aims) = (
                 case[going],
                 (select_rows(one, going) for one in (state, queued, *aims)),

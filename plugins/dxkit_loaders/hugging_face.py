@@ -35,6 +35,8 @@ def load(repository: str, revision: str | None = None) -> dxkit.Model:
 
     revision: a branch, tag or commit.
     """
+    if (folder := Path(repository).expanduser()).is_dir():
+        repository = str(folder)
     transformers = tools.import_extra("transformers", f"Reading hf:{repository}")
     with (
         explained(f"hf:{repository}", _CURE),
@@ -55,7 +57,7 @@ def load(repository: str, revision: str | None = None) -> dxkit.Model:
     return dxkit.Model(module, name=name, outputs="logits", class_names=_classes(config))
 
 
-def classes_of(repository: str) -> list[str] | None:
+def class_names_of(repository: str) -> list[str] | None:
     with explained(f"hf:{repository}", _CURE):
         return _classes(_json(repository, "config.json", None))
 

@@ -20,23 +20,23 @@ class DlFuzz:
 
     It reads the neurons of a criterion that has a threshold, such as nc.
 
-    choose: neurons covered `often` or `rarely` so far, those with heavy incoming `weights`, those
+    aim: neurons covered `often` or `rarely` so far, those with heavy incoming `weights`, those
       nearest the `threshold` at the start, or an equal number by `all` four.
-    neurons: how many are chosen for each ascent.
+    count: how many are chosen for each ascent.
     weight: of the neurons' term.
     """
 
     def __init__(
         self,
-        choose: Literal["all", "often", "rarely", "weights", "threshold"] = "all",
-        neurons: int = 10,
+        aim: Literal["all", "often", "rarely", "weights", "threshold"] = "all",
+        count: int = 10,
         k: int = 4,
         weight: float = 1.0,
     ) -> None:
-        if min(neurons, k) < 1:
-            raise ValueError("neurons and k must be 1 or more")
-        self.ways = WAYS if choose == "all" else (choose,)
-        self.neurons, self.k, self.weight = neurons, k, weight
+        if min(count, k) < 1:
+            raise ValueError("count and k must be 1 or more")
+        self.ways = WAYS if aim == "all" else (aim,)
+        self.count, self.k, self.weight = count, k, weight
 
     def prepare(self, setup: Setup) -> None:
         self._models = [name for name in setup.sample.outputs if name in setup.differentiable]
@@ -61,7 +61,7 @@ class DlFuzz:
 
     def start(self, case: Case) -> Rows:
         """Neurons are chosen at the first step, when their values are known."""
-        return {name: torch.full((len(case), self.neurons), -1) for name in self._models}
+        return {name: torch.full((len(case), self.count), -1) for name in self._models}
 
     def score(self, evaluation: Evaluation, case: Case, state: Rows) -> Tensor:
         total = torch.zeros(len(case))
@@ -85,7 +85,7 @@ class DlFuzz:
         odds = {"often": covered, "rarely": 1 / (1 + covered), "weights": heavy.float()}
         columns = []
         for turn, way in enumerate(self.ways):
-            if count := len(range(turn, self.neurons, len(self.ways))):
+            if count := len(range(turn, self.count, len(self.ways))):
                 if way == "threshold":
                     nearest = (values - self._threshold).abs().argsort(1)
                     columns.append(nearest[:, torch.arange(count) % values.shape[1]])
@@ -117,9 +117,7 @@ def _incoming_weights(model: dxkit.Model, sample: Tensor) -> list[Tensor]:
                 found.append(args[1].detach().abs().flatten(1).mean(1).float().cpu())
             return func(*args, **(kwargs or {}))
 
-    weights = model.module.parameters() if model.module is not None else iter(())
-    with torch.no_grad():
-        sample = sample.to(next(weights, sample).device)
-        with Watch():
-            model(sample)
+    sample = sample.to(model.device)
+    with torch.no_grad(), Watch():
+        model(sample)
     return found

@@ -125,7 +125,7 @@ def log_odds(shares: Tensor, model: str) -> Tensor:
     return shares.clamp_min(1e-30).log() - (1 - shares).clamp_min(1e-8).log()
 
 
-def slipping(lead: Tensor) -> Tensor:
+def hold_cost(lead: Tensor) -> Tensor:
     """What it costs that a model holds its class by only `lead`."""
     return HOLD_BEFORE * (HOLD_WITHIN - lead).relu() + (HOLD_AFTER - HOLD_BEFORE) * (-lead).relu()
 

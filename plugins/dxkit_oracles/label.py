@@ -6,8 +6,8 @@ from torch import Tensor
 
 import dxkit
 from dxkit.protocols import Case, Outputs, Setup
-from dxkit_oracles.classes import Classes, leads, slipping
-from dxkit_oracles.rivals import require_rivals
+from dxkit_oracles.classes import Classes, hold_cost, leads
+from dxkit_oracles.rivals import best_of_others, require_rivals
 
 
 class Label:
@@ -62,10 +62,9 @@ class Label:
         else:
             lead = leads(logits)
         holding = (lead * is_own).sum(2)
-        itself = torch.eye(logits.shape[1], dtype=torch.bool)
-        firmest_other = holding[:, None, :].masked_fill(itself, -torch.inf).amax(2)
+        firmest_other = best_of_others(holding, 1)
         # With the others sitting out, there is nobody to hold.
-        cost = slipping(firmest_other).nan_to_num(posinf=0)
+        cost = hold_cost(firmest_other).nan_to_num(posinf=0)
         closed = is_own if self.to is None else torch.arange(logits.shape[2]) != self.to
         routes = lead - cost[:, :, None]
         return routes.masked_fill(closed, -torch.inf)

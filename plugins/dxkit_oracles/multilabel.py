@@ -6,8 +6,8 @@ from torch import Tensor
 
 import dxkit
 from dxkit.protocols import Case, Outputs, Setup
-from dxkit_oracles.classes import log_odds, slipping
-from dxkit_oracles.rivals import common_width
+from dxkit_oracles.classes import hold_cost, log_odds
+from dxkit_oracles.rivals import best_of_others, common_width
 
 
 class MultiLabel:
@@ -41,9 +41,8 @@ class MultiLabel:
     def distance(self, outputs: Outputs, case: Case) -> Tensor:
         """`[inputs, models, labels]`: one model turns a label, while another is held."""
         turned = self._turned(outputs, case)
-        itself = torch.eye(turned.shape[1], dtype=torch.bool)[:, :, None]
-        firmest_other = (-turned[:, None]).masked_fill(itself, -torch.inf).amax(2)
-        return turned - slipping(firmest_other).nan_to_num(posinf=0)
+        firmest_other = best_of_others(-turned, 1)
+        return turned - hold_cost(firmest_other).nan_to_num(posinf=0)
 
     def boundary(self, outputs: Outputs, case: Case) -> Tensor:
         return self._turned(outputs, case).mean(1).amax(1)

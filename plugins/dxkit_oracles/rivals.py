@@ -41,3 +41,10 @@ def stack(outputs: Outputs) -> Tensor:
 def pair_routes(routes: Tensor) -> Tensor:
     """`[inputs, models, models]` as routes, closing those of a model against itself."""
     return routes.masked_fill(torch.eye(routes.shape[1], dtype=torch.bool), -torch.inf).flatten(1)
+
+
+def best_of_others(values: Tensor, axis: int) -> Tensor:
+    """For each place along `axis`, the greatest of the rest; minus infinity if there is none."""
+    values = values.movedim(axis, -1)
+    itself = torch.eye(values.shape[-1], dtype=torch.bool)
+    return values[..., None, :].masked_fill(itself, -torch.inf).amax(-1).movedim(-1, axis)

@@ -3,7 +3,7 @@ from torch import Tensor
 
 import dxkit
 from dxkit.protocols import Case, Outputs, Setup
-from dxkit_oracles.classes import Classes, slipping
+from dxkit_oracles.classes import Classes, hold_cost
 from dxkit_oracles.rivals import pair_routes, require_rivals
 
 
@@ -32,7 +32,7 @@ class OutsideTopK:
         logits = self._classes.logits(outputs)
         best = logits.topk(2).values
         return pair_routes(
-            self._shortfalls(logits) - slipping(best[..., 0] - best[..., 1])[:, None]
+            self._shortfalls(logits) - hold_cost(best[..., 0] - best[..., 1])[:, None]
         )
 
     def faults(self, outputs: Outputs, case: Case) -> list[list[dxkit.Fault]]:

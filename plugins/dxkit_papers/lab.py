@@ -95,7 +95,7 @@ class Lab:
             yield self._of_demo("driving", "Driving", "occlusion:size=50,place=random")
         if not self.quick or self.data:
             # The paper limits which features move, and which way, but not how many.
-            yield self._of_demo("pdf", "PDF", "columns:count=135,reach=10", lambda1=2, s=0.1)
+            yield self._of_demo("pdf", "PDF", "columns:count=135,max=10", lambda1=2, s=0.1)
             yield self._of_demo("drebin", "Drebin", "manifest:count=20", lambda2=0.5)
 
     def search(self, subject: Subject, **settings: Any) -> dxkit.Run:

@@ -85,12 +85,10 @@ def pollution(lab: Lab) -> Result:
         for title, how in (
             ("SSIM to the findings", {"method": "ssim"}),
             ("both models' logits", {}),
-            ("the polluted model's logits", {"by": "polluted"}),
+            ("the polluted model's logits", {"logits_of": "polluted"}),
         ):
             settings: Any = {"train": lab.training.images, "train_labels": labels, **how}
-            done = dxkit_repair.trace(
-                run, models, before=old, after=new, device=lab.device, **settings
-            )
+            done = dxkit_repair.trace(run, models, from_=old, to=new, device=lab.device, **settings)
             hits = np.isin([one.index for one in done.samples[: done.suspects]], polluted).sum()
             figures.append((hits / len(polluted), hits / max(done.suspects, 1)))
             words = f"{share:.0%} of {old}s labelled {new}", f"{len(run):,}", title

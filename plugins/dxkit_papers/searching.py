@@ -117,7 +117,8 @@ def sweeps(lab: Lab) -> Result:
     for key, values in SWEEPS.items():
         symbol, times = key.replace("lambda", "λ"), list[float | None]()
         for value in (values := lab.size(values, values[-2:])):
-            run = lab.search(lab.mnist, preset=lab.mnist.preset(**{key: value}), **settings)
+            # At t=0 the seeds leave nothing for λ2 to aim at but neurons that have no gradient.
+            run = lab.search(lab.mnist, preset=lab.mnist.preset(t=0.25, **{key: value}), **settings)
             summary, found = run.summary(), len(run)
             times.append(summary["seconds"] / found if found else None)
             costs = [f"{times[-1]:.2f}", f"{summary['steps'] / found:,.0f}"] if found else ["", ""]

@@ -15,7 +15,7 @@ class PdfFeatures(Table):
 
     Models receive them in alphabetical order, unscaled. The size and the counts of objects may
     only grow; metadata and the version may go either way; no count goes below 0. The defaults are
-    --constraint columns:count=10,reach=10 --oracle label --steps 50.
+    --constraint columns:count=10,max=10 --oracle label --steps 50.
 
     rules: `consistent` keeps totals, such as author_len, in step with their parts. `paper` leaves
       them as they were, as DeepXplore does, so its findings may fit no real file.
@@ -23,7 +23,7 @@ class PdfFeatures(Table):
     """
 
     defaults: ClassVar[Mapping[str, Any]] = {
-        "constraints": ["columns:count=10,reach=10"],
+        "constraints": ["columns:count=10,max=10"],
         "oracle": "label",
         "steps": 50,
     }

@@ -92,8 +92,8 @@ def retraining_text(done: "Retraining") -> str:
 @click.command()
 @tools.flags("run", train="Training inputs; by default, the run's.")
 @train_labels_option
-@click.option("--from", "before", metavar="CLASS", help="By default, that of the worst fault.")
-@click.option("--to", "after", metavar="CLASS", help="The class that the model gave instead.")
+@click.option("--from", "from_", metavar="CLASS", help="By default, that of the worst fault.")
+@click.option("--to", metavar="CLASS", help="The class that the model gave instead.")
 @click.option(
     "--method",
     type=click.Choice(["logits", "ssim"]),
@@ -102,7 +102,7 @@ def retraining_text(done: "Retraining") -> str:
     help="Score by the models' logit for --from less that for --to; or, as DeepXplore does, by the "
     "SSIM to the nearest finding.",
 )
-@click.option("--by", metavar="NAME", help="Use this model's logits, not the mean of all.")
+@click.option("--logits-of", metavar="NAME", help="Use this model's logits, not the mean of all.")
 @click.option("--out", type=PATH, metavar="FILE.csv", help="The ranking.  [default: RUN/trace.csv]")
 @click.option("--overwrite", is_flag=True, help="Replace the file that --out names.")
 @tools.flags("device", "as_json")

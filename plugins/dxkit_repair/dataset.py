@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 import dxkit
-from dxkit_triage.grouping import opened, probabilities
+from dxkit_triage.grouping import as_run, probabilities
 
 Vote = Literal["seed", "finding"]
 
@@ -27,7 +27,7 @@ class FindingsDataset(Dataset[tuple[Tensor, int]]):
     ) -> None:
         if vote not in ("seed", "finding"):
             raise dxkit.InputError(f"The vote is on the seed or the finding, not {vote!r}.")
-        run = opened(run)
+        run = as_run(run)
         self.domain, self.records, self.seeds = run.domain, [], []
         self.specs: list[str] = run.settings["constraints"]
         self.constraints: list[str] = []

@@ -10,11 +10,11 @@ from torch.nn import functional
 from dxkit import tools
 from dxkit.protocols import Ascent
 from dxkit_fuzz.moves import random_moves
+from dxkit_repair.copies import BATCH_SIZE, Copies, Labelled
 from dxkit_repair.dataset import FindingsDataset
-from dxkit_repair.students import BATCH_SIZE, Lessons, Students
 
 
-def random_inputs(opened: tools.Reopened, found: FindingsDataset, _: Students) -> Lessons:
+def random_inputs(opened: tools.Reopened, found: FindingsDataset, _: Copies) -> Labelled:
     def draw(constraint: Any, seeds: Tensor, _: Tensor) -> Tensor:
         moves = random_moves(constraint, opened.setup)
         return moves.inputs(moves.sample(seeds, opened.setup.generator))
@@ -22,16 +22,14 @@ def random_inputs(opened: tools.Reopened, found: FindingsDataset, _: Students) -
     return _beside(opened, found, draw)
 
 
-def fgsm_inputs(opened: tools.Reopened, found: FindingsDataset, students: Students) -> Lessons:
+def fgsm_inputs(opened: tools.Reopened, found: FindingsDataset, copies: Copies) -> Labelled:
     """The constraint's first step up a model's loss, the models taking turns: in linf, FGSM."""
 
     def step(constraint: Any, seeds: Tensor, labels: Tensor) -> Tensor:
-        inputs, count = seeds.clone().requires_grad_(), len(students.names)
+        inputs, count = seeds.clone().requires_grad_(), len(copies.names)
         losses = [
-            functional.cross_entropy(
-                students.logits(name, inputs[turn::count]), labels[turn::count]
-            )
-            for turn, name in enumerate(students.names[: len(seeds)])
+            functional.cross_entropy(copies.logits(name, inputs[turn::count]), labels[turn::count])
+            for turn, name in enumerate(copies.names[: len(seeds)])
         ]
         way = Ascent.scaled(torch.autograd.grad(torch.stack(losses).sum(), inputs)[0])
         ascent = Ascent(way, torch.zeros_like(labels), 1, None, opened.setup.generator)
@@ -42,7 +40,7 @@ def fgsm_inputs(opened: tools.Reopened, found: FindingsDataset, students: Studen
 
 def _beside(
     opened: tools.Reopened, found: FindingsDataset, make: Callable[[Any, Tensor, Tensor], Tensor]
-) -> Lessons:
+) -> Labelled:
     domain, records, labels = opened.setup.domain, list[Any](), list[int]()
     for constraint, spec in zip(opened.constraints.values(), found.specs, strict=True):
         own = [row for row, one in enumerate(found.constraints) if one == spec]
@@ -52,4 +50,4 @@ def _beside(
             inputs = make(constraint, domain.to_tensor(seeds), torch.tensor(classes))
             records += map(domain.decode, domain.encode(domain.snap(inputs), seeds))
             labels += classes
-    return Lessons(records, labels)
+    return Labelled(records, labels)

@@ -16,14 +16,14 @@ from torch import Tensor
 import dxkit
 from dxkit import tools
 from dxkit.protocols import Inputs
+from dxkit_repair.copies import Copies, Labelled, trainable
 from dxkit_repair.dataset import FindingsDataset, Vote
 from dxkit_repair.extras import fgsm_inputs, random_inputs
-from dxkit_repair.students import Lessons, Students, trainable
 from dxkit_repair.weights import destinations, save_weights
 
 log = logging.getLogger("dxkit.repair")
 
-BASELINES = {"fgsm": fgsm_inputs, "random": random_inputs, "none": lambda *_: Lessons()}
+BASELINES = {"fgsm": fgsm_inputs, "random": random_inputs, "none": lambda *_: Labelled()}
 
 
 @dataclass(frozen=True)
@@ -89,33 +89,33 @@ def retrain(
         tests = labelled(run, test, test_labels, "--test")
         held_out = _unseen(opened, tests, training, found)
 
-        def measured(students: Students, extra: Lessons) -> Outcome:
+        def measured(copies: Copies, extra: Labelled) -> Outcome:
             seeds = held_out[:search_limit]
-            fresh = _search(opened, students, seeds, scratch, search_constraints).summary()
+            fresh = _search(opened, copies, seeds, scratch, search_constraints).summary()
             counts = fresh["findings"], fresh["already_disagree"]
-            return Outcome(len(extra.labels), students.accuracy(held_out), *counts)
+            return Outcome(len(extra.labels), copies.accuracy(held_out), *counts)
 
-        arms = {name: Students(opened.setup) for name in ["findings", *[*BASELINES] * baselines]}
-        extras, guessed = dict.fromkeys(arms, Lessons()), found.guessed
-        outcomes = {"before": measured(arms["findings"], Lessons())}
+        arms = {name: Copies(opened.setup) for name in ["findings", *[*BASELINES] * baselines]}
+        extras, guessed = dict.fromkeys(arms, Labelled()), found.guessed
+        outcomes = {"before": measured(arms["findings"], Labelled())}
         further = _slices(training, run.summary()["screened"])
         for number in range(rounds):
             if number:
                 found = FindingsDataset(_search(opened, arms["findings"], next(further), scratch))
             log.info("Round %d of %d: %s findings.", number + 1, rounds, f"{len(found):,}")
-            for name, students in arms.items():
+            for name, copies in arms.items():
                 extras[name] += (
-                    BASELINES[name](opened, found, students)
+                    BASELINES[name](opened, found, copies)
                     if name in BASELINES
-                    else Lessons(found.records, found.labels)
+                    else Labelled(found.records, found.labels)
                 )
                 count = len(extras["findings"].labels)
-                students.study(training, extras[name], count, epochs, rate, seed=number)
-                students.require_alive(training[:8].tensor())
+                copies.train(training, extras[name], count, epochs, rate, seed=number)
+                copies.require_alive(training[:8].tensor())
         for name, path in paths.items():
             module: Any = arms["findings"].models[name].module
             save_weights(module, path)
-        outcomes |= {name: measured(students, extras[name]) for name, students in arms.items()}
+        outcomes |= {name: measured(copies, extras[name]) for name, copies in arms.items()}
     sizes = len(tests) - len(held_out), len(held_out), min(len(held_out), search_limit)
     return Retraining(outcomes, paths, rounds, guessed, *sizes)
 
@@ -172,7 +172,7 @@ def _slices(training: Inputs, size: int) -> Iterator[Inputs]:
 
 
 def _search(
-    opened: tools.Reopened, students: Students, seeds: Inputs, out: str, limits: Any = None
+    opened: tools.Reopened, copies: Copies, seeds: Inputs, out: str, limits: Any = None
 ) -> dxkit.Run:
     """The default search, with the run's oracle, limits and steps."""
     own: list[Any] = [
@@ -183,7 +183,7 @@ def _search(
     oracle, constraints, mutators = copy.deepcopy(own)
     limited = any(getattr(one, "uses_mutators", False) for one in constraints) and not limits
     return dxkit.run(
-        students.models,
+        copies.models,
         seeds,
         oracle=oracle,
         constraints=limits or constraints,

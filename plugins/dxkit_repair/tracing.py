@@ -11,9 +11,9 @@ from torch import Tensor
 import dxkit
 from dxkit import tools
 from dxkit_oracles.classes import Classes
+from dxkit_repair.copies import require_classifiers
 from dxkit_repair.retraining import labelled
 from dxkit_repair.ssim import nearest_ssim
-from dxkit_repair.students import classes_of
 from dxkit_triage.grouping import faults
 
 # The SSIM method compares each sample with at most this many findings.
@@ -56,25 +56,25 @@ def trace(
     *,
     train: Any = None,
     train_labels: Any = None,
-    before: int | str | None = None,
-    after: int | str | None = None,
+    from_: int | str | None = None,
+    to: int | str | None = None,
     method: Literal["logits", "ssim"] = "logits",
-    by: str | None = None,
+    logits_of: str | None = None,
     **components: Any,
 ) -> Trace:
-    """Rank the samples labelled `after` by how much they look like the class `before`.
+    """Rank the samples labelled `to` by how much they look like the class `from_`.
 
     The classes default to those of the run's worst fault. `dxkit trace --help` explains the rest.
     """
     if method not in ("logits", "ssim"):
         raise dxkit.InputError(f"There is no method named {method}. Choose logits or ssim.")
     opened = tools.reopen(run, models, referee=False, **components)
-    classes = classes_of(opened.setup, "trace")
-    old, new = _classes_of_fault(opened.run, classes, before, after)
+    classes = require_classifiers(opened.setup, "trace")
+    old, new = _classes_of_fault(opened.run, classes, from_, to)
     if method == "ssim":
         score = _by_ssim(opened.run, classes.word(old), classes.word(new))
     else:
-        score = _by_logits(opened, classes, old, new, by)
+        score = _by_logits(opened, classes, old, new, logits_of)
     training = labelled(opened.run, train, train_labels, "--train")
     known: Any = training.labels
     doubted, examples = training[known == new], training[known == old]
@@ -137,7 +137,7 @@ def _by_logits(
 ) -> Callable[[Tensor], Tensor]:
     names = list(opened.setup.models)
     if by not in (None, *names):
-        raise dxkit.InputError(f"--by {by} names no model. Choose from: {', '.join(names)}.")
+        raise dxkit.InputError(f"--logits-of {by} names no model. Choose from: {', '.join(names)}.")
 
     def score(inputs: Tensor) -> Tensor:
         outputs = opened.evaluate(inputs).outputs

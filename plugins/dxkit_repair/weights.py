@@ -9,6 +9,7 @@ from safetensors.torch import save
 from torch import nn
 
 import dxkit
+from dxkit import tools
 
 SUFFIX = ".retrained.safetensors"
 
@@ -31,21 +32,13 @@ def destinations(
         paths[name] = path
     for path in paths.values():
         # Now, rather than after the training.
-        _write(path.with_name(".dxkit-trial"), b"").unlink()
+        with tools.written(trial := path.with_name(".dxkit-trial"), overwrite=True) as draft:
+            draft.touch()
+        trial.unlink()
     return paths
 
 
 def save_weights(module: nn.Module, path: Path) -> None:
     state = {key: value.cpu().contiguous().clone() for key, value in module.state_dict().items()}
-    _write(path.with_name(f".{path.name}"), save(state)).replace(path)
-
-
-def _write(path: Path, data: bytes) -> Path:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
-    except OSError as error:
-        raise dxkit.InputError(
-            f"{path.parent} cannot be written to: {error.strerror}. Choose another --out."
-        ) from error
-    return path
+    with tools.written(path, overwrite=True) as draft:
+        draft.write_bytes(save(state))

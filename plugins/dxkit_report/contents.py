@@ -10,7 +10,7 @@ from tqdm import tqdm
 import dxkit
 from dxkit_report.pictures import pictures_of
 from dxkit_report.reproducing import command_for
-from dxkit_triage.grouping import Ranking, unit_of, with_originals
+from dxkit_triage.grouping import Ranking, size_unit_of, with_originals
 from dxkit_triage.judging import PERCENTILE, REFEREE
 
 MOST_MOMENTS, MOST_FEATURES, MOST_CHANGES = 300, 15, 24
@@ -44,7 +44,7 @@ def contents_of(run: dxkit.Run, progress: bool) -> dict[str, Any]:
         "models": list(run.kinds),
         "outputs": outputs,
         "colours": domain.colours(len(outputs)) if hasattr(domain, "colours") else [],
-        "unit": unit_of(domain),
+        "unit": size_unit_of(domain),
         "faults": [vars(group) for group in groups],
         "features": features.most_common(MOST_FEATURES),
         "history": history[::-1][:: len(history) // MOST_MOMENTS + 1][::-1],

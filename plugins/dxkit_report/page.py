@@ -10,8 +10,9 @@ from string import Template
 from typing import Any
 
 import dxkit
+from dxkit import tools
 from dxkit_report.contents import contents_of
-from dxkit_triage.grouping import opened
+from dxkit_triage.grouping import as_run
 from dxkit_triage.judging import note_distances
 
 FILE_NAME = "report.html"
@@ -24,7 +25,7 @@ def report(
 
     With `train`, or the run's own, it first notes how far each finding lies from those inputs.
     """
-    run = opened(run)
+    run = as_run(run)
     note_distances(run, train)
     template, style, script = (
         (files("dxkit_report") / f"report.{kind}").read_text("utf-8")
@@ -34,13 +35,6 @@ def report(
     data = json.dumps(contents_of(run, progress), separators=(",", ":")).replace("<", "\\u003c")
     mark = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = Template(template).substitute(style=style, script=script, mark=mark, data=data)
-    path, draft = run.path / FILE_NAME, run.path / f".{FILE_NAME}"
-    try:
+    with tools.written(run.path / FILE_NAME, overwrite=True) as draft:
         draft.write_bytes(page.encode())
-        return draft.replace(path)
-    except OSError as error:
-        if draft.is_file():
-            draft.unlink()
-        raise dxkit.InputError(
-            f"{path} cannot be written: {error.strerror}. Check the free space and permissions."
-        ) from error
+    return run.path / FILE_NAME

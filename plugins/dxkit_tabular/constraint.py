@@ -42,15 +42,15 @@ def moves_for(setup: Setup, user: str) -> Moves:
 class Columns:
     """At most count columns of a table change, each as its schema allows.
 
-    A number moves by at most reach times its column's scale, which is its standard deviation
+    A number moves by at most max times its column's scale, which is its standard deviation
     among the seeds unless the schema says otherwise; a whole number may always move by 1. A
     one-hot group counts as one column. Totals follow their parts, and are not counted.
     """
 
-    def __init__(self, count: int = 3, reach: float = 3.0) -> None:
-        if count < 1 or reach <= 0:
-            raise ValueError("count must be 1 or more, and reach above 0")
-        self.count, self.reach = count, reach
+    def __init__(self, count: int = 3, max: float = 3.0) -> None:
+        if count < 1 or max <= 0:
+            raise ValueError("count must be 1 or more, and max above 0")
+        self.count, self.reach = count, max
 
     def prepare(self, setup: Setup) -> None:
         self._moves = moves_for(setup, "constraint columns")

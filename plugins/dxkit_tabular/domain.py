@@ -16,7 +16,7 @@ from dxkit_tabular.numerals import Decimal
 from dxkit_tabular.rows import Records, Row
 from dxkit_tabular.schema import Column, Schema, as_written
 from dxkit_tabular.schema_file import Rules, column_text, read_rules, stated_keys
-from dxkit_tabular.sources import Reading, is_table
+from dxkit_tabular.sources import TableReader, is_table
 
 log = logging.getLogger("dxkit.tabular")
 
@@ -27,7 +27,7 @@ class Table:
     """Rows of a CSV, TSV or .npy file, of a folder of tables, or of a data frame.
 
     Models receive float32 [rows, features], unscaled. The defaults are
-    --constraint columns:count=3,reach=3 --oracle label.
+    --constraint columns:count=3,max=3 --oracle label.
 
     schema: a TOML file of rules for the columns. What it leaves out is inferred from the seeds;
       `dxkit schema FILE` prints a start.
@@ -39,7 +39,7 @@ class Table:
     """
 
     defaults: ClassVar[Mapping[str, Any]] = {
-        "constraints": ["columns:count=3,reach=3"],
+        "constraints": ["columns:count=3,max=3"],
         "oracle": "label",
     }
     size_unit = "columns"
@@ -54,7 +54,7 @@ class Table:
         key: str | None = None,
     ) -> None:
         self._stated, self._label = schema, label
-        self._reading = Reading(header, decimal, encoding, key)
+        self._reading = TableReader(header, decimal, encoding, key)
         self._schema: Schema | None = None
 
     @staticmethod

@@ -65,6 +65,14 @@ class Schema:
         }
         self._one_hot = [column for column in self.features if column.encoding == "one-hot"]
 
+    def group_of(self, column: Column) -> list[Column]:
+        """The columns that are one-hot together with it, or just itself."""
+        return [
+            one
+            for one in self.features
+            if one is column or (one.group and one.group == column.group)
+        ]
+
     def spread(self, numbers: np.ndarray) -> np.ndarray:
         """`[rows, features]` → `[rows, slots]`."""
         slots = numbers[:, self._feature_of_slot]

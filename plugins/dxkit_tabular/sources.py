@@ -55,7 +55,7 @@ def _looks_delimited(path: Path) -> bool:
 
 
 @dataclass(frozen=True)
-class Reading:
+class TableReader:
     """What the user says of a file, where it leaves that open."""
 
     header: bool | None = None

@@ -24,7 +24,9 @@ def faults(run: Path, top: int, domain: str | None, as_json: bool) -> None:
     from dxkit_triage import grouping
 
     groups = grouping.faults(opened := dxkit.Run(run, domain=domain))
-    rows = [["fault", "seeds", "confidence", f"change, {grouping.unit_of(opened.domain)}", "see"]]
+    rows = [
+        ["fault", "seeds", "confidence", f"change, {grouping.size_unit_of(opened.domain)}", "see"]
+    ]
     for one in groups[:top]:
         sure = "" if one.confidence is None else f"{one.confidence:.0%}"
         rows.append(

@@ -39,7 +39,7 @@ class _Showing(NamedTuple):
 
 def faults(run: dxkit.Run | str | PathLike[str]) -> list[Group]:
     """The worst first. It loads no model."""
-    ranking = Ranking(run := opened(run))
+    ranking = Ranking(run := as_run(run))
     for finding, first in with_originals(run):
         ranking.add(finding, first)
     return ranking.groups()
@@ -51,7 +51,7 @@ def with_originals(run: dxkit.Run) -> Iterator[tuple[dxkit.Finding, dxkit.Findin
     return ((finding, finding) for finding in run)
 
 
-def opened(run: dxkit.Run | str | PathLike[str], domain: Any = None) -> dxkit.Run:
+def as_run(run: dxkit.Run | str | PathLike[str], domain: Any = None) -> dxkit.Run:
     return run if isinstance(run, dxkit.Run) else dxkit.Run(run, domain=domain)
 
 
@@ -61,7 +61,7 @@ def size_of(domain: Any, seed: Any, record: Any) -> float:
     return float(domain.to_tensor([seed, record]).diff(dim=0).abs().sum())
 
 
-def unit_of(domain: Any) -> str:
+def size_unit_of(domain: Any) -> str:
     return getattr(domain, "size_unit", "in all")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import dxkit
 from dxkit import tools
-from dxkit_triage.grouping import opened
+from dxkit_triage.grouping import as_run
 from dxkit_triage.nearness import TrainingData
 
 log = logging.getLogger("dxkit.triage")
@@ -48,7 +48,7 @@ def judge(
 
     Both default to the run's own. Models are loaded only for a referee, as by `dxkit.tools.reopen`.
     """
-    run = opened(run, components.get("domain"))
+    run = as_run(run, components.get("domain"))
     note_distances(run, train)
     if referee is not None:
         reopened = tools.reopen(run, models, referee=referee, **components)

@@ -11,7 +11,7 @@ from tqdm import tqdm
 import dxkit
 from dxkit import tools
 from dxkit_triage.descent import descend
-from dxkit_triage.grouping import size_of, unit_of
+from dxkit_triage.grouping import size_of, size_unit_of
 from dxkit_triage.smallest import Smallest
 
 # Of a constraint's own simpler inputs.
@@ -72,7 +72,7 @@ def shrink(
         statistics.median([size_of(run.domain, one.seed, one.input) for one in forms] or [0])
         for forms in (run.originals, run)
     )
-    return Shrinking(len(run), shrunk, unconfirmed, before, after, unit_of(run.domain))
+    return Shrinking(len(run), shrunk, unconfirmed, before, after, size_unit_of(run.domain))
 
 
 def _faults_to_keep(run: dxkit.Run, all_faults: bool) -> dict[int, set[dxkit.Fault]]:

@@ -8,6 +8,7 @@ from safetensors.torch import save
 from torch import nn
 
 import dxkit
+from dxkit import tools
 
 
 def folder() -> Path:
@@ -24,16 +25,11 @@ def latest(name: str) -> Path | None:
 
 
 def write(path: Path, data: bytes) -> None:
-    """Aside first, so that an interruption leaves no half of a file."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(data)
-        draft.replace(path)
-    except OSError as error:
-        raise dxkit.InputError(
-            f"{path} cannot be written: {error.strerror}. Set DXKIT_CACHE to another folder."
-        ) from error
+        with tools.written(path, overwrite=True) as draft:
+            draft.write_bytes(data)
+    except dxkit.InputError as error:
+        raise dxkit.InputError(f"{error} DXKIT_CACHE names the folder.") from error
 
 
 def write_weights(path: Path, network: nn.Module) -> None:

@@ -7,15 +7,11 @@ import torch
 from torch import nn
 
 import dxkit
+from dxkit import tools
 
 
 def load_keras_weights(network: nn.Module, path: Path) -> None:
-    try:
-        import h5py
-    except ImportError as error:
-        raise dxkit.InputError(
-            f"Reading {path} needs h5py. Install it: pip install h5py (dxkit's extra `h5`)."
-        ) from error
+    h5py = tools.import_extra("h5py", f"Reading {path}")
     if not path.is_file():
         raise dxkit.InputError(f"The weights {path} do not exist. Check the path.")
     layers = [one for one in network.modules() if isinstance(one, nn.Conv2d | nn.Linear)]

@@ -31,7 +31,12 @@ _CLASSES = dict.fromkeys(mlp.PDF | mlp.DREBIN, mlp.CLASSES) | {"adult": mlp.ADUL
 
 
 def load(
-    name: str, weights: Path | None = None, data: Path | None = None, features: int | None = None
+    name: str,
+    weights: Path | None = None,
+    *,
+    weights_key: str | None = None,
+    data: Path | None = None,
+    features: int | None = None,
 ) -> dxkit.Model:
     """The networks of the DeepXplore paper, or today's stand-ins for them.
 
@@ -43,6 +48,7 @@ def load(
     The last ten use what `dxkit train-zoo` or `dxkit demo` last trained.
 
     weights: others to use: a state dict, .safetensors, or a Keras 2 .h5 file.
+    weights_key: which state dict, of a checkpoint that holds several.
     data: the tables over which to standardise for the authors' PDF weights; by default, those
       beside the weights.
     features: how many a Drebin model takes, if not 215.
@@ -51,6 +57,8 @@ def load(
         raise dxkit.InputError(
             f"The zoo has no model named {name}. Choose from: {', '.join(NAMES)}."
         )
+    if data is not None and name not in mlp.PDF:
+        raise dxkit.InputError(f"zoo:{name} does not take data. See `dxkit list zoo:`.")
     if name in ON_THE_HUB and weights is None:
         return _from_the_hub(name)
     if name in ON_THE_HUB or (features is not None and (name not in mlp.DREBIN or features < 1)):
@@ -60,7 +68,10 @@ def load(
     from_keras = weights.suffix.lower() in (".h5", ".hdf5")
     with torch.random.fork_rng(devices=[]):  # Making layers draws from the caller's stream.
         network = vgg.VGG(name, from_keras) if name in vgg.DEPTHS else untrained(name, features)
-    (load_keras_weights if from_keras else tools.load_weights)(network, weights)
+    if from_keras:
+        load_keras_weights(network, weights)
+    else:
+        tools.load_weights(network, weights, weights_key)
     if from_keras and name in mlp.PDF:
         _standardise(network, weights, data)
     return dxkit.Model(
@@ -101,7 +112,7 @@ def _from_the_hub(name: str) -> dxkit.Model:
     model = replace(hugging_face.load(ON_THE_HUB[name]), name=name)
     # timm's files do not name their classes.
     return replace(
-        model, class_names=model.class_names or hugging_face.classes_of(ON_THE_HUB["resnet50"])
+        model, class_names=model.class_names or hugging_face.class_names_of(ON_THE_HUB["resnet50"])
     )
 
 

@@ -21,7 +21,7 @@ MOST_SHIFT, STEER_A_PIXEL = 8, 0.01
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainingRecipe:
     models: Sequence[str]
     read: Callable[[Path | None], DataSet]
     loss: Callable[[nn.Module, Tensor, Tensor], Tensor]
@@ -97,8 +97,14 @@ def error_ratio(network: nn.Module, data: DataSet) -> float:
 _RIGHT = "{:.1%} of held-out inputs right"
 _ERROR = "{:.2f} times the squared error of steering at the mean, on held-out road"
 RECIPES = {
-    "driving": Recipe(dave.NAMES, data_sets.driving, _steering_loss, error_ratio, _ERROR, 6, 1e-3),
-    "pdf": Recipe(list(mlp.PDF), data_sets.pdf, _class_loss, accuracy, _RIGHT, 10, 2e-3),
-    "drebin": Recipe(list(mlp.DREBIN), data_sets.drebin, _class_loss, accuracy, _RIGHT, 10, 3e-3),
-    "adult": Recipe(list(mlp.ADULT), data_sets.adult, _class_loss, accuracy, _RIGHT, 5, 3e-3),
+    "driving": TrainingRecipe(
+        dave.NAMES, data_sets.driving, _steering_loss, error_ratio, _ERROR, 6, 1e-3
+    ),
+    "pdf": TrainingRecipe(list(mlp.PDF), data_sets.pdf, _class_loss, accuracy, _RIGHT, 10, 2e-3),
+    "drebin": TrainingRecipe(
+        list(mlp.DREBIN), data_sets.drebin, _class_loss, accuracy, _RIGHT, 10, 3e-3
+    ),
+    "adult": TrainingRecipe(
+        list(mlp.ADULT), data_sets.adult, _class_loss, accuracy, _RIGHT, 5, 3e-3
+    ),
 }

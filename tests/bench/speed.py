@@ -32,7 +32,7 @@ def arenas(name, data, out):
     elif name == "pdf":
         models = [f"zoo:pdf{n},weights={data}/pdf/mlp{n}.h5" for n in (1, 2, 3)]
         given = (models, data / "pdf/virustotal-mal.csv.gz", 2000, 50, out)
-        limit = Columns(count=135, reach=1)
+        limit = Columns(count=135, max=1)
         yield Rows("PDF MLPs", *given, domain="pdf:rules=paper", constraints=limit, limit=2000)
     else:
         given = (["zoo:resnet18", "zoo:resnet50", "zoo:vit"], data / "imagenet/photos", 8, 2, out)

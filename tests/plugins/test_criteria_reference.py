@@ -93,7 +93,7 @@ def test_surprise_agrees_with_dnn_tip(real, name, upper):
             fitted = {"lsa": LSA, "mdsa": MDSA}[name](train[1][known_classes == label])
             theirs[classes == label] = fitted(test[1][classes == label])
         theirs = theirs if name == "lsa" else np.sqrt(theirs)
-    ours = measure(f"{name}:upper={upper},buckets=40", seen, known)
+    ours = measure(f"{name}:max={upper},buckets=40", seen, known)
     assert np.isfinite(theirs).all()
     assert ours.surprise(seen).numpy() == pytest.approx(theirs, rel=1e-6, abs=1e-6)
     buckets = SurpriseCoverageMapper(40, upper).get_coverage_profile(theirs).any(0)
@@ -150,7 +150,7 @@ def test_nearest_by_hand():
 @given(st.integers(0, 10**6), st.integers(1, 30))
 def test_streamed_ranges_and_thinned_traces_equal_those_of_the_whole(seed, size):
     values = np.random.default_rng(seed).normal(1000, 1, (30, 4))
-    ranges, surprise = (REGISTRY.make("criterion", spec) for spec in ("nbc", "mdsa:keep=10"))
+    ranges, surprise = (REGISTRY.make("criterion", spec) for spec in ("nbc", "mdsa:traces=10"))
     for start in range(0, 30, size):
         for criterion in (ranges, surprise):
             criterion.fit(batch := activations(values[start : start + size]), batch.predicted)

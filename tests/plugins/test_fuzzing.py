@@ -89,7 +89,7 @@ def test_deephunter_tests_one_model(digits):
 
 @pytest.mark.parametrize("way", WAYS)
 def test_dlfuzz_finds_with_each_way_of_choosing(way, digits):
-    settings = {"preset": f"dlfuzz:choose={way},s=10", "constraints": "linf:eps=48", "steps": 10}
+    settings = {"preset": f"dlfuzz:aim={way},s=10", "constraints": "linf:eps=48", "steps": 10}
     run = dxkit.run(ZOO[0], digits[:16], out="run", **settings)
     assert len(run) > 4 and dxkit.replay(run).reproduced == len(run)
 
@@ -98,7 +98,7 @@ def test_each_of_dlfuzzs_ways_chooses_as_it_says():
     """Neuron 0 is always covered, 1 never, 2 is just at the threshold, and 3 is the heaviest."""
     values = torch.tensor([0.9, 0.0, 0.26, 0.6]).repeat(400, 1)
     for way, expected in zip(WAYS, (0, 1, 3, 2), strict=True):
-        objective = DlFuzz(way, neurons=1)
+        objective = DlFuzz(way, count=1)
         objective._threshold, objective._generator = 0.25, torch.Generator()
         objective._covered = {"m": torch.tensor([90.0, 0, 9, 9])}
         objective._weights = {"m": [torch.tensor([0.1, 0.2, 0.3, 5.0])]}

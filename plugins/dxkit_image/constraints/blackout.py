@@ -64,10 +64,12 @@ class Blackout:
         return self._blacked(self.start(seeds), torch.stack(corners, 1))
 
     def mutate(self, state: Rows, generator: torch.Generator) -> Rows:
-        """One square moves."""
+        """One square moves. From a seed, all begin at the place that is drawn."""
         seeds, corners = state["seeds"], state["corners"].clone()
         which = torch.randint(self.count, (len(seeds),), generator=generator)
-        corners[torch.arange(len(seeds)), which] = random_corners(seeds, self.size, generator)
+        drawn, fresh = random_corners(seeds, self.size, generator), ~corners.flatten(1).any(1)
+        corners[torch.arange(len(seeds)), which] = drawn
+        corners[fresh] = drawn[fresh, None]
         return self._blacked(state, corners)
 
     def inputs(self, state: Rows) -> Tensor:

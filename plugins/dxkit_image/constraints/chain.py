@@ -16,23 +16,24 @@ from dxkit_image.constraints.levels import LEVEL, check_images, check_levels, wh
 
 # Under gradient ascent, the best of this many random mutations is taken.
 CHOICES = 4
+SAMPLE_LENGTH = 4
 
 
 class Chain:
     """Up to length mutations in a row, of which at most one moves pixels.
 
-    The result is held against the seed, moved by that one step: either under the share pixels of
-    them differ, or none by more than levels. It uses the run's --mutator, or else all that are
-    built in for images.
+    The result is held against the seed, moved by that one step: either under that share of the
+    pixels differ, or none by more than max levels. It uses the run's --mutator, or else all that
+    are built in for images.
     """
 
     uses_mutators = True
 
-    def __init__(self, length: int = 12, pixels: float = 0.02, levels: int = 51) -> None:
-        check_levels("levels", levels)
-        if not (1 <= length <= MAX_LENGTH and 0 <= pixels <= 1):
-            raise ValueError(f"length must be from 1 to {MAX_LENGTH}, and pixels from 0 to 1")
-        self.length, self.pixels, self.levels = length, pixels, levels
+    def __init__(self, length: int = 12, share: float = 0.02, max: int = 51) -> None:
+        check_levels("max", max)
+        if not (1 <= length <= MAX_LENGTH and 0 <= share <= 1):
+            raise ValueError(f"length must be from 1 to {MAX_LENGTH}, and share from 0 to 1")
+        self.length, self.share, self.levels = length, share, max
 
     def prepare(self, setup: Setup) -> None:
         check_images("chain", setup)
@@ -56,7 +57,7 @@ class Chain:
 
     def sample(self, seeds: Tensor, generator: torch.Generator) -> Rows:
         state = self.start(seeds)
-        for _ in range(min(CHOICES, self.length)):
+        for _ in range(min(SAMPLE_LENGTH, self.length)):
             state = self.mutate(state, generator)
         return state
 
@@ -109,7 +110,7 @@ class Chain:
                 np.add.at(moves, rows.numpy(), 1)
                 references[rows] = mutator.apply(seeds[rows], parameters).clamp(0, 1)
         change = (whole_levels(inputs) - whole_levels(references)).abs().amax(1).flatten(1).numpy()
-        near = ((change > 0).mean(1) < self.pixels) | (change.max(1) <= self.levels)
+        near = ((change > 0).mean(1) < self.share) | (change.max(1) <= self.levels)
         return torch.from_numpy(fine & (moves <= 1) & near)
 
     def _barred(self, state: Rows) -> Tensor:
@@ -124,7 +125,7 @@ class Chain:
         change = (state["inputs"] - reference).abs_()
         fits = change.amax((1, 2, 3)) < (self.levels + 0.5) * LEVEL
         if not fits.all():
-            fits[~fits] = (change[~fits].amax(1) > LEVEL / 2).double().mean((1, 2)) < self.pixels
+            fits[~fits] = (change[~fits].amax(1) > LEVEL / 2).double().mean((1, 2)) < self.share
         return state | {"reference": reference, "moved": state["moved"] | moves}, fits
 
 

@@ -19,20 +19,19 @@ _TO_YCBCR = torch.tensor(
 
 
 class Jpeg(Amounts):
-    """JPEG compression without chroma subsampling, at a quality from least to 100."""
+    """JPEG compression without chroma subsampling, at a quality from min to 100."""
 
-    def __init__(self, least: int = 60) -> None:
-        if not 1 <= least <= 99:
-            raise ValueError("least is a JPEG quality, from 1 to 99")
-        super().__init__({"quality": (least, 100)})
+    def __init__(self, min: int = 60) -> None:
+        if not 1 <= min <= 99:
+            raise ValueError("min is a JPEG quality, from 1 to 99")
+        super().__init__({"quality": (min, 100)})
 
     def apply(self, inputs: Tensor, parameters: Rows) -> Tensor:
         count, channels, height, width = inputs.shape
-        mixing = _TO_YCBCR if channels == 3 else torch.ones(1, 1)
         planes = functional.pad(
             inputs * 255 - 128, (0, -width % BLOCK, 0, -height % BLOCK), "replicate"
         )
-        planes = torch.einsum("oc,nchw->nohw", mixing, planes) if channels == 3 else planes
+        planes = torch.einsum("oc,nchw->nohw", _TO_YCBCR, planes) if channels == 3 else planes
         blocks = functional.pixel_unshuffle(planes, BLOCK).view(count, channels, BLOCK**2, -1)
         steps = _tables()[parameters["quality"], :channels, :, None]
         # In float64, so that which way a coefficient rounds does not hang on the batch.
@@ -44,7 +43,7 @@ class Jpeg(Amounts):
             blocks.float().view(count, channels * BLOCK**2, rows, -1), BLOCK
         )
         planes = (
-            torch.einsum("oc,nchw->nohw", mixing.inverse(), planes) if channels == 3 else planes
+            torch.einsum("oc,nchw->nohw", _TO_YCBCR.inverse(), planes) if channels == 3 else planes
         )
         return ((planes[:, :, :height, :width] + 128) / 255).clamp_(0, 1)
 

@@ -1,8 +1,7 @@
 """Copies of a run's models, to be trained further."""
 
-import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -20,17 +19,17 @@ EXTRA_SHARE, MOST_REPEATS = 0.25, 8
 
 
 @dataclass(frozen=True)
-class Lessons:
+class Labelled:
     """Records with their classes."""
 
     records: Sequence[Any] = ()
     labels: Sequence[int] = ()
 
-    def __add__(self, other: "Lessons") -> "Lessons":
-        return Lessons([*self.records, *other.records], [*self.labels, *other.labels])
+    def __add__(self, other: "Labelled") -> "Labelled":
+        return Labelled([*self.records, *other.records], [*self.labels, *other.labels])
 
 
-def classes_of(setup: Setup, command: str) -> Classes:
+def require_classifiers(setup: Setup, command: str) -> Classes:
     if "values" in setup.kinds.values():
         raise dxkit.InputError(
             f"dxkit {command} is for classifiers, and these models are regressions. "
@@ -49,27 +48,22 @@ def trainable(setup: Setup) -> list[str]:
     ]
 
 
-class Students:
+class Copies:
     """They stay in evaluation mode, so norm layers keep their statistics and dropout is off."""
 
     def __init__(self, setup: Setup) -> None:
         self._setup, self._classes, self.names = (
             setup,
-            classes_of(setup, "retrain"),
+            require_classifiers(setup, "retrain"),
             trainable(setup),
         )
-        with torch.no_grad():  # Or TorchScript's copies would hang on the originals.
-            self.models: dict[str, dxkit.Model] = {
-                name: replace(one, function=copy.deepcopy(one.function))
-                if name in self.names
-                else one
-                for name, one in setup.models.items()
-            }
+        self.models: dict[str, dxkit.Model] = {
+            name: one.copy() if name in self.names else one for name, one in setup.models.items()
+        }
 
     def logits(self, name: str, inputs: Tensor) -> Tensor:
         model = self.models[name]
-        weights = model.module.parameters() if model.module is not None else iter(())
-        output = model(inputs.to(next(weights, inputs).device)).cpu()
+        output = model(inputs.to(model.device)).cpu()
         if self._setup.kinds[name] == "probabilities":
             output = output.clamp_min(1e-30).log()
         return self._classes.logits({name: output})[:, 0]
@@ -92,10 +86,10 @@ class Students:
             if alike or not logits.isfinite().all():
                 raise dxkit.InputError(f"Training broke the model {name}. Try a lower --rate.")
 
-    def study(
+    def train(
         self,
         training: Inputs,
-        extra: Lessons,
+        extra: Labelled,
         count: int,
         epochs: int,
         rate: float,

@@ -1,0 +1,102 @@
+"""Make the stored runs of a new format, once: `python -m tests.store.make_formats`.
+
+Copy `models.py` into the new format's folder first. Folders of earlier formats are never touched.
+"""
+
+import json
+import sqlite3
+from contextlib import chdir, closing
+from pathlib import Path
+
+import numpy as np
+
+import dxkit
+import dxkit_triage
+from dxkit.store.schema import FORMAT_VERSION
+
+FORMATS = Path(__file__).with_name("formats")
+
+
+def rivals(features, scale=1):
+    spec = f"models.py:dense,features={features},scale={scale}"
+    return [f"{spec},turn=2.0,name=old", f"{spec},turn=2.02,name=new"]
+
+
+def contents(run):
+    """All that a user can read of a run, as JSON values."""
+
+    def plain(finding):
+        fields = {key: value for key, value in vars(finding).items() if key[0] != "_"}
+        for key in ("seed", "input"):
+            fields[key] = total(fields[key])
+        for key in ("seed_outputs", "outputs"):
+            fields[key] = {name: one.tolist() for name, one in fields[key].items()}
+        return fields | {"companions": {k: total(v) for k, v in finding.companions.items()}}
+
+    def total(record):
+        """Changes if any value, or its place, does."""
+        values = np.asarray(run.domain.to_array(record), float).ravel()
+        return round(float(values @ np.arange(1, len(values) + 1)), 3)
+
+    tables = {"findings": run, "kept": run.kept, "originals": run.originals}
+    every = {name: list(map(plain, rows)) for name, rows in tables.items()}
+    every |= {"summary": run.summary(), "settings": run.settings, "history": run.history()}
+    return json.loads(json.dumps(every))
+
+
+def make():
+    draw = np.random.default_rng(0)
+    np.save("grey.npy", draw.integers(256, size=(24, 6, 6), dtype=np.uint8))
+    np.save("labels.npy", draw.integers(3, size=24))
+    # Large enough to be stored compressed.
+    np.save(
+        "colour.npy", np.kron(draw.integers(256, size=(1, 2, 2, 3)), np.ones((20, 20, 1))) / 255
+    )
+    people = [
+        f"p{n},{20 + 3 * n},{'fm'[n % 2]},{n % 5}.5,{('rent', 'own')[n // 6]}" for n in range(12)
+    ]
+    Path("people.csv").write_text("\n".join(["id,age,sex,debt,home", *people, "p12,?,f,1,own", ""]))
+    Path("apps").mkdir()
+    for number in range(4):
+        names = [f"permission::P{(number + n) % 6}" for n in range(3)] + [f"call::C{number % 2}"]
+        Path(f"apps/app{number}").write_text("\n".join(names) + "\n")
+
+    criteria = ["nc", "kmnc:k=20", "snac", "dsa:buckets=8"]
+    training = {"train": "grey.npy", "train_limit": 8}
+    fitted = dxkit.coverage(
+        rivals(36), "grey.npy", criteria, **training, save_fit="fit.safetensors"
+    )
+    grey = {"models": rivals(36), "seeds": "grey.npy", "criteria": criteria, **training}
+    limits = ["occlusion:size=3", "linf:eps=64"]
+    run = dxkit.run(
+        **grey, limit=3, labels="labels.npy", constraints=limits, keep_coverage=True, out="shrunk"
+    )
+    dxkit_triage.shrink(run)
+    dxkit_triage.judge(run)
+    dxkit.run(**grey, oracle="changed", batch_size=2, time=0.04, out="unfinished")
+    changed = {"oracle": "changed", "strategy": "fuzz", "constraints": "chain"}
+    dxkit.run(rivals(4800)[0], "colour.npy", **changed, out="fuzzed")
+    dxkit.run(rivals(4, 0.1)[0], "people.csv", oracle="fairness:protected=sex", out="table")
+    dxkit.run(rivals(8)[0], "apps", oracle="changed", out="manifests")
+
+    expected = {}
+    for file in sorted(Path().glob("*/run.sqlite")):
+        # As if it had been made on another machine.
+        with closing(sqlite3.connect(file, isolation_level=None)) as database:
+            moved = "json_set(value, '$.directory', '/elsewhere')"
+            database.execute(f"UPDATE meta SET value = {moved} WHERE key = 'header'")
+            database.execute("PRAGMA page_size = 512")
+            database.execute("VACUUM")
+        file.with_name(".lock").unlink()
+        expected[file.parent.name] = contents(dxkit.Run(file.parent))
+    expected["fit"] = fitted.coverage
+    Path("expected.json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    with chdir(FORMATS / str(FORMAT_VERSION)):
+        if Path("expected.json").exists():
+            raise SystemExit(
+                f"Format {FORMAT_VERSION} has its runs, and they must stay as they are."
+            )
+        make()

@@ -1,0 +1,35 @@
+import pytest
+
+from tests import interface
+
+
+@pytest.fixture(scope="module")
+def today():
+    return interface.today()
+
+
+def test_what_was_promised_is_kept_and_what_is_new_is_recorded(today):
+    assert sorted(interface.recorded() - today) == [], "programs rely on these: bring them back"
+    assert sorted(today - interface.recorded()) == [], (
+        "these will be promised for good; if that is meant, run: python -m tests.interface"
+    )
+
+
+def test_every_command_that_prints_json_has_its_fields_pinned():
+    printing = {
+        path.split()[1]
+        for path, command in interface.commands()
+        if any("--json" in one.opts for one in command.params)
+    }
+    assert printing == {line.split()[0] for line in interface.COMMANDS}
+
+
+def test_a_flag_takes_the_same_kind_of_value_in_every_command():
+    kinds = {}
+    for path, command in interface.commands():
+        for one in command.params:
+            kind = one.type.name.removesuffix(" range")
+            assert kinds.setdefault(one.opts[-1], kind) == kind or one.opts[0][0] != "-", (
+                path,
+                one,
+            )
