@@ -16,7 +16,7 @@ _COMMON = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def read_text(path: str | PathLike[str], *, limit: int = 2**20, encoding: str | None = None) -> str:
-    """Plain or gzipped, without a byte-order mark. `limit` is in bytes, once unpacked."""
+    """Text in any common encoding, gzipped or not. `limit` is in bytes, once unpacked."""
     path = Path(path).expanduser()
     try:
         with path.open("rb") as file:

@@ -1,19 +1,23 @@
 """Every sh and python block is run, in order, unless a comment above it says why not."""
 
+import inspect
 import os
 import re
 import subprocess
 import sys
+import textwrap
 from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 import dxkit
+from dxkit import tools
 from dxkit.registry import KINDS, Registry
 from dxkit.specs.options import options_of
 from dxkit.specs.spec import Spec
-from tests import hook_pages
+from dxkit_papers.command import EXPERIMENTS
+from tests import interface, reference_pages
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("docs/hooks/*.md"))]
@@ -66,13 +70,50 @@ def test_every_component_is_documented_with_its_options_and_true_defaults():
                 assert options[name].convert(text) == options[name].default, entry
 
 
-def test_the_hooks_pages_say_what_the_code_says():
-    written = {page.name: page.read_text() for page in hook_pages.FOLDER.iterdir()}
-    assert written == hook_pages.pages(), "run: python -m tests.hook_pages"
+def test_the_generated_pages_say_what_the_code_says():
+    made = reference_pages.pages()
+    marked = (page for page in PAGES if page.read_text().startswith(reference_pages.MARK))
+    written = {str(page.relative_to(ROOT / "docs")): page.read_text() for page in marked}
+    assert written == made, "run: python -m tests.reference_pages"
+
+
+def test_the_manual_shows_the_loop_as_it_is_written():
+    page = (ROOT / "docs/how-it-works.md").read_text()
+    shown = re.search(r"```text\n(climb = .*?)```", page, re.DOTALL)[1]
+    source = textwrap.dedent(inspect.getsource(tools.GradientAscent.run).partition("\n")[2])
+    assert [line.partition("│")[0].rstrip() for line in shown.splitlines()] == source.splitlines()
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\((docs/[^)#]*)", (ROOT / "README.md").read_text()))
+    assert {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} <= linked
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_manual_uses_only_public_names_and_marks_every_block(page):
+    public = {name for name, _ in interface.public_names()} | set(interface.MODULES)
+    for _, kind, code in BLOCK.findall(page.read_text()):
+        assert kind in ("sh", "python", "toml", "text")
+        for module, names in re.findall(r"^from (dxkit\S*) import (.*)", code, re.MULTILINE):
+            assert {f"{module}.{name}" for name in names.split(", ")} <= public
+    named = re.findall(r"`(dxkit(?:\.(?:protocols|testing|tools))?\.\w+)", page.read_text())
+    assert set(named) - public <= {"dxkit.toml"}
+
+
+def test_every_public_name_is_in_the_manual():
+    manual = "".join(page.read_text() for page in PAGES)
+    names = {name.rpartition(".")[2] for name, _ in interface.public_names()}
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", manual)] == []
+
+
+def test_every_experiment_has_a_measured_row_with_its_command():
+    page = (ROOT / "docs/papers.md").read_text()
+    for name in EXPERIMENTS:
+        assert re.search(rf"^\| `dxkit papers {name}` \|.*\|.*\|.*\d.*\|.*\|$", page, re.MULTILINE)
 
 
 def test_every_optional_member_that_the_code_looks_for_is_on_a_hooks_page():
-    pages = "".join(hook_pages.pages().values())
+    pages = "".join(reference_pages.pages().values())
     source = "".join(path.read_text() for path in ROOT.glob("dxkit/[ar]*/*.py"))
     owners = r"[\w.]*(?:criterion|oracle|domain|constraint|strategy|component|one|factory)"
     members = set(re.findall(rf'(?:has|get)attr\({owners}, "([a-z]\w+)"', source))

@@ -56,7 +56,7 @@ def needed(requirements, found):
 
 
 def clean_environment(folder):
-    """It holds what dxkit declares that it needs, and no more. Links save installing torch again."""
+    """It holds what dxkit says that it needs, and no more. Links save installing torch again."""
     venv.create(folder)
     (site,) = Path(folder).absolute().glob("lib/*/site-packages")
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]

@@ -69,7 +69,7 @@ class Batch:
 
 
 class Reopened:
-    """`setup` is what the components were shown. `constraints` is by spec."""
+    """A `run` with its models. `setup` is what components were shown; `constraints` is by spec."""
 
     def __init__(
         self,

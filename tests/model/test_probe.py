@@ -8,7 +8,8 @@ from torch.utils.checkpoint import checkpoint
 
 import dxkit
 from dxkit import tools
-from dxkit.model.probe import Probe, Reading, channel_means
+from dxkit.model.probe import Probe, Reading
+from dxkit.protocols import channel_means
 
 
 def read_all(model, inputs, reduce=channel_means):

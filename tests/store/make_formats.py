@@ -72,7 +72,7 @@ def make():
         **grey, limit=3, labels="labels.npy", constraints=limits, keep_coverage=True, out="shrunk"
     )
     dxkit_triage.shrink(run)
-    dxkit_triage.judge(run)
+    dxkit_triage.judge(run, train="grey.npy")
     dxkit.run(**grey, oracle="changed", batch_size=2, time=0.04, out="unfinished")
     changed = {"oracle": "changed", "strategy": "fuzz", "constraints": "chain"}
     dxkit.run(rivals(4800)[0], "colour.npy", **changed, out="fuzzed")
