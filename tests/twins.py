@@ -3,11 +3,13 @@
 import contextlib
 import io
 import logging
+import os
 import warnings
 
 import torch
-from onnxruntime import quantization
 from torch import nn
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @contextlib.contextmanager
@@ -31,6 +33,7 @@ def to_onnx(module, example, path, any_batch=True, **options):
 
 def to_int8_onnx(source, path, calibration=None):
     """Static if there are inputs to calibrate on, else dynamic."""
+    from onnxruntime import quantization
 
     class Reader(quantization.CalibrationDataReader):
         def get_next(self):

@@ -11,7 +11,7 @@ from typing import Any
 from dxkit.api.components import is_object_label
 from dxkit.api.settings import Settings, as_json
 from dxkit.errors import InputError
-from dxkit.model.model import fingerprint
+from dxkit.model.fingerprint import fingerprint
 from dxkit.protocols.domain import Domain
 from dxkit.runner.coverage import unit_of
 from dxkit.runner.plan import Plan

@@ -16,7 +16,8 @@ from dxkit.api.components import as_list, is_object_label, label, unique
 from dxkit.errors import InputError, one_line, suggest
 from dxkit.model.copying import copied
 from dxkit.model.devices import device_named
-from dxkit.model.model import Model, fingerprint, is_model
+from dxkit.model.fingerprint import fingerprint
+from dxkit.model.model import Model, is_model
 from dxkit.model.precision import Conversion, converted
 from dxkit.model.probe import Probe
 from dxkit.model.weights import load_weights

@@ -17,7 +17,8 @@ from dxkit.api.header import announce_code, restored, where_it_ran
 from dxkit.api.models import load_models, load_referee, model_list
 from dxkit.api.results import Run
 from dxkit.errors import InputError
-from dxkit.model.model import Model, fingerprint
+from dxkit.model.fingerprint import fingerprint
+from dxkit.model.model import Model
 from dxkit.model.probe import Probe
 from dxkit.protocols.case import Case, Evaluation
 from dxkit.protocols.constraint import Constraint, Recipe

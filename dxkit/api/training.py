@@ -11,7 +11,7 @@ from dxkit.api.components import is_object_label
 from dxkit.api.loading import load_like
 from dxkit.api.progress import progress_bar
 from dxkit.errors import InputError
-from dxkit.model.model import fingerprint
+from dxkit.model.fingerprint import fingerprint
 from dxkit.protocols.criterion import Criterion
 from dxkit.protocols.inputs import Inputs
 from dxkit.runner.coverage import Coverage, can_be_saved, state_of

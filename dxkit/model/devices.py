@@ -37,16 +37,12 @@ def is_out_of_memory(error: BaseException) -> bool:
 def full_float32() -> Iterator[None]:
     """CUDA convolves with 10 bits by default, and a finding made so might not hold elsewhere."""
     backends: Any = torch.backends
-    owners = [backends.cuda.matmul, backends.cudnn]
-    flag, value = "allow_tf32", False
-    if hasattr(backends.cudnn, "conv"):  # From torch 2.9.
-        owners[1:] = backends.cudnn.conv, backends.cudnn.rnn
-        flag, value = "fp32_precision", "ieee"  # type: ignore[assignment]
-    before = [getattr(owner, flag) for owner in owners]
+    owners = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
+    before = [owner.fp32_precision for owner in owners]
     try:
         for owner in owners:
-            setattr(owner, flag, value)
+            owner.fp32_precision = "ieee"
         yield
     finally:
         for owner, old in zip(owners, before, strict=True):
-            setattr(owner, flag, old)
+            owner.fp32_precision = old

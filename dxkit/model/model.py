@@ -1,6 +1,5 @@
 """A model under test."""
 
-import hashlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -158,19 +157,6 @@ def _uncompiled() -> AbstractContextManager[Any]:
     """Compiled code hides its layers, and would be compiled again for each size of batch."""
     compiling = "torch._dynamo" in sys.modules
     return torch.compiler.set_stance("force_eager") if compiling else nullcontext()
-
-
-def fingerprint(model: Model) -> str | None:
-    """A digest of the weights. A plain function has none, unless it carries its own."""
-    if model.module is None:
-        return getattr(model.function, "fingerprint", None)
-    digest = hashlib.sha256()
-    for value in model.module.state_dict().values():
-        for part in value if isinstance(value, tuple) else (value,):
-            if isinstance(part, Tensor):
-                plain = part.dequantize() if part.is_quantized else part.to_dense()
-                digest.update(plain.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()
 
 
 @contextmanager

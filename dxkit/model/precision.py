@@ -38,6 +38,11 @@ def converted(module: nn.Module, precision: Conversion) -> nn.Module:
         ]
     if not any(map(_is_quantised, twin.modules())):
         raise ValueError("it has no nn.Linear or recurrent layer, so int8 would change nothing")
+    for part in twin.modules():  # Turn off the fused paths, which fail on int8 weights.
+        if isinstance(part, nn.TransformerEncoderLayer):
+            part.activation_relu_or_gelu = 0
+        elif isinstance(part, nn.TransformerEncoder):
+            part.use_nested_tensor = False
     return twin
 
 

@@ -25,7 +25,12 @@ _DEEPEST = 3
 # Plain data that training scripts save beside the weights.
 _HARMLESS: list[Any] = [
     *(argparse.Namespace, PosixPath),
-    *(np.dtype, np.ndarray, np.float64(0).__reduce__()[0], np.empty(0).__reduce__()[0]),
+    *(np.dtype, np.ndarray),
+    *(  # NumPy 2 renamed the module, and a file may come from either.
+        (sample.__reduce__()[0], f"numpy.{core}.multiarray.{name}")
+        for sample, name in ((np.float64(0), "scalar"), (np.empty(0), "_reconstruct"))
+        for core in ("core", "_core")
+    ),
     *(type(np.dtype(code)) for code in ("?", "u1", "u4", "i4", "i8", "f4", "f8")),
 ]
 
@@ -71,13 +76,16 @@ def _read(path: Path) -> Any:
     try:
         if path.suffix.lower() == ".safetensors":
             return load_file(path)
-        with torch.serialization.safe_globals(_HARMLESS), warnings.catch_warnings():
+        # On leaving, torch takes back all that it was given, even what the user had allowed.
+        allowed = torch.serialization.get_safe_globals()
+        more = [one for one in _HARMLESS if one not in allowed]
+        with torch.serialization.safe_globals(more), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:
         raise InputError(
-            f"{path} is damaged, or holds Python objects beside weights, which are never loaded "
-            f"({type(error).__name__}). {_CURE}"
+            f"{path} is damaged, was saved with a pickle_protocol above 3, or holds Python objects "
+            f"beside weights, which are never loaded ({type(error).__name__}). {_CURE}"
         ) from error
 
 

@@ -10,7 +10,8 @@ from dxkit.api.measuring import coverage
 from dxkit.api.models import load_models, model_list
 from dxkit.api.running import run
 from dxkit.api.settings import tidy
-from dxkit.model.model import Model, fingerprint
+from dxkit.model.fingerprint import fingerprint
+from dxkit.model.model import Model
 from dxkit.registry import Registry
 from dxkit.store.reader import Reader
 from dxkit.store.schema import TABLES

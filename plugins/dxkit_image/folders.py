@@ -128,7 +128,10 @@ def _formats() -> list[str]:
 def _upright(image: Image.Image) -> Image.Image:
     """Not by `exif_transpose`, which writes the tags back, and fails on any that is malformed."""
     image.load()
-    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    try:
+        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # A viewer ignores tags that it cannot read.
+        return image
     return image if turn is None else image.transpose(turn)
 
 

@@ -1,5 +1,6 @@
 """Draw a seed beside its finding, with each model's answer under both."""
 
+import unicodedata
 from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
@@ -48,14 +49,20 @@ def draw_pair(
 def write(
     image: Image.Image, at: tuple[int, int], text: str, colour: str, size: int = TEXT_SIZE
 ) -> None:
-    ImageDraw.Draw(image).text(at, text, fill=colour, font=ImageFont.load_default(size))
+    ImageDraw.Draw(image).text(at, _drawable(text), fill=colour, font=ImageFont.load_default(size))
 
 
 def _fitted(text: str, width: int) -> str:
     """Cut in the middle: the end of an answer holds its class number."""
-    font, text = ImageFont.load_default(TEXT_SIZE), " ".join(text.split())
+    font, text = ImageFont.load_default(TEXT_SIZE), " ".join(_drawable(text).split())
     head, tail = text[:-6][:width], text[-6:]
     while head and font.getlength(text) > width:
         head = head[:-1]
         text = f"{head}..{tail}"
     return text
+
+
+def _drawable(text: str) -> str:
+    """Pillow's own font has little beyond ASCII, so accents are dropped and the rest marked."""
+    bare = (one for one in unicodedata.normalize("NFKD", text) if not unicodedata.combining(one))
+    return "".join(bare).encode("ascii", "replace").decode()

@@ -1,10 +1,13 @@
 """Image classifiers in the format of Hugging Face's transformers, and timm's ResNets."""
 
 import json
+import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +17,8 @@ from dxkit import tools
 from dxkit_loaders import timm_resnet
 from dxkit_loaders.files import explained
 from dxkit_loaders.processor import Processor
+
+log = logging.getLogger("dxkit.loaders")
 
 _CURE = "Check the name and the connection; it must be an image classifier in safetensors."
 
@@ -41,6 +46,8 @@ def load(repository: str, revision: str | None = None) -> dxkit.Model:
     with (
         explained(f"hf:{repository}", _CURE),
         _quiet(transformers),
+        # Or a repository without safetensors would be sent a pull request that adds them.
+        mock.patch.dict(os.environ, DISABLE_SAFETENSORS_CONVERSION="1"),
         torch.random.fork_rng(devices=[]),
     ):
         config = _json(repository, "config.json", revision)
@@ -49,9 +56,13 @@ def load(repository: str, revision: str | None = None) -> dxkit.Model:
             network = timm_resnet.load(transformers, repository, config, weights)
             processor = Processor.from_timm(config["pretrained_cfg"])
         else:
+            # That key overrides use_safetensors.
+            if ".safetensors" not in (
+                weights := config.get("transformers_weights", ".safetensors")
+            ):
+                raise ValueError(f"its weights are in {weights}, which is a pickle")
             network = _pretrained(transformers, repository, revision)
-            settings = _json(repository, "preprocessor_config.json", revision)
-            processor = Processor.from_transformers(settings)
+            processor = _processor(transformers, repository, revision)
     name = Path(repository).name or repository
     module = Classifier(processor, network).eval()
     return dxkit.Model(module, name=name, outputs="logits", class_names=_classes(config))
@@ -79,6 +90,21 @@ def _pretrained(transformers: Any, repository: str, revision: str | None) -> nn.
     return network
 
 
+def _processor(transformers: Any, repository: str, revision: str | None) -> Processor:
+    """The library's own fills in what the file leaves out, and ours is checked against it."""
+    own = transformers.AutoImageProcessor.from_pretrained(
+        repository, revision=revision, trust_remote_code=False
+    )
+    processor = Processor.from_transformers(own.to_dict())
+    if not processor.matches(own):
+        log.warning(
+            "hf:%s prepares images in a way that dxkit does not copy exactly, so findings may not "
+            "hold in its own pipeline. To be sure, write its preprocessing in a .py file.",
+            repository,
+        )
+    return processor
+
+
 def _classes(config: dict[str, Any]) -> list[str] | None:
     """ImageNet gives each class several names; the first is enough."""
     labels = config.get("id2label") or dict(enumerate(config.get("label_names") or ()))
@@ -100,13 +126,13 @@ def _json(repository: str, name: str, revision: str | None) -> dict[str, Any]:
 @contextmanager
 def _quiet(transformers: Any) -> Iterator[None]:
     """Its reports would bury our one message. The user's settings are put back."""
-    logging = transformers.utils.logging
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+    reports = transformers.utils.logging
+    level, bars = reports.get_verbosity(), reports.is_progress_bar_enabled()
+    reports.set_verbosity_error()
+    reports.disable_progress_bar()
     try:
         yield
     finally:
-        logging.set_verbosity(level)
+        reports.set_verbosity(level)
         if bars:
-            logging.enable_progress_bar()
+            reports.enable_progress_bar()

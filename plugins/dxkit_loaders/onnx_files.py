@@ -1,6 +1,7 @@
 """ONNX files, run by onnxruntime."""
 
 import hashlib
+import os
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -35,13 +36,14 @@ def load(source: str, input: str | None = None) -> dxkit.Model:
     input: which of several inputs gets the seeds. The others get zeros.
     """
     path = existing(source)
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Its builds report usage by default.
     runtime, onnx = (
         tools.import_extra(module, f"Reading {path}") for module in ("onnxruntime", "onnx")
     )
     with explained(path, _CURE):
         proto = onnx.load(path, load_external_data=False)
         graph = Graph(proto.graph)
-        session = _Session(runtime, path, proto, graph, input)
+        session = _Session(runtime, _beside_its_weights(path, proto), proto, graph, input)
     size, *sides = session.shape
     return dxkit.Model(
         session,
@@ -92,7 +94,7 @@ class _Session:
     def _inner(self, feed: dict[str, np.ndarray]) -> dict[str, Tensor]:
         found = self._opened_up.run(list(self._layers), feed) if self._layers else []
         return {
-            name: torch.from_numpy(values).movedim(axis, 1)
+            name: torch.from_numpy(values).movedim(axis if axis < values.ndim else -1, 1)
             for (name, axis), values in zip(self._layers.items(), found, strict=True)
             if values.ndim > 1 and values.dtype.kind == "f"
         }
@@ -123,11 +125,20 @@ def _declared(path: Path, value: Any) -> tuple[list[int | None], np.dtype]:
     return sides or [None], np.dtype(_DTYPES[kind])
 
 
-def _digest(path: Path, proto: Any) -> str:
+def _weight_files(proto: Any) -> list[str]:
     entries = (entry for one in proto.graph.initializer for entry in one.external_data)
-    beside = sorted({entry.value for entry in entries if entry.key == "location"})
+    return sorted({entry.value for entry in entries if entry.key == "location"})
+
+
+def _beside_its_weights(path: Path, proto: Any) -> Path:
+    """A link such as latest.onnx leaves them beside the file that it points to."""
+    here = all((path.parent / name).exists() for name in _weight_files(proto))
+    return path if here else path.resolve()
+
+
+def _digest(path: Path, proto: Any) -> str:
     digest = hashlib.sha256()
-    for file in (path, *(path.parent / name for name in beside)):
+    for file in (path, *(path.parent / name for name in _weight_files(proto))):
         with file.open("rb") as data:
             digest.update(hashlib.file_digest(data, "sha256").digest())
     return digest.hexdigest()

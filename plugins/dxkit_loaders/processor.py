@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 PILLOW_BICUBIC = 3
@@ -37,24 +38,30 @@ class Processor(nn.Module):
 
     @classmethod
     def from_transformers(cls, settings: Mapping[str, Any]) -> "Processor":
-        stated = settings.get("size", 224)
-        side = stated.get("shortest_edge") if isinstance(stated, dict) else stated
-        size = _size(stated)
+        """`settings` is a processor's `to_dict()`, which has its class's defaults."""
+        kind, size = settings["image_processor_type"], _size(settings["size"])
+        side = settings["size"].get("shortest_edge")
         scaled: int | Size = size
         if settings.get("crop_pct") and side and side < SQUEEZED_FROM:
             scaled = int(side / settings["crop_pct"])
-        elif settings.get("do_center_crop", "crop_size" in settings) and "crop_size" in settings:
+        elif settings.get("do_center_crop") and settings.get("crop_size"):
+            side = side * 256 // 224 if side and kind.startswith("Levit") else side
             scaled, size = side or size, _size(settings["crop_size"])
-        normalises = settings.get("do_normalize", "image_mean" in settings)
-        rescales = settings.get("do_rescale", True)
+        mean, std = torch.tensor(0.0), torch.tensor(1.0)
+        if settings.get("do_normalize"):
+            mean, std = (torch.tensor(settings[key]) for key in ("image_mean", "image_std"))
+        rescales = settings.get("do_rescale")
+        # These two are EfficientNet's.
+        mean = mean + bool(rescales and settings.get("rescale_offset"))
+        std = std * torch.tensor(settings["image_std"] if settings.get("include_top") else 1)
         return cls(
             scaled,
             size,
             bicubic=settings.get("resample") == PILLOW_BICUBIC,
-            mean=settings.get("image_mean", 0.5) if normalises else 0.0,
-            std=settings.get("image_std", 0.5) if normalises else 1.0,
-            white=255 * (settings.get("rescale_factor", 1 / 255) if rescales else 1),
-            bgr=bool(settings.get("do_flip_channel_order") or settings.get("do_flip_channels")),
+            mean=mean.tolist(),
+            std=std.tolist(),
+            white=255 * (settings["rescale_factor"] if rescales else 1),
+            bgr=bool(settings.get("do_flip_channel_order")),
         )
 
     @classmethod
@@ -70,14 +77,23 @@ class Processor(nn.Module):
             if isinstance(scaled, int):
                 scaled = (scaled * sides[0] // min(sides), scaled * sides[1] // min(sides))
             images = nn.functional.interpolate(images, scaled, mode=self.mode, antialias=True)
-            top, left = ((now - then) // 2 for now, then in zip(scaled, self.size, strict=True))
-            images = images[..., top : top + self.size[0], left : left + self.size[1]].clamp(0, 1)
+            # Negative padding crops; an image smaller than the crop gets a black border.
+            rows, columns = (then - now for now, then in zip(scaled, self.size, strict=True))
+            edges = (-(-columns // 2), columns // 2, -(-rows // 2), rows // 2)
+            images = nn.functional.pad(images, edges).clamp(0, 1)
         images = images.flip(1) if self.bgr else images
         return (images * self.white - self.mean) / self.std
 
+    def matches(self, own: Any) -> bool:
+        """Whether a processor of transformers gives the same, on waves that show any shift."""
+        rows, columns = (torch.linspace(0, 9, side * 3 // 2 + 1) for side in self.size)
+        waves = rows[:, None] + columns.repeat(2) + torch.arange(3)[:, None, None]
+        levels = (127.5 + 127 * waves.sin()).to(torch.uint8)
+        picture = Image.fromarray(levels.permute(1, 2, 0).numpy())
+        ours, theirs = self(levels[None] / 255), own(picture, return_tensors="pt")["pixel_values"]
+        return ours.shape == theirs.shape and bool((ours - theirs).abs().mean() < 0.03 * ours.std())
 
-def _size(stated: int | Mapping[str, int]) -> Size:
-    if isinstance(stated, int):
-        return stated, stated
+
+def _size(stated: Mapping[str, int]) -> Size:
     side = stated.get("shortest_edge", 0)
     return stated.get("height", side), stated.get("width", side)

@@ -2,10 +2,11 @@
 
 import logging
 import os
+import signal
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import dxkit
@@ -28,23 +29,34 @@ def connected(address: str | None, cpus: int) -> Iterator[Any]:
     if address:
         _require_listener(address)
     private = address is None or address.startswith((f"{LOOPBACK}:", "localhost:"))
-    with _environment(_QUIET | ({_PRIVATE: "0"} if private else {})):
+    with ExitStack() as stack:
+        stack.enter_context(_environment(_QUIET | ({_PRIVATE: "0"} if private else {})))
         ray = tools.import_extra("ray", "--workers")
-        options = {"logging_level": logging.ERROR, "log_to_driver": False}
-        # Ray reads that variable when it is imported, which may have happened already.
+        # Ray reads its variables when it is imported, which may have happened already.
         constants = ray._private.ray_constants
-        before = constants.ENABLE_RAY_CLUSTER
-        constants.ENABLE_RAY_CLUSTER = before and not private
-        try:
-            with _output_to_errors():
-                if address:
-                    _join(ray, address, options)
-                else:
-                    ray.init("local", num_cpus=cpus, include_dashboard=False, **options)
-            yield ray
-        finally:
-            ray.shutdown()
-            constants.ENABLE_RAY_CLUSTER = before
+        settings = {
+            "ENABLE_RAY_CLUSTER": constants.ENABLE_RAY_CLUSTER and not private,
+            # Under `uv run`, it would upload the working folder, and install again for each worker.
+            "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False,
+        }
+        for name, value in settings.items():
+            stack.callback(setattr, constants, name, getattr(constants, name))
+            setattr(constants, name, value)
+        stack.callback(_handle_termination, signal.getsignal(signal.SIGTERM))
+        stack.callback(ray.shutdown)
+        options = {"logging_level": logging.ERROR, "log_to_driver": False}
+        with _output_to_errors():
+            if address:
+                _join(ray, address, options)
+            else:
+                ray.init("local", num_cpus=cpus, include_dashboard=False, **options)
+        yield ray
+
+
+def _handle_termination(handler: Any) -> None:
+    """Ray leaves its own handler behind."""
+    with suppress(ValueError, TypeError):  # Outside the main thread, it set none.
+        signal.signal(signal.SIGTERM, handler)
 
 
 def _join(ray: Any, address: str, options: dict[str, Any]) -> None:
@@ -53,7 +65,7 @@ def _join(ray: Any, address: str, options: dict[str, Any]) -> None:
     except (OSError, RuntimeError, ValueError) as error:
         raise dxkit.InputError(
             f"The cluster at {address} cannot be joined: {str(error)[:200]}. Run this on one of "
-            "its nodes, with the same versions of Python and Ray."
+            "its nodes, with the same versions of Python and Ray, and any token that it asks for."
         ) from error
 
 
