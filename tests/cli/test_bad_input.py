@@ -89,6 +89,8 @@ def files(seeds, digits, lenets):
         ("--oracle label:from=10", "from 0 to 9"),
         ("--oracle label:confidence=90", "such as 0.9"),
         ("--criterion nc:layers=nothing", "Choose among: relu1, pool1"),
+        ("--criterion snac:k=3", "k is only for aim=largest"),
+        ("-m zoo:lenet1,data=empty", "does not take data"),
         ("--criterion nets.py:Pair", "lacks update, compute"),
         ("--preset deepxplore:target=vgg", "Choose from: lenet1, lenet4, lenet5"),
         ("--steps 0", "--steps must be"),

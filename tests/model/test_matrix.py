@@ -435,3 +435,12 @@ def test_a_checkpoint_with_two_sets_of_weights_says_which_it_took(net, x, caplog
     torch.testing.assert_close(seen_in(spec, x)[2], net(x))
     assert "also holds weights under ema" in caplog.text
     assert seen_in(f"{spec},weights_key=ema", x)[2].abs().max() < net(x).abs().max() / 4
+
+
+def test_a_model_file_takes_one_set_from_a_checkpoint(net, x):
+    torch.jit.script(net).save("net.pt")
+    halved = {key: value * 0.5 for key, value in net.state_dict().items()}
+    torch.save({"ema": halved, "state_dict": net.state_dict()}, "both.pt")
+    outputs = seen_in("net.pt,weights=both.pt,weights_key=ema", x)[2]
+    net.load_state_dict(halved)
+    torch.testing.assert_close(outputs, net(x))

@@ -4,6 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dxkit import tools
 from dxkit.protocols import Ascent
 from dxkit.registry import Registry
 from dxkit_image.constraints.squares import best_corners
@@ -103,3 +104,9 @@ def test_the_best_square_is_that_of_a_plain_search(seed, size):
     corners = [[top, left] for top in range(6 - size) for left in range(9 - size)]
     best = max(corners, key=lambda at: gain[at[0] : at[0] + size, at[1] : at[1] + size].sum())
     assert best_corners(gain[None], size).tolist() == [best]
+
+
+def test_a_first_mutation_blacks_out_only_the_place_that_it_drew():
+    blackout, white = tools.make("constraint", "blackout:size=2,count=3"), torch.ones(50, 1, 9, 9)
+    state = blackout.mutate(blackout.start(white), torch.Generator().manual_seed(0))
+    assert (blackout.inputs(state) == 0).flatten(1).sum(1).tolist() == [4] * 50

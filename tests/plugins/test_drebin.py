@@ -98,3 +98,8 @@ def test_each_rule_is_checked():
     rows = [[0, 1, 1, 0, 0], [1, 0, 1, 0, 0], [0, 0, 0, 0, 0], [0, 1, 1, 1, 0], [0, 0.5, 1, 0, 0]]
     seeds = torch.tensor([[0, 0, 1.0, 0, 0]] * 5)
     assert manifest(1).contains(seeds, torch.tensor(rows), []).tolist() == [True, *[False] * 4]
+
+
+def test_options_for_a_table_are_refused_for_text_files(apps):
+    with pytest.raises(dxkit.InputError, match="are for a table"):
+        Apps(categories=Path("features.txt")).load(Path("apps"))

@@ -75,3 +75,9 @@ def test_the_demo_on_adult(cli, data):
     first, second = (network(torch.tensor(arrays[key]).float()) for key in ("inputs", "twin"))
     assert (first.argmax(1) != second.argmax(1)).all()
     assert all(len(one.input.changes_from(one.seed)) <= 2 for one in run)
+
+
+def test_the_tree_refuses_a_regression(people):
+    models = [dxkit.Model(lambda rows, k=k: k * rows[:, :1], outputs="values") for k in (1, 1.001)]
+    with pytest.raises(dxkit.InputError, match="tree is for classifiers"):
+        dxkit.run(models, people, strategy="tree", oracle="tolerance", out="run")

@@ -131,3 +131,12 @@ def test_bench_races_a_third_partys_components_too(cli, seeds):
     assert standings[2]["coverage"] == standings[2]["seed_coverage"]
     assert "Done before the time was up" in cli(*words[:-4], "--repeats", 1).stdout
     assert "--strategy" in cli.refuses("bench", *MODELS, "--seeds", seeds)
+
+
+def test_requeue_bears_an_objective_with_no_gradient(digits):
+    class Flat:
+        def score(self, activations, case, state):
+            return torch.zeros(len(case))
+
+    run = dxkit.run(ZOO, digits[:4], strategy="requeue", objectives=[Flat()], steps=3, out="run")
+    assert (len(run), run.summary()["screened"]) == (0, 4)

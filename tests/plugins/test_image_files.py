@@ -204,3 +204,13 @@ def test_every_image_survives_the_store(images):
     back = [domain.decode(one) for one in domain.encode(inputs, records)]
     assert np.array_equal([np.asarray(one) for one in back], images)
     assert torch.equal(domain.snap(inputs + 0.001), inputs)
+
+
+def test_labels_may_quote_a_name_that_holds_the_delimiter(digits):
+    Path("seeds").mkdir()
+    for name, digit in zip(("a, b.png", "c.png"), digits, strict=False):
+        Image.fromarray(digit).save(f"seeds/{name}")
+    Path("labels.csv").write_text('name,label\nc.png,2\n"a, b.png",7\n')
+    settings = {"labels": "labels.csv", "constraints": "linf:eps=128", "out": "run"}
+    run = dxkit.run("zoo:lenet1", "seeds", oracle="truth", **settings)
+    assert {one.seed_name: one.label for one in run} == {"a, b.png": 7, "c.png": 2}

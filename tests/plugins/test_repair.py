@@ -9,6 +9,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 from skimage.metrics import structural_similarity
+from torch.nn.utils import prune
 from torch.utils.data import DataLoader
 
 import dxkit
@@ -102,6 +103,15 @@ def test_retraining_leaves_the_callers_models_alone(digits, labels, lenets):
         dxkit_repair.retrain(
             run, lenets, test=digits[:8], test_labels=labels[:8], out="more", **data
         )
+
+
+def test_a_pruned_model_is_retrained_and_stays_pruned(digits, labels, lenets):
+    prune.l1_unstructured(lenets["lenet1"].logits, "weight", 0.3)
+    run = dxkit.run(lenets, digits[:12], constraints="occlusion", steps=3, out="run")
+    data = {"train": digits[:64], "train_labels": labels[:64], "baselines": False}
+    done = dxkit_repair.retrain(run, lenets, test=digits[64:72], test_labels=labels[64:72], **data)
+    new, old = load("lenet1", done.weights["lenet1"]).function.logits, lenets["lenet1"].logits
+    assert torch.equal(new.weight == 0, old.weight == 0) and not torch.equal(new.weight, old.weight)
 
 
 def test_ssim_between_sets_is_scikit_images(digits):

@@ -173,6 +173,14 @@ def test_findings_are_exact_and_outlive_their_files(cli):
     assert "draws nothing" in cli.refuses("export", "run", "drawn", "--pictures")
 
 
+def test_an_export_with_notes_can_be_read_as_seeds():
+    run = dxkit.run(rivals(), frame(), domain=Table(SCHEMA), out="run")
+    run.annotate("size of change", {one.id: 1.5 for one in run})
+    dxkit.export("run", "folder")
+    assert "size of change" in Path("folder/findings.csv").read_text("utf-8-sig")
+    assert list(map(dict, Table(SCHEMA).load(Path("folder")))) == [dict(one.input) for one in run]
+
+
 def test_steps_follow_each_columns_own_units():
     table = np.random.default_rng(0).normal(size=(60, 4))
     weights = torch.tensor([[1.0, -1], [2, 0], [0, 1], [1, 1]])
