@@ -36,6 +36,8 @@ def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
         "dxkit": version("dxkit"),
         "directory": str(Path.cwd()),
         "settings": plain,
+        # Not inherited: a subclass may read or judge its records otherwise.
+        "opens_as": vars(type(plan.seeds.domain)).get("opens_as"),
         "seeds": plan.seeds.count,
         "skipped": list(plan.seeds.skipped),
         "labels_digest": labels_digest(plan.seeds),
@@ -70,6 +72,12 @@ def labels_digest(seeds: Seeds) -> str | None:
 def domain_state(domain: Domain) -> Any:
     """As it will be read back."""
     return json.loads(json.dumps(domain.state_dict())) if hasattr(domain, "state_dict") else None
+
+
+def stored_domain(header: Mapping[str, Any]) -> str:
+    """The spec that opens the run, or the label of an object that must be given again."""
+    spec = header["settings"]["domain"]
+    return header.get("opens_as") or spec if is_object_label(spec) else spec
 
 
 def restored(domain: Domain, reader: Reader) -> Domain:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from dxkit.api.components import as_list, is_object_label, labels, make_one
-from dxkit.api.header import announce_code, restored, where_it_ran
+from dxkit.api.header import announce_code, restored, stored_domain, where_it_ran
 from dxkit.api.models import load_models, load_referee, model_list
 from dxkit.api.results import Run
 from dxkit.errors import InputError
@@ -183,7 +183,8 @@ def reopen(
     `referee=False` leaves the run's own out.
     """
     reader = Reader(run.path if isinstance(run, Run) else Path(run).expanduser())
-    stored, registry = reader.header["settings"], Registry()
+    stored = reader.header["settings"] | {"domain": stored_domain(reader.header)}
+    registry = Registry()
     if domain is None and isinstance(run, Run) and is_object_label(stored["domain"]):
         domain = run.domain
     specs = [stored["domain"], stored["oracle"], *stored["constraints"], *stored["mutators"]]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dxkit.api.components import is_object_label, make
-from dxkit.api.header import directory_of, restored, stored_training
+from dxkit.api.header import directory_of, restored, stored_domain, stored_training
 from dxkit.api.labels import KnownClasses, with_labels
 from dxkit.api.loading import as_source, load_like
 from dxkit.api.notebook import notebook_html
@@ -113,7 +113,7 @@ class Run(_Table):
 
     @cached_property
     def domain(self) -> Domain:
-        spec = self.settings["domain"]
+        spec: Any = stored_domain(self._reader.header)
         if self._given_domain is not None:
             spec = self._given_domain
         elif is_object_label(spec) or is_reference(Spec.parse(spec).name):

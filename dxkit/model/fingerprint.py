@@ -30,7 +30,7 @@ def _tensors(held: Any) -> Iterator[Tensor]:
     elif isinstance(held, tuple | list):
         for part in held:
             yield from _tensors(part)
-    elif isinstance(held, torch.ScriptObject) and held._has_method("__getstate__"):
+    elif hasattr(held, "_has_method") and held._has_method("__getstate__"):
         yield from _tensors(held.__getstate__())  # The packed weights of an int8 layer.
 
 

@@ -16,6 +16,8 @@ class Domain(Protocol):
       Where a domain and its subclass both do, the subclass is taken.
     - `state_dict()` and `load_state_dict(state)`, a dict of JSON values: what `load` learnt, such
       as the columns. It is stored with the run, and given back before `decode`.
+    - `opens_as`: the name of the installed domain that can open a run from that state alone, when
+      the run was given an object. A subclass does not inherit it.
     - `alternatives(seeds)`: other readings of the same seeds, tried if a model refuses the first.
     - `feature_names`: of the columns that models get, to check against an estimator's own.
     - `noise(like, generator)`: a batch of meaningless inputs, to set coverage beside.

@@ -42,7 +42,7 @@ class Table:
         "constraints": ["columns:count=3,max=3"],
         "oracle": "label",
     }
-    size_unit = "columns"
+    size_unit, opens_as = "columns", "tabular"
 
     def __init__(
         self,

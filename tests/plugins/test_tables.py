@@ -220,3 +220,14 @@ def test_resuming_refuses_other_rules():
 def test_a_table_that_cannot_move_says_so():
     with pytest.raises(dxkit.InputError, match="No column may change"):
         dxkit.run([torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)], np.ones((3, 2)), out="run")
+
+
+def test_a_run_with_rules_in_python_opens_by_itself_unless_they_are_a_subclass():
+    class Mine(Table):
+        pass
+
+    for name, kind in (("plain", Table), ("mine", Mine)):
+        found = len(dxkit.run(rivals(), frame(), domain=kind(SCHEMA), out=name))
+    assert dxkit.replay("plain", rivals()).reproduced == found > 0
+    with pytest.raises(dxkit.InputError, match="Pass it again"):
+        dxkit.replay("mine", rivals())
