@@ -25,7 +25,6 @@ STEERING = ["nc:threshold=0.75", "snac", "nbc", "kmnc:k=100", "topk:k=3"]
 # The models over which at least a quarter less must be left uncovered.
 STEERING_TARGETS = {"snac": "all", "nc:threshold=0.75": "lenet5"}
 MEASURED = ["nc:threshold=0.75,scaling=raw", "kmnc:k=1000", "nbc", "snac", "topk:k=3"]
-LAYER_SNAC = "snac:layers=maps,neurons=elements"
 
 
 class Bench:
@@ -35,21 +34,16 @@ class Bench:
         self.digits = independent.read_digits(mnist / "t10k-images-idx3-ubyte.gz")
         self.train = independent.read_digits(mnist / "train-images-idx3-ubyte.gz")[:TRAIN]
         self.fit = scratch / "fit.safetensors"
-        self.measure(self.digits[:1], ["snac", LAYER_SNAC], train=self.train, save_fit=self.fit)
+        self.measure(self.digits[:1], ["snac"], train=self.train, save_fit=self.fit)
 
     def measure(self, inputs, criteria, **settings):
         return dxkit.coverage(self.models, inputs, criteria, noise=False, **settings)
 
-    def search(self, criterion=None, models=None, **settings):
-        settings = {"constraints": "linf:eps=32", "out": self.scratch / "run"} | settings
-        if criterion is not None:
-            settings["criteria"] = criterion
-        if (
-            not (criterion or "").startswith(("nc", "topk"))
-            and settings.get("preset") != "deepxplore"
-        ):
+    def search(self, criterion, **settings):
+        settings |= {"criteria": criterion, "constraints": "linf:eps=32", "overwrite": True}
+        if not criterion.startswith(("nc", "topk")):
             settings["train"] = self.fit
-        return dxkit.run(models or self.models, self.digits[:SEEDS], overwrite=True, **settings)
+        return dxkit.run(self.models, self.digits[:SEEDS], out=self.scratch / "run", **settings)
 
     def steering(self):
         layers = self.measure(self.digits[:1], "nc").layers
@@ -87,28 +81,6 @@ class Bench:
                 cells.append(f"{weight:>5}: {summary['findings']:>3} {left:>5.1%}")
             print(f"{spec:<20}{' '.join(cells)}")
         return met
-
-    def maxplore(self):
-        print("\nLayer-SNAC of what is stored, over LeNet-1's 16 filters: mean, deviation, inputs")
-        print(f"{'the seeds':<48}{self._layer_snac(self.digits[:SEEDS])}")
-        alone = {"lenet1": self.models["lenet1"]}
-        for constraint in ("linf:eps=32", "linf:eps=255"):
-            for preset, models in (
-                ("deepxplore", None),
-                ("multi-topk-maxplore", None),
-                ("one-maxplore", alone),
-                ("topk-maxplore", alone),
-            ):
-                steps = {"steps": 25} if models is None else {}
-                run = self.search(models=models, preset=preset, constraints=constraint, **steps)
-                stored = np.stack([np.asarray(one.input) for one in [*run, *run.kept]])
-                print(f"{constraint:<16}{preset:<32}{self._layer_snac(stored)}")
-        return True
-
-    def _layer_snac(self, inputs):
-        layers = self.measure(inputs, LAYER_SNAC, train=self.fit).layers["lenet1"][LAYER_SNAC]
-        filters = [share for layer in layers.values() for share in layer.filters]
-        return f"{np.mean(filters):>8.2%}{np.std(filters):>8.2%}{len(inputs):>7}"
 
     def cost(self):
         networks = [model.function for model in self.models.values()]
@@ -176,7 +148,7 @@ def _timed(work):
     return time.perf_counter() - started
 
 
-PARTS = ["steering", "maxplore", "cost", "memory"]
+PARTS = ["steering", "cost", "memory"]
 
 
 @click.command()

@@ -12,6 +12,8 @@ from torch import nn
 import dxkit
 import dxkit_repair
 import dxkit_triage
+from dxkit_papers import repair as papers
+from dxkit_papers.lab import Lab
 from dxkit_repair.commands import retraining_text
 from dxkit_zoo.lenet import lenet
 from dxkit_zoo.training import fit
@@ -148,27 +150,12 @@ def retraining(data, scratch, baselines=True):
 
 
 def pollution(data, scratch):
-    (digits, labels), met = read(data, "train"), True
-    for old, new, part, least in ((9, 1, 0.3, 0.99), (3, 8, 0.05, 0)):
-        own = np.flatnonzero(labels == old)
-        polluted = np.random.default_rng(0).choice(own, round(part * len(own)), replace=False)
-        wrong = labels.copy()
-        wrong[polluted] = new
-        models = {"clean": lenets(data)[0][2], "polluted": trained(digits, wrong, 3)}
-        settings = {"oracle": f"label:from={old},to={new}", "constraints": "linf:eps=32"}
-        run = dxkit.run(models, lenets(data)[1], out=scratch / f"polluted{old}", **settings)
-        print(f"{len(polluted):,} of class {old} labelled {new}; {len(run):,} findings")
-        for title, how, target in (
-            ("logits of both models", {}, least),
-            ("logits of the polluted model", {"by": "polluted"}, least),
-            ("SSIM", {"method": "ssim"}, 0),
-        ):
-            done = dxkit_repair.trace(run, models, train=digits, train_labels=wrong, **how)
-            right = np.isin([one.index for one in done.samples], polluted)
-            hits = right[: done.suspects].sum()
-            recall, precision = hits / len(polluted), hits / max(done.suspects, 1)
-            figure = f"recall {recall:.1%}, precision {precision:.1%}"
-            met &= report(f"  {title}", figure, min(recall, precision) >= target)
+    """The experiment is `dxkit papers pollution`; the target is for the paper's case."""
+    (table,), met = papers.pollution(Lab(data, False, None, scratch)).tables, True
+    for polluted, _, ranking, *figures in table[1:]:
+        least = 99 if polluted.startswith("30%") and "logits" in ranking else 0
+        enough = min(float(one.removesuffix("%")) for one in figures) >= least
+        met &= report(f"{polluted}, by {ranking}", " at ".join(figures), enough)
     return met
 
 
