@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+import unicodedata
 import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,7 +22,7 @@ from dxkit.text import GZIP_MAGIC, read_text
 
 MAX_BYTES = 2**28
 _IDX_OF_BYTES = b"\0\0\x08\x01"
-_WHOLE = re.compile(r"(\d+)([.,]0*)?")
+_NUMBER = re.compile(r"\d+([.,]\d*)?([eE]\+?\d{1,2})?")
 _HEADINGS = ("label", "labels", "class", "target")
 _TRUTHS = {"false": "0", "true": "1"}
 
@@ -70,7 +71,7 @@ def _lined_up(given: Any, seeds: Seeds, where: str) -> list[str]:
     places = len(seeds.records) + len(skipped)
     cells = [row[-1] for row in rows]
     if len(cells) in (places + 1, seeds.count + 1) and cells[0] not in cells[1:]:
-        cells = cells if _WHOLE.fullmatch(cells[0]) else cells[1:]  # A heading.
+        cells = cells if _NUMBER.fullmatch(cells[0]) else cells[1:]  # A heading.
     if len(cells) not in (places, seeds.place(seeds.count - 1) + 1):
         raise InputError(
             f"{where} holds {len(cells):,} labels, for {places:,} inputs. Give one for each, in "
@@ -80,23 +81,30 @@ def _lined_up(given: Any, seeds: Seeds, where: str) -> list[str]:
 
 
 def _spellings(name: str) -> list[str]:
-    path = PurePosixPath(name.replace("\\", "/"))
+    # macOS may keep a file name's accents apart from their letters.
+    path = PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/"))
     return [str(path), path.name, path.stem]
+
+
+def _whole(text: str) -> int | None:
+    """Also as `np.savetxt` writes it: 7.000000000000000000e+00."""
+    number = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else 0.5
+    return int(number) if number.is_integer() else None
 
 
 def _numbered(labels: Sequence[str], known: KnownClasses, where: str) -> torch.Tensor:
     """By the models' class names; as numbers; or, like torchvision's folders, in sorted order."""
     distinct, names = sorted(set(labels)), [one.casefold() for one in known.names]
     classes = max(2, len(names), *known.widths)
-    digits = [_WHOLE.fullmatch(_TRUTHS.get(one.lower(), one)) for one in distinct]
+    wholes = [_whole(_TRUTHS.get(one.lower(), one)) for one in distinct]
     if all(names.count(one.casefold()) == 1 for one in distinct):
         numbers = [names.index(one.casefold()) for one in distinct]
-    elif all(digits):
-        numbers = [int(match[1]) for match in digits if match]
+    elif None not in wholes:
+        numbers = [number for number in wholes if number is not None]
     elif len(distinct) == classes and not names and all(distinct):
         numbers = list(range(classes))
     else:
-        odd = [one for one, match in zip(distinct, digits, strict=True) if not match]
+        odd = [one for one, number in zip(distinct, wholes, strict=True) if number is None]
         odd = [one for one in odd if one.casefold() not in names] or odd
         raise InputError(
             f"{where}: {odd[0]!r:.60} names no class. Number the classes from 0, or give a model "

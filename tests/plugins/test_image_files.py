@@ -206,11 +206,16 @@ def test_every_image_survives_the_store(images):
     assert torch.equal(domain.snap(inputs + 0.001), inputs)
 
 
-def test_labels_may_quote_a_name_that_holds_the_delimiter(digits):
+@pytest.mark.parametrize(
+    "text",
+    ['name,label\nce\u0301.png,2\n"a, b.png",7\n', "7.000000000000000000e+00\n2.0e+00\n"],
+    ids=["quoted and decomposed names", "np.savetxt"],
+)
+def test_labels_as_other_programs_write_them(text, digits):
     Path("seeds").mkdir()
-    for name, digit in zip(("a, b.png", "c.png"), digits, strict=False):
+    for name, digit in zip(("a, b.png", "cé.png"), digits, strict=False):
         Image.fromarray(digit).save(f"seeds/{name}")
-    Path("labels.csv").write_text('name,label\nc.png,2\n"a, b.png",7\n')
+    Path("labels.csv").write_text(text, "utf-8")
     settings = {"labels": "labels.csv", "constraints": "linf:eps=128", "out": "run"}
     run = dxkit.run("zoo:lenet1", "seeds", oracle="truth", **settings)
-    assert {one.seed_name: one.label for one in run} == {"a, b.png": 7, "c.png": 2}
+    assert {one.seed_name: one.label for one in run} == {"a, b.png": 7, "cé.png": 2}
