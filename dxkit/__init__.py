@@ -32,6 +32,8 @@ else:
             ".api.running": ["run"],
             ".model.model": ["Model"],
             ".protocols": ["Activations", "Fault"],
+            ".testing": [],
+            ".tools": [],
         },
     )
 

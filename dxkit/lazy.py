@@ -17,6 +17,8 @@ def imported_on_use(package: str, homes: Mapping[str, Sequence[str]]) -> Callabl
                 found = getattr(import_module(home, package), name)
                 setattr(sys.modules[package], name, found)
                 return found
+        if f".{name}" in homes:
+            return import_module(f".{name}", package)
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     return find

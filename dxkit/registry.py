@@ -97,6 +97,8 @@ class Registry:
             )
         if is_reference(spec.name):
             return import_reference(spec.name)
+        if spec.name.endswith(".py"):
+            raise InputError(f"{spec.name} is a file. Name the {kind} in it: {spec.name}:CLASS.")
         return self.find(kind, spec.name).load()
 
     def make(self, kind: str, text: str) -> Any:

@@ -1,11 +1,15 @@
 """Turn what the user gave, a spec or an object, into a component."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from inspect import signature
 from typing import Any
 
+from dxkit import protocols
 from dxkit.errors import InputError, suggest
-from dxkit.registry import Registry
+from dxkit.registry import KINDS, Registry
 
+_SEVERAL = ("constraint", "mutator", "objective", "criterion")
 _REQUIRED = {
     "domain": ("load", "to_tensor", "snap", "encode", "decode"),
     "constraint": ("start", "step", "inputs", "contains"),
@@ -30,7 +34,8 @@ def make_one(registry: Registry, kind: str, given: object) -> Any:
         raise InputError(f"The {kind} {given.__name__} is a class. Pass {given.__name__}().")
     if isinstance(given, str) and is_object_label(given):
         raise InputError(
-            f"The run was made with a Python object as its {kind}, {given}. Pass it again."
+            f"The run was made with a Python object as its {kind}, {given}. Pass it again, as "
+            f"{KINDS[kind] if kind in _SEVERAL else kind}=."
         )
     component = registry.make(kind, given) if isinstance(given, str) else given
     if missing := [name for name in _REQUIRED[kind] if not hasattr(component, name)]:
@@ -38,7 +43,26 @@ def make_one(registry: Registry, kind: str, given: object) -> Any:
             f"{label(given)} cannot be the {kind}: it lacks {', '.join(missing)}. "
             f"Add what dxkit.protocols.{kind.capitalize()} describes."
         )
+    _check_parameters(kind, component, label(given))
     return component
+
+
+def _check_parameters(kind: str, component: object, name: str) -> None:
+    """A `TypeError` from deep inside a run would seem to be our own."""
+    protocol = getattr(protocols, kind.capitalize())
+    wanted = {
+        one: list(signature(getattr(protocol, one)).parameters)[1:] for one in _REQUIRED[kind]
+    }
+    if kind == "criterion" and hasattr(component, "fit"):
+        wanted["fit"] = ["activations", "labels"]
+    for method, parameters in wanted.items():
+        try:
+            with suppress(ValueError):  # A built-in function has no signature.
+                signature(getattr(component, method)).bind(*parameters)
+        except TypeError as error:
+            raise InputError(
+                f"{method} of the {kind} {name} must take ({', '.join(parameters)}). Mend it."
+            ) from error
 
 
 def make_all(registry: Registry, kind: str, given: Iterable[object]) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from dxkit.protocols.setup import OutputKind, Setup
 from dxkit.registry import Registry
 from dxkit.runner.panel import Panel
 from dxkit.runner.preparing import setup_of
-from dxkit.runner.seeds import Seeds, batches
+from dxkit.runner.seeds import Seeds, pieces
 
 
 class Examined:
@@ -67,9 +67,9 @@ class Examination:
     def seeds(self, indices: Sequence[int]) -> Tensor:
         return self._seeds.read(indices)[1]
 
-    def cases(self) -> Iterator[Case]:
-        """The seeds, a batch at a time, with every model's outputs."""
-        return map(self._case, batches(self.count, self._panel.batch_size()))
+    def cases(self, every: int = 1) -> Iterator[Case]:
+        """The seeds, or every so many of them, a batch at a time, with each model's outputs."""
+        return map(self._case, pieces(range(0, self.count, every), self._panel.batch_size()))
 
     def _case(self, indices: Sequence[int]) -> Case:
         inputs = self.seeds(indices)

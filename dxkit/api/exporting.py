@@ -16,7 +16,9 @@ from dxkit.errors import InputError
 from dxkit.store.files import scratch_in, written
 from dxkit.store.reader import Reader
 
-_OUR_FILES = re.compile(r"(findings|kept)\.csv|((finding|kept)-\d{6,}-)?seed-\d{6,}\.\w+")
+_OUR_FILES = re.compile(
+    r"(findings|kept|set-apart)\.csv|((finding|kept|set-apart)-\d{6,}-)?seed-\d{6,}\.\w+"
+)
 
 
 def export(
@@ -24,19 +26,23 @@ def export(
     destination: str | PathLike[str],
     *,
     kept: bool = False,
+    set_apart: bool = False,
     originals: bool = False,
     with_seeds: bool = False,
     pictures: bool = False,
     overwrite: bool = False,
 ) -> Path:
-    """Write a run's findings, or its `kept` inputs, to `.npz`, `.csv`, or a folder of files.
+    """Write a run's findings to `.npz`, `.csv`, or a folder of files.
 
-    With `originals`, they are as the search made them. With `pictures`, a folder gets pictures to
-    look at, in place of the inputs themselves.
+    `kept`, `set_apart` and `originals` each write that sequence of the run instead. With
+    `pictures`, a folder gets pictures to look at, in place of the inputs themselves.
     """
     run = run if isinstance(run, Run) else Run(run)
     destination = Path(destination).expanduser()
-    rows = run.kept if kept else run.originals if originals else run
+    if kept + set_apart + originals > 1:
+        raise InputError("An export holds one of --kept, --set-apart and --originals. Choose one.")
+    rows = run.kept if kept else run.set_apart if set_apart else run.originals if originals else run
+    noun = "kept" if kept else "set-apart" if set_apart else "finding"
     if pictures and not hasattr(run.domain, "picture"):
         raise InputError(f"The domain {run.settings['domain']} draws nothing. Drop --pictures.")
     if pictures and destination.suffix.lower() in (".npz", ".csv"):
@@ -50,8 +56,8 @@ def export(
     else:
         with scratch_in(_checked_folder(destination, overwrite), destination) as draft:
             # Written aside first, so that a failure leaves an earlier export whole.
-            files = _file_columns(run, draft, kept, with_seeds, pictures)
-            _write_csv(run, rows, draft / ("kept.csv" if kept else "findings.csv"), files)
+            files = _file_columns(run, draft, noun, with_seeds, pictures)
+            _write_csv(run, rows, draft / f"{noun}{'s' * (noun == 'finding')}.csv", files)
             for old in _earlier_export(destination):
                 old.unlink()
             for file in list(draft.iterdir()):
@@ -90,13 +96,13 @@ def _write_npz(run: Run, rows: Sequence[Finding], path: Path, with_seeds: bool) 
 
 
 def _file_columns(
-    run: Run, folder: Path, kept: bool, with_seeds: bool, pictures: bool
+    run: Run, folder: Path, noun: str, with_seeds: bool, pictures: bool
 ) -> dict[str, Callable[[Finding], str]]:
     """For each column of file names, what writes a finding's file."""
     domain: Any = run.domain
 
     def stem(one: Finding) -> Path:
-        return folder / f"{'kept' if kept else 'finding'}-{one.id:06}-seed-{one.seed_index:06}"
+        return folder / f"{noun}-{one.id:06}-seed-{one.seed_index:06}"
 
     def save_picture(one: Finding) -> str:
         domain.picture(one).save(path := stem(one).with_suffix(".png"))

@@ -55,6 +55,7 @@ def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
                 plain["models"], plan.panel.probes.items(), strict=True
             )
         ],
+        "caveat": str(getattr(plan.oracle, "caveat", "")),
         "class_names": list(map(str, plan.panel.class_names() or ())),
         "outputs": {name: output.shape[1] for name, output in outputs.items()},
         "units": {spec: unit_of(one) for spec, one in plan.criteria.items()},
@@ -62,11 +63,8 @@ def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
 
 
 def labels_digest(seeds: Seeds) -> str | None:
-    return (
-        None
-        if seeds.labels is None
-        else digest(seeds.labels[: seeds.count].numpy().tobytes()).hex()
-    )
+    labels = seeds.inputs().labels
+    return None if labels is None else digest(labels.numpy().tobytes()).hex()
 
 
 def domain_state(domain: Domain) -> Any:
@@ -107,8 +105,11 @@ def stored_training(reader: Reader) -> Path:
     return directory_of(reader.header) / train
 
 
-def announce_code(models: Iterable[str], components: Iterable[str]) -> None:
+def announce_code(
+    models: Iterable[str], components: Iterable[str], header: Mapping[str, Any]
+) -> None:
     """A stored run may come from someone else, so say what it makes us import."""
     named = [*models, *(spec for spec in components if is_reference(Spec.parse(spec).name))]
     if named := [spec for spec in named if not is_object_label(spec)]:
-        log.info("Loading what the run names: %s", "; ".join(named))
+        where = "" if directory_of(header) == Path.cwd() else f", from {directory_of(header)}"
+        log.info("Loading what the run names%s: %s", where, "; ".join(named))

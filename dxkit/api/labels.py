@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import logging
 import re
 import unicodedata
 import zipfile
@@ -22,6 +23,8 @@ from dxkit.text import GZIP_MAGIC, read_text
 
 MAX_BYTES = 2**28
 _IDX_OF_BYTES = b"\0\0\x08\x01"
+log = logging.getLogger("dxkit")
+
 _NUMBER = re.compile(r"\d+([.,]\d*)?([eE]\+?\d{1,2})?")
 _HEADINGS = ("label", "labels", "class", "target")
 _TRUTHS = {"false": "0", "true": "1"}
@@ -52,6 +55,20 @@ def with_labels(seeds: Seeds, given: Any, known: KnownClasses) -> Seeds:
         if len(own := getattr(seeds.records, "labels", ())) == len(seeds.records):
             return replace(seeds, labels=_numbered(list(map(str, own)), known, ""))
     return seeds
+
+
+def warn_of_missing_classes(seeds: Seeds) -> None:
+    """The first of a folder with a subfolder for each class are all alike."""
+    labels, taken = seeds.labels, seeds.inputs().labels
+    if labels is None or taken is None or seeds.stride > 1:
+        return
+    some, classes = len(taken.unique()), len(labels.unique())
+    if some < classes == len(labels.unique_consecutive()) < len(labels):
+        log.warning(
+            "The seeds are sorted by class, and the first %s hold %s of the %s classes. To spread "
+            "them, use --every in place of --limit.",
+            *(f"{seeds.count:,}", some, classes),
+        )
 
 
 def _lined_up(given: Any, seeds: Seeds, where: str) -> list[str]:

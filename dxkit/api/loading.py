@@ -1,7 +1,6 @@
 """Load seeds, and try the models on them."""
 
 import itertools
-import json
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -11,6 +10,7 @@ from typing import Any
 
 from torch import Tensor
 
+from dxkit.api.frames import fed_by
 from dxkit.errors import InputError, one_line
 from dxkit.model.model import Model
 from dxkit.model.probe import Probe
@@ -19,10 +19,11 @@ from dxkit.protocols.domain import Domain
 from dxkit.protocols.inputs import Inputs
 from dxkit.registry import Registry
 from dxkit.runner.seeds import Seeds
+from dxkit.store.folder import holds_run
 
 log = logging.getLogger("dxkit")
 
-SKIPS_NAMED = 10
+SKIPS_NAMED = 5
 
 
 def as_source(given: Any) -> Any:
@@ -36,6 +37,8 @@ def infer_domain(registry: Registry, source: Any) -> str | Domain:
         return source.domain
     if isinstance(source, Path) and not source.exists():
         raise InputError(f"{source} does not exist. Check the path, which starts at {Path.cwd()}.")
+    if isinstance(source, Path) and holds_run(source):
+        raise InputError(f"{source} is a run. Write its findings as files first: `dxkit export`.")
     domains = registry.of_kind("domain")
     found: dict[str, Any] = {}
     for name in domains:
@@ -71,7 +74,7 @@ def load_seeds(
         sample, probes, errors = seeds.sample(), {}, {}
         for name, model in models.items():
             try:
-                probes[name] = Probe(model, sample)
+                probes[name] = Probe(fed_by(domain, model, sample), sample)
             except InputError as error:
                 if failures is None and not isinstance(error, RefusedInputError):
                     raise
@@ -85,22 +88,9 @@ def load_seeds(
     if errors and failures is None:
         refusal = next(iter(errors.values()))
         raise InputError(f"{_named(source)}: {refusal}") from refusal
-    _check_columns(domain, models)
     if failures is not None:
         failures.update((name, str(error)) for name, error in errors.items())
     return seeds, probes
-
-
-def _check_columns(domain: Domain, models: Mapping[str, Model]) -> None:
-    """An estimator knows its columns' names, and is given them by place."""
-    given = list(getattr(domain, "feature_names", ()))
-    for name, model in models.items():
-        wanted = list(map(str, getattr(model.function, "feature_names_in_", ())))
-        if wanted != given and sorted(wanted) == sorted(given):
-            raise InputError(
-                f"The model {name} was fitted on these columns in another order. Reorder them, or "
-                f"tell the domain: order = {json.dumps(wanted):.200}."
-            )
 
 
 def load_like(domain: Domain, sample: Tensor, source: Any, limit: int | None) -> Seeds:

@@ -23,8 +23,10 @@ def measurement_text(measured: Measurement, by: str = "model", unreached: bool =
                 coverage_text(one[model][spec], measured.units[spec]) for one in sources if one
             ]
             rows.append([f"  {spec}", *cells])
-            notes.append(_note(measured, model, spec))
-            layers = measured.layers[model].get(spec, {}) if by != "model" or unreached else {}
+            detailed, layers = by != "model" or unreached, measured.layers[model].get(spec, {})
+            lacking = "it has no figures by layer" * (detailed and not layers)
+            notes.append(", ".join(filter(None, [_note(measured, model, spec), lacking])))
+            layers = layers if detailed else {}
             for name, layer in layers.items():
                 for row, note in _layer_rows(name, layer, by, unreached):
                     rows.append(row)

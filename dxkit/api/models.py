@@ -13,9 +13,11 @@ from torch import nn
 
 from dxkit.api.classes import read_classes
 from dxkit.api.components import as_list, is_object_label, label, unique
+from dxkit.api.frames import fed_by
 from dxkit.errors import InputError, one_line, suggest
 from dxkit.model.copying import copied
 from dxkit.model.devices import device_named
+from dxkit.model.estimators import class_names_of, is_regressor
 from dxkit.model.fingerprint import fingerprint
 from dxkit.model.model import Model, is_model
 from dxkit.model.precision import Conversion, converted
@@ -51,23 +53,40 @@ def load_models(registry: Registry, given: list[Any], device: str | None) -> dic
     if not given:
         raise InputError("No model was named. Add -m MODEL, such as -m net.py:Net,weights=best.pt.")
     place = device_named(device) if device else None
+    loaded = [_load(registry, one) if isinstance(one, str) else _as_model(one) for one in given]
     models: dict[str, Model] = {}
-    for one in given:
-        model = _load(registry, one) if isinstance(one, str) else _as_model(one)
-        default = getattr(model.function, "__name__", type(model.function).__name__).strip("<>")
-        name = unique(model.name or default, models)
+    for model, name in zip(loaded, _names(given, loaded), strict=True):
+        name = unique(name, models)
         if isinstance(model.class_names, str | Path):
             model = replace(model, class_names=read_classes(Path(model.class_names)))
         if model.class_names is None:
-            model = replace(model, class_names=_names_in(model.function))
+            model = replace(model, class_names=class_names_of(model.function))
+        if model.outputs == "auto" and is_regressor(model.function):
+            model = replace(model, outputs="values")
         models[name] = _moved(replace(model, name=name), place)
     return models
+
+
+def _names(given: list[Any], models: list[Model]) -> list[str]:
+    """Files of one name, such as v1/best.pt and v2/best.pt, are told apart by their folders."""
+    names = [
+        one.name or getattr(one.function, "__name__", type(one.function).__name__).strip("<>")
+        for one in models
+    ]
+    longer = []
+    for one, name in zip(given, names, strict=True):
+        spec = Spec.parse(one if isinstance(one, str) else "")
+        file = Path(spec.options.get("weights", spec.name))
+        clashes = names.count(name) > 1 and file.stem == name and file.parent.name.strip(".")
+        longer.append(f"{file.parent.name}-{name}" if clashes else name)
+    return [new if longer.count(new) == 1 else old for old, new in zip(names, longer, strict=True)]
 
 
 def load_referee(
     registry: Registry,
     given: Any,
     device: str | None,
+    domain: object,
     sample: torch.Tensor,
     oracle: object,
     panel: Panel,
@@ -78,13 +97,8 @@ def load_referee(
     marks = [fingerprint(probe.model) for probe in panel.probes.values()]
     if (own := fingerprint(model)) and own in marks:
         log.warning("The referee has the weights of a model in the search, so it adds little.")
-    return Referee(unique("referee", panel.probes), Probe(model, sample), oracle, panel)
-
-
-def _names_in(estimator: Any) -> list[str] | None:
-    """A scikit-learn classifier's classes, unless they are just 0, 1, 2 and so on."""
-    names = [str(one) for one in getattr(estimator, "classes_", ())]
-    return None if names == [str(number) for number in range(len(names))] else names
+    probe = Probe(fed_by(domain, model, sample), sample)
+    return Referee(unique("referee", panel.probes), probe, oracle, panel)
 
 
 def _as_model(given: Any) -> Model:
@@ -94,7 +108,7 @@ def _as_model(given: Any) -> Model:
 def _load(registry: Registry, text: str) -> Model:
     if is_object_label(text):
         raise InputError(
-            f"The run was made with a Python object as a model, {text}. Pass it again."
+            f"The run was made with a Python object as a model, {text}. Pass it again, as models=."
         )
     spec = Spec.parse(text)
     loaders = registry.of_kind("loader")
@@ -153,7 +167,9 @@ def _from_python(found: Any, spec: Spec) -> Model:
     weights, key = options.pop("weights", None), options.pop("weights_key", None)
     if _makes_models(found) or (inspect.isroutine(found) and (options or weights)):
         try:
-            found = replace(spec, options=options).call(found)
+            is_class, found = inspect.isclass(found), replace(spec, options=options).call(found)
+            if is_class and isinstance(found, nn.Module):
+                found.eval()
         except InputError:
             raise
         except Exception as error:

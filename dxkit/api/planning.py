@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from dxkit.api.components import label, make_all, make_one
-from dxkit.api.labels import KnownClasses, with_labels
+from dxkit.api.labels import KnownClasses, warn_of_missing_classes, with_labels
 from dxkit.api.loading import infer_domain, load_seeds
 from dxkit.api.models import load_models, load_referee
 from dxkit.api.settings import Settings, complete, preset_settings, with_defaults
@@ -67,6 +67,8 @@ def make_plan(
     panel = Panel(probes, criteria)
     with place("labels"):
         seeds = with_labels(seeds, settings.labels, KnownClasses.of(panel))
+    seeds = seeds.every(settings.every or 1)
+    warn_of_missing_classes(seeds)
     batch_size = settings.batch_size or panel.batch_size()
     with place("train"):
         fitted = fitted_coverage(panel, criteria, seeds, vars(settings), progress)
@@ -74,7 +76,7 @@ def make_plan(
         training = training_for(users, seeds, settings.train, settings.train_limit)
     with place("referee"):
         referee = load_referee(
-            registry, settings.referee, settings.device, seeds.sample(), oracle, panel
+            registry, settings.referee, settings.device, domain, seeds.sample(), oracle, panel
         )
     plan = Plan(
         panel=panel,

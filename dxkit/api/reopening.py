@@ -13,10 +13,12 @@ import torch
 from torch import Tensor
 
 from dxkit.api.components import as_list, is_object_label, labels, make_one
+from dxkit.api.frames import fed_by
 from dxkit.api.header import announce_code, restored, stored_domain, where_it_ran
 from dxkit.api.models import load_models, load_referee, model_list
 from dxkit.api.results import Run
 from dxkit.errors import InputError
+from dxkit.model.feeding import PREPROCESSING
 from dxkit.model.fingerprint import fingerprint
 from dxkit.model.model import Model
 from dxkit.model.probe import Probe
@@ -33,10 +35,12 @@ from dxkit.runner.court import Court
 from dxkit.runner.panel import Panel
 from dxkit.runner.preparing import prepare
 from dxkit.runner.seeds import SAMPLE_SIZE, read_back
+from dxkit.specs.spec import Spec
 from dxkit.store.database import damaged
 from dxkit.store.editing import replace_findings
 from dxkit.store.reader import Reader
 from dxkit.store.schema import digest
+from dxkit.words import counted
 
 log = logging.getLogger("dxkit")
 
@@ -189,7 +193,7 @@ def reopen(
         domain = run.domain
     specs = [stored["domain"], stored["oracle"], *stored["constraints"], *stored["mutators"]]
     own = [*stored["models"] * (models is None), *[stored["referee"]] * (referee is None)]
-    announce_code(filter(None, own), specs)
+    announce_code(filter(None, own), specs, reader.header)
 
     def place(given: Any) -> AbstractContextManager[Any]:
         return where_it_ran(reader.header) if given is None else nullcontext()
@@ -217,9 +221,12 @@ def reopen(
         )
     if models is None:
         _warn_of_changes(list(loaded.values()), reader)
+    else:
+        _warn_of_lost_options(model_list(models), stored["models"])
     first = [one.seed for _, one in next(reader.pages(size=SAMPLE_SIZE), [])]
     sample = _read(reader, domain, first or [reader.first_seed()])
-    panel = Panel({name: Probe(model, sample) for name, model in loaded.items()}, {})
+    probes = {name: Probe(fed_by(domain, one, sample), sample) for name, one in loaded.items()}
+    panel = Panel(probes, {})
     widths = {one["width"] for one in reader.header["models"]}
     for name, probe in panel.probes.items():
         if probe.traits.width not in widths:
@@ -228,14 +235,34 @@ def reopen(
             )
     with place(referee):
         named = stored["referee"] if referee is None else None if referee is False else referee
-        referee = load_referee(registry, named, device, sample, oracle, panel)
-    return Reopened(reader, Court(domain, panel, oracle, referee), sample, limits, mutators)
+        referee = load_referee(registry, named, device, domain, sample, oracle, panel)
+    try:
+        return Reopened(reader, Court(domain, panel, oracle, referee), sample, limits, mutators)
+    except InputError as error:
+        if len(loaded) == len(stored["models"]):
+            raise
+        raise InputError(
+            f"{reader.folder} was made with {counted(len(stored['models']), 'model')}, and its "
+            f"oracle cannot judge {len(loaded)}. Give one -m for each, with its options."
+        ) from error
 
 
 def _warn_of_changes(models: Sequence[Model], reader: Reader) -> None:
     for model, before in zip(models, reader.header["models"], strict=True):
         if fingerprint(model) != before["fingerprint"]:
             log.warning("The model %s has other weights than when the run was made.", model.name)
+
+
+def _warn_of_lost_options(given: Sequence[Any], stored: Sequence[str]) -> None:
+    """Without its preprocessing a model answers otherwise, and every fault would seem fixed."""
+    for new, old in zip(given, map(Spec.parse, stored), strict=False):
+        if isinstance(new, str) and (spec := Spec.parse(new)).name == old.name:
+            lost = [key for key in PREPROCESSING if key in old.options.keys() - spec.options.keys()]
+            if lost:
+                options = ",".join(f"{key}={old.options[key]}" for key in lost)
+                log.warning(
+                    "In the run, %s also had %s. Add that if it still applies.", old.name, options
+                )
 
 
 def _read(reader: Reader, domain: Domain, stored: list[bytes]) -> Tensor:

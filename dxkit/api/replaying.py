@@ -1,5 +1,6 @@
 """`dxkit.replay`."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -13,6 +14,8 @@ from dxkit.errors import InputError
 from dxkit.protocols.oracle import Fault
 from dxkit.runner.confirm import contains, judge
 from dxkit.runner.panel import first_non_finite
+
+log = logging.getLogger("dxkit")
 
 Expectation = Literal["same", "fixed"]
 
@@ -56,6 +59,8 @@ def replay(
         raise InputError(f"expect is same or fixed, not {expect!r}.")
     given = {"domain": domain, "constraints": constraints, "mutators": mutators, "oracle": oracle}
     opened = reopen(run, models, **given, referee=False, device=device)
+    if expect == "fixed":
+        _warn_if_it_cannot_fail(opened)
     count, lost = 0, []
     faults: dict[Fault, list[int]] = {}
     for batch in opened.batches():
@@ -69,6 +74,14 @@ def replay(
         lost = list(set(lost).difference(*held))
     by_fault = {fault: tuple(sorted(faults[fault])) for fault in sorted(faults)}
     return Replay(count, count - len(lost), tuple(sorted(lost)), by_fault, expect)
+
+
+def _warn_if_it_cannot_fail(opened: Reopened) -> None:
+    first, *others = opened.setup.sample.outputs.values()
+    if not len(opened.run):
+        log.warning("%s has no findings, so any model passes.", opened.run.path)
+    elif len(opened.setup.models) > 1 and all(first.equal(one) for one in others):
+        log.warning("The models give identical outputs, so no disagreement can hold.")
 
 
 def _hold(opened: Reopened, batch: Batch) -> Tensor:

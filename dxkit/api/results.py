@@ -139,6 +139,11 @@ class Run(_Table):
         return _Table(self._reader, "kept", self._finding)
 
     @property
+    def set_apart(self) -> Sequence[Finding]:
+        """Seeds that show a fault as they are, with the fields of findings: `input` is `seed`."""
+        return _Table(self._reader, "set_apart", self._finding)
+
+    @property
     def originals(self) -> Sequence[Finding]:
         """Each finding as the search made it, whatever has replaced it since."""
         return _Table(self._reader, "originals", self._finding)
@@ -176,7 +181,7 @@ class Run(_Table):
         return notebook_html(str(self), self, self.domain)
 
     def _finding(self, number: int, stored: StoredFinding, notes: Mapping[str, Any]) -> Finding:
-        domain = self.domain
+        domain, stride = self.domain, self._reader.header["settings"]["every"] or 1
         try:
             seed, changed = domain.decode(stored.seed), domain.decode(stored.input)
             before, after = self._by_model(stored.seed_outputs), self._by_model(stored.outputs)
@@ -185,7 +190,7 @@ class Run(_Table):
             raise damaged(self._reader.path, f"finding {number}: {error}") from error
         return Finding(
             id=number,
-            seed_index=place_of(stored.seed_index, self._reader.header["skipped"]),
+            seed_index=place_of(stored.seed_index * stride, self._reader.header["skipped"]),
             seed_name=stored.seed_name,
             label=stored.label,
             constraint=stored.constraint,

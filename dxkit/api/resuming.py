@@ -40,7 +40,8 @@ def resume_campaign(
         if is_object_label(kept.get(key) or ""):
             raise InputError(f"{reader.folder} was made with {key} from Python. Pass them again.")
     specs = [spec for key in _COMPONENTS for spec in as_list(kept.get(key) or [])]
-    announce_code([*kept.get("models", ()), *as_list(kept.get("referee") or [])], specs)
+    models = [*kept.get("models", ()), *as_list(kept.get("referee") or [])]
+    announce_code(models, specs, reader.header)
     settings, plan = make_plan(
         tidy(kept) | dict(given),
         progress,

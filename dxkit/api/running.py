@@ -38,6 +38,7 @@ def run(
     strategy: Any = None,
     preset: str | None = None,
     limit: int | None = None,
+    every: int | None = None,
     labels: Any = None,
     train: Any = None,
     train_limit: int | None = None,
@@ -117,7 +118,7 @@ def _search(campaign: Campaign, one_pass: OnePass, folder: Path, progress: bool)
 
     def show(writer: Writer) -> None:
         rounds = max(campaign.progress.round_number, 0) + 1
-        bar.total = (plan.seeds.count - writer.set_apart) * passes * rounds
+        bar.total = (plan.seeds.count - writer.unsearched) * passes * rounds
         bar.set_postfix_str(f"{writer.findings:,} findings", refresh=False)
         bar.update(writer.closed_count - bar.n)
 

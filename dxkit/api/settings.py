@@ -20,6 +20,7 @@ SOURCES = ("seeds", "labels", "train")
 # Each number's type, least and greatest value, and how to say so.
 _NUMBERS: dict[str, tuple[type, float, float, str]] = {
     "limit": (int, 1, math.inf, "a whole number, 1 or more"),
+    "every": (int, 1, 10**9, "a whole number from 1 to 1,000,000,000"),
     "train_limit": (int, 1, math.inf, "a whole number, 1 or more"),
     "steps": (int, 1, 10**9, "a whole number from 1 to 1,000,000,000"),
     "batch_size": (int, 1, 10**9, "a whole number from 1 to 1,000,000,000"),
@@ -48,6 +49,7 @@ class Settings:
     referee: Any = None
     preset: str | None = None
     limit: int | None = None
+    every: int | None = None
     labels: Any = None
     train: Any = None
     train_limit: int | None = None

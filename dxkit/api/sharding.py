@@ -102,6 +102,8 @@ def _take_in(result: ShardResult, campaign: Campaign, writer: Writer) -> None:
         stored += [one.input for one in result.kept]
         screened = [index for index, *_ in result.screened]
         campaign.rebuild_coverage(screened, pieces(stored, campaign.batch_size))
+    for one in result.set_apart:
+        writer.set_apart(one)
     writer.digested(result.screened)
     for mark in result.closed:
         writer.closed(*mark)

@@ -42,6 +42,7 @@ class ShardResult:
     screened: list[tuple[int, bytes, int]] = field(default_factory=list)
     closed: list[tuple[int, int, StoredFinding | None]] = field(default_factory=list)
     kept: list[StoredFinding] = field(default_factory=list)
+    set_apart: list[StoredFinding] = field(default_factory=list)
     coverage: tuple[Coverage, Coverage] | None = None
     steps: int = 0
     model_calls: int = 0
@@ -105,6 +106,9 @@ class _Collector:
     def closed(self, pass_number: int, index: int, finding: StoredFinding | None) -> None:
         self.result.closed.append((pass_number, index, finding))
         self.faults.update(finding.faults if finding else ())
+
+    def set_apart(self, stored: StoredFinding) -> None:
+        self.result.set_apart.append(stored)
 
     def kept(self, stored: StoredFinding) -> None:
         self.result.kept.append(stored)

@@ -45,6 +45,7 @@ def summarise(reader: Reader) -> dict[str, Any]:
         ],
         "at_fault": at_fault,
         "odd_one_out": odd_one_out,
+        "caveat": reader.header["caveat"],
         "steps": progress.steps,
         "model_calls": progress.model_calls,
         "seconds": progress.seconds,

@@ -1,6 +1,7 @@
 """A run's figures, for a person."""
 
 import shlex
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -32,9 +33,10 @@ def summary_text(summary: Mapping[str, Any], header: Mapping[str, Any]) -> str:
 
 
 def _headline(summary: Mapping[str, Any], refereed: bool) -> str:
+    reached = f"{summary['screened']:,} of " * (summary["screened"] < summary["seeds"])
     lines = [
         f"{counted(summary['findings'], 'confirmed finding')} from "
-        f"{counted(summary['seeds'], 'seed')} in {summary['seconds']:.1f} s, showing "
+        f"{reached}{counted(summary['seeds'], 'seed')} in {summary['seconds']:.1f} s, showing "
         f"{counted(summary['distinct_faults'], 'distinct fault')}."
     ]
     if count := summary["kept"]:
@@ -51,7 +53,7 @@ def _headline(summary: Mapping[str, Any], refereed: bool) -> str:
         lines.append(f"Left out: {counted(count, 'seed')} {why}.")
     if summary["ending"] in _ENDINGS:
         lines.append(_ENDINGS[summary["ending"]])
-    return "\n".join(lines)
+    return "\n".join([*lines, *textwrap.wrap(summary["caveat"], 100)])
 
 
 def _models(summary: Mapping[str, Any], units: Mapping[str, str]) -> str:
@@ -84,6 +86,9 @@ def _next_steps(summary: Mapping[str, Any], models: Sequence[Mapping[str, Any]])
     if summary["kept"]:
         destination = shlex.quote(f"{summary['run']}/kept")
         commands.append((f"dxkit export {run} {destination} --kept", "write the kept inputs"))
+    if commands and summary["already_disagree"]:
+        destination = shlex.quote(f"{summary['run']}/set-apart")
+        commands.append((f"dxkit export {run} {destination} --set-apart", "write those seeds"))
     if commands:
         width = max(len(command) for command, _ in commands)
         return "\n".join(["Next:", *(f"  {one:<{width}}  # {why}" for one, why in commands)])
@@ -96,4 +101,9 @@ def _next_steps(summary: Mapping[str, Any], models: Sequence[Mapping[str, Any]])
         return "Next: ask for a higher --until-coverage, or leave it out to search every seed."
     if summary["already_disagree"] == summary["seeds"]:
         return "Next: check that the models share their preprocessing and their order of classes."
+    if all(model["width"] == 1 and model["kind"] == "logits" for model in models):
+        return (
+            "Next: if the models are regressions, name an --oracle for those (`dxkit list "
+            "oracles`). If not, try more --steps, more seeds or a wider --constraint."
+        )
     return "Next: try more --steps, more seeds or a wider --constraint (`dxkit list constraints`)."

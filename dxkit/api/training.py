@@ -1,7 +1,10 @@
 """`--train`: fit the criteria on inputs, or load a fit that was saved."""
 
 import hashlib
+import inspect
+import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,8 @@ from dxkit.runner.coverage import Coverage, can_be_saved, state_of
 from dxkit.runner.fitting import fit, fit_key
 from dxkit.runner.panel import Panel
 from dxkit.runner.seeds import Seeds
+from dxkit.specs.options import options_of
+from dxkit.specs.spec import Spec
 from dxkit.store.fits import SUFFIX, Fit, read_fits, write_fits
 
 # The key of one input and its outputs, which show a change of preprocessing that weights do not.
@@ -77,7 +82,7 @@ def store_fit(coverage: Coverage, panel: Panel, seeds: Seeds, path: Path, overwr
     for model, spec, criterion in coverage.each():
         if hasattr(criterion, "fit"):
             _require_state(spec, criterion)
-            key = fit_key(spec, criterion)
+            key = _saved_key(spec, criterion)
             fits[model, key] = Fit(model, marks[model], key, state_of(criterion))
     if not fits:
         raise InputError("No criterion is fitted, so there is no fit to save. Drop --save-fit.")
@@ -103,13 +108,28 @@ def _load(coverage: Coverage, panel: Panel, path: Path, seeds: Seeds) -> None:
         for spec, criterion in criteria.items():
             if hasattr(criterion, "fit"):
                 _require_state(spec, criterion)
-                if (key := fit_key(spec, criterion)) not in states:
+                if (key := _saved_key(spec, criterion)) not in states:
                     raise InputError(
-                        f"{path} holds {' and '.join(states)}, but {spec} needs {key}. "
-                        "Give --train the training inputs."
+                        f"{path} has no fit for {spec} as it is now, which needs {key}. It holds: "
+                        f"{'; '.join(states)}. Give --train the training inputs."
                     )
                 state = {name: value.clone() for name, value in states[key].items()}
                 criterion.load_state_dict(state)  # type: ignore[attr-defined]
+
+
+def _saved_key(spec: str, criterion: Any) -> str:
+    """Without a `fit_key`: its class, all its options, and the text of its `fit`."""
+    kind, given = type(criterion), Spec.parse(spec).options
+    options = options_of(kind)
+    if hasattr(criterion, "fit_key") or given.keys() - options.keys():
+        return fit_key(spec, criterion)
+    values = [
+        f"{name}={one.convert(given[name]) if name in given else one.default}"
+        for name, one in options.items()
+    ]
+    with suppress(OSError, TypeError):
+        values.append(f"code {zlib.crc32(inspect.getsource(kind.fit).encode()):08x}")
+    return f"{kind.__qualname__}({', '.join(values)})"
 
 
 def _answers_alike(

@@ -10,15 +10,17 @@ from dxkit.words import counted
 @flags("run")
 @click.argument("dest", type=click.Path(path_type=Path))
 @click.option("--kept", is_flag=True, help="Write the inputs kept for coverage instead.")
+@click.option("--set-apart", is_flag=True, help="Write the seeds that were at fault instead.")
 @click.option("--originals", is_flag=True, help="Write findings as the search made them.")
 @click.option("--with-seeds", is_flag=True, help="Also write each finding's seed (not in .csv).")
 @click.option("--pictures", is_flag=True, help="Draw each beside its seed, with the answers.")
 @flags(overwrite="Replace an earlier export.", domain="The run's domain, if that is not a plugin.")
-def export(run: Path, dest: Path, kept: bool, domain: str | None, **chosen: bool) -> None:
+def export(run: Path, dest: Path, domain: str | None, **chosen: bool) -> None:
     """Write a run's findings to DEST.npz, DEST.csv, or a folder of files."""
     from dxkit.api import exporting, results
 
     opened = results.Run(run, domain=domain)
-    exporting.export(opened, dest, kept=kept, **chosen)
-    count, noun = (len(opened.kept), "kept input") if kept else (len(opened), "finding")
-    click.echo(f"Wrote {counted(count, noun)} to {dest}")
+    exporting.export(opened, dest, **chosen)
+    others = {"kept": (opened.kept, "kept input"), "set_apart": (opened.set_apart, "seed")}
+    rows, noun = next((others[key] for key in others if chosen[key]), (opened, "finding"))
+    click.echo(f"Wrote {counted(len(rows), noun)} to {dest}")

@@ -26,6 +26,7 @@ _FLAGS: dict[str, tuple[str, Any, str]] = {
     "labels": ("--labels", _PATH, "The seeds' true classes."),
     "out": ("--out", _PATH | {"metavar": "DIR"}, "The folder to store the run in."),
     "limit": ("--limit", _COUNT, "Use only the first N inputs."),
+    "every": ("--every", _COUNT, "Use only every Nth seed, of all or of those within --limit."),
     "domain": ("--domain", _SPEC, "The kind of input, where the files do not make it plain."),
     "constraints": ("--constraint", _SPECS, "How a seed may change. Each gets its own pass."),
     "mutators": ("--mutator", _SPECS, "A random change that keeps the meaning. Repeatable."),

@@ -7,8 +7,10 @@ import click
 from dxkit.cli.flags import flags
 from dxkit.cli.output import show
 from dxkit.errors import InputError, suggest
+from dxkit.hookspecs import Component
 from dxkit.registry import KINDS, Entry, Registry
 from dxkit.specs.options import options_of
+from dxkit.specs.references import is_reference
 
 
 @click.command("list")
@@ -26,6 +28,10 @@ def list_components(what: str | None, as_json: bool) -> None:
         text = _overview(listed)
         for conflict in registry.conflicts():
             click.echo(f"Warning: {conflict}", err=True)
+    elif is_reference(str(what)):
+        entry = Entry("component", Component(str(what), str(what), ""), "your own code", "")
+        listed = {"components": [_record(entry) | _details(entry)]}
+        text = _page(listed["components"][0])
     else:
         entries = [e for e in registry.entries if what in (e.component.name, _bare(e))]
         if not entries:
@@ -90,7 +96,7 @@ def _page(record: dict[str, Any]) -> str:
     for option in record["options"]:
         default = option["default"]
         default = str(default).lower() if isinstance(default, bool) else default
-        note = "" if default is None else f"; default {default}"
+        note = "" if default is None else f"; by default, {default}"
         note = "; required" if option["required"] else note
         lines.append(f"    {option['name']:<{width}}  {option['takes']}{note}")
     return "\n".join(lines)

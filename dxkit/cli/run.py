@@ -9,10 +9,10 @@ from dxkit.cli.output import given, quietly, show
 
 
 @click.command()
-@flags("models", "seeds", "labels", "out", "limit", "domain", "constraints", "mutators", "oracle")
-@flags("referee", "objectives", "criteria", "train", "train_limit", "keep_coverage", "strategy")
-@flags("preset", "steps", "time", "until_coverage", "seed", "batch_size", "device", "workers")
-@flags("cluster", "executor", "resume", "overwrite", "config", "as_json")
+@flags("models", "seeds", "labels", "out", "limit", "every", "domain", "constraints", "mutators")
+@flags("oracle", "referee", "objectives", "criteria", "train", "train_limit", "keep_coverage")
+@flags("strategy", "preset", "steps", "time", "until_coverage", "seed", "batch_size", "device")
+@flags("workers", "cluster", "executor", "resume", "overwrite", "config", "as_json")
 def run(config: Path | None, resume: bool, overwrite: bool, as_json: bool, **chosen: Any) -> None:
     """Search for inputs on which models disagree.
 

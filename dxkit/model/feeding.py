@@ -12,6 +12,8 @@ from dxkit.errors import InputError
 if TYPE_CHECKING:
     from dxkit.model.model import Model
 
+PREPROCESSING = ("size", "bgr", "range", "mean", "std")
+
 
 def preprocessed(model: "Model", inputs: Tensor) -> Tensor:
     """Always a copy: a model that normalises in place must not reach the caller's tensor."""

@@ -1,21 +1,20 @@
 """A model under test."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import KW_ONLY, dataclass, replace
-from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from dxkit.errors import InputError
 from dxkit.model.copying import copied
 from dxkit.model.devices import full_float32
+from dxkit.model.estimators import estimated, method_of
 from dxkit.model.feeding import check_feeding, preprocessed
 from dxkit.model.returns import tensor_among
 from dxkit.protocols.setup import OutputKind
@@ -35,6 +34,9 @@ class Model:
     - `mean`, `std`: standardise, by one number, or one for each channel or column.
     - `channels_last`: give `[images, height, width, channels]`.
     - `numpy`: give an array. That is also tried by itself, if the function refuses a tensor.
+
+    With `frame`, it gets a table's own cells instead, as a pandas data frame. That is the default
+    for an estimator that was fitted on columns of those names.
 
     `outputs` is the kind of output, where inferring it fails. `output_key` chooses in a tuple or
     dict. `class_names` are in the order of the outputs, or in a file. `fixed_batch` is the only
@@ -56,6 +58,7 @@ class Model:
     std: Sequence[float] | float | None = None
     channels_last: bool = False
     numpy: bool = False
+    frame: bool | None = None
     outputs: Literal["auto"] | OutputKind = "auto"
     output_key: int | str | None = None
     class_names: Path | Sequence[str] | None = None
@@ -115,7 +118,7 @@ class Model:
 
 
 def is_model(given: object) -> bool:
-    return callable(given) or _method_of(given) is not None
+    return callable(given) or method_of(given) is not None
 
 
 def full_batches(model: Model, inputs: Tensor) -> Iterator[tuple[Tensor, int]]:
@@ -131,26 +134,13 @@ def returned_by(model: Model, inputs: Tensor) -> Any:
     """Whatever the function gives."""
     batch: Any = preprocessed(model, inputs)
     if not callable(model.function):
-        return _estimated(model.function, batch.detach().cpu().flatten(1).numpy())
+        return estimated(model.function, batch.detach().cpu().flatten(1).numpy())
     with (
         _evaluating(model.module),
         _uncompiled(),
         full_float32() if batch.is_cuda else nullcontext(),
     ):
         return model.function(batch.detach().cpu().numpy() if model.numpy else batch)
-
-
-def _estimated(estimator: Any, rows: Any) -> Any:
-    if hasattr(estimator, "feature_names_in_"):  # It was fitted on a data frame, and wants one.
-        rows = import_module("pandas").DataFrame(rows, columns=estimator.feature_names_in_)
-    found = _method_of(estimator)(rows)
-    # With several labels, it gives a pair of probabilities for each.
-    return np.stack([pair[:, -1] for pair in found], 1) if isinstance(found, list) else found
-
-
-def _method_of(estimator: object) -> Callable[[Any], Any] | Any:
-    names = ("predict_proba", "decision_function", "predict")
-    return next((getattr(estimator, name) for name in names if hasattr(estimator, name)), None)
 
 
 def _uncompiled() -> AbstractContextManager[Any]:

@@ -20,6 +20,7 @@ class Domain(Protocol):
       the run was given an object. A subclass does not inherit it.
     - `alternatives(seeds)`: other readings of the same seeds, tried if a model refuses the first.
     - `feature_names`: of the columns that models get, to check against an estimator's own.
+    - `to_frame(inputs)`: a batch as a pandas data frame of those columns, for models that ask.
     - `noise(like, generator)`: a batch of meaningless inputs, to set coverage beside.
     - `describe(seed, record, recipe) -> str`: the change, in words.
     - `changes(seed, record)`: a dict from each changed feature to its value before and after.

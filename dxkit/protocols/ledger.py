@@ -74,6 +74,9 @@ class Ledger(Protocol):
     ) -> None:
         """Seeds were seen for the first time."""
 
+    def set_apart(self, stored: StoredFinding) -> None:
+        """A seed shows a fault as it is. It stands as its own input."""
+
     def closed(self, pass_number: int, index: int, finding: StoredFinding | None) -> None:
         """A seed is done for this pass. The mark and the finding must be kept together."""
 

@@ -37,6 +37,7 @@ class Oracle(Protocol):
     - `companions(inputs) -> dict`: further batches, by name, to run and store beside the inputs,
       made from them differentiably. Their outputs come under `"MODEL on NAME"`.
     - `frozen_columns`: the names of a table's columns that the search must leave alone.
+    - `caveat`: a sentence on how to read its findings, for the summary and the report.
     - `allows_non_finite = True`, if NaN and infinite outputs are what it looks for.
     """
 

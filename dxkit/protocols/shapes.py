@@ -34,6 +34,5 @@ def checked(
     sides = ", ".join("any" if side is None else str(side) for side in shape)
     raise InputError(
         f"{method} of {name_of(component)} returned {got}. It must return a "
-        f"{'boolean ' * boolean}tensor of the shape [{sides}], with one row for each input. "
-        "dxkit.testing checks such things."
+        f"{'boolean ' * boolean}tensor of the shape [{sides}]. dxkit.testing checks such things."
     )

@@ -11,6 +11,7 @@ import torch
 from dxkit.errors import InputError
 from dxkit.protocols.case import Case, Evaluation, Outputs
 from dxkit.protocols.ledger import Ending, Ledger, Progress, Standing
+from dxkit.runner.candidates import Candidates, unchanged
 from dxkit.runner.confirm import judge
 from dxkit.runner.coverage import Coverage, is_fraction
 from dxkit.runner.panel import finite_rows, select_evaluation
@@ -82,9 +83,16 @@ class Campaign:
             standings[~plan.oracle.applies(case)] = Standing.OUT_OF_SCOPE
         if plan.referee:
             standings[~plan.referee.upholds(inputs, case)] = Standing.OUT_OF_SCOPE
-        standings[judge(plan.oracle, case.outputs, case)] = Standing.ALREADY_AT_FAULT
+        at_fault = judge(plan.oracle, case.outputs, case)
+        standings[at_fault] = Standing.ALREADY_AT_FAULT
         new = [Standing(standing) for standing in standings.tolist()]
-        ledger.screened(indices, plan.seeds.domain.encode(inputs, records), new)
+        stored = plan.seeds.domain.encode(inputs, records)
+        if at_fault.any():
+            seen = Evaluation(inputs, evaluation.outputs, {})
+            batch = Candidates(case, records, stored, [{}] * len(case), seen)[at_fault]
+            for one in unchanged(plan.court, batch, plan.seeds.name):
+                ledger.set_apart(one)
+        ledger.screened(indices, stored, new)
         for index, standing in zip(indices, new, strict=True):
             self.standings[index] = standing
         return records, case

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from dxkit.protocols.oracle import Fault
 from dxkit.runner.companions import stored_companions
 from dxkit.runner.confirm import answers_of
 from dxkit.runner.court import Court
+from dxkit.runner.panel import select_evaluation
 from dxkit.runner.seeds import read_back
 
 
@@ -25,6 +27,12 @@ class Candidates:
     stored: list[bytes]
     recipes: list[Recipe]
     evaluation: Evaluation
+
+    def __getitem__(self, which: Tensor) -> "Candidates":
+        lists = (self.seed_records, self.stored, self.recipes)
+        records, stored, recipes = (list[Any](compress(one, which.tolist())) for one in lists)
+        seen = select_evaluation(self.evaluation, which)
+        return Candidates(self.case[which], records, stored, recipes, seen)
 
 
 def as_stored(
@@ -74,6 +82,17 @@ def to_store(
             companions=beside[row],
         )
         yield row, stored
+
+
+def unchanged(court: Court, batch: Candidates, name: Callable[[int], str]) -> list[StoredFinding]:
+    """Seeds in the form of findings, with no constraint and no faults."""
+
+    def origin(row: int) -> dict[str, Any]:
+        seed_name = name(int(batch.case.index[row]))
+        return {"seed_name": seed_name, "pass_number": 0, "constraint": "", "steps": 0}
+
+    rows = to_store(court, batch, {row: [] for row in range(len(batch.case))}, origin)
+    return [stored for _, stored in rows]
 
 
 def _packed(outputs: Outputs) -> list[bytes]:

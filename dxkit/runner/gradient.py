@@ -32,9 +32,9 @@ class GradientAscent:
         if not setup.differentiable:
             raise InputError(
                 f"Gradient ascent needs gradients, and no model gives any that are right "
-                f"({blind}). Look for no_grad(), detach() or numpy() in "
-                "forward. Or add the model that they were made from, to steer; or choose a "
-                "--strategy that needs none: `dxkit list strategies`."
+                f"({blind}). Choose a --strategy that needs none (`dxkit list strategies`), or add "
+                "the model that they were made from, to steer. If they should give gradients, "
+                "`dxkit check` finds where those are cut."
             )
         if blind:
             log.info("No usable gradient from %s: the other models steer the search.", blind)

@@ -190,8 +190,8 @@ def _reading(probe: Probe, spec: str, criterion: Criterion) -> Reading:
     wants = getattr(criterion, "layers", lambda layer: layer.is_default)
     if not callable(wants):
         raise InputError(
-            f"layers of the criterion {spec} must be a function from a dxkit.Layer to true or "
-            "false. If it holds something else, rename it."
+            f"The criterion {spec} has a member named layers, which must be a function from a "
+            "layer to true or false. If it holds something else, rename it."
         )
     layers = tuple(layer.name for layer in probe.layers if wants(layer))
     if not layers:

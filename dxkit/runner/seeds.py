@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -22,28 +22,35 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Seeds:
-    """The first `count` of `records`."""
+    """`count` of `records`, from the first on, and `stride` apart."""
 
     domain: Domain
     records: Sequence[Any]
     count: int
     noun: str = "seed"
     labels: Tensor | None = None
+    stride: int = 1
+
+    def every(self, stride: int) -> "Seeds":
+        return replace(self, count=-(-self.count // stride), stride=stride)
 
     def read(self, indices: Sequence[int]) -> tuple[list[Any], Tensor]:
-        records = [self.records[index] for index in indices]
+        records = [self.records[index * self.stride] for index in indices]
         inputs = self.domain.to_tensor(records)
         shape = [len(records), *[None] * (getattr(inputs, "ndim", 2) - 1)]
         return records, checked(inputs, shape, self.domain, "to_tensor")
 
     def case(self, indices: Sequence[int], inputs: Tensor, outputs: Outputs) -> Case:
         index = torch.tensor(indices, dtype=torch.long)
-        return Case(index, inputs, outputs, None if self.labels is None else self.labels[index])
+        labels = None if self.labels is None else self.labels[index * self.stride]
+        return Case(index, inputs, outputs, labels)
 
     def sample(self) -> Tensor:
         return self.read(range(min(self.count, SAMPLE_SIZE)))[1]
 
     def inputs(self) -> Inputs:
+        if self.stride > 1:
+            return replace(self, count=self._span, stride=1).inputs()[:: self.stride]
         labels = None if self.labels is None else self.labels[: self.count]
         indices = torch.arange(self.count)
         return Inputs(self.domain, labels, self.records, indices, self.place, self.name)
@@ -53,17 +60,22 @@ class Seeds:
         """Place in the source → why, for what the domain could not read among these seeds."""
         every: Mapping[int, str] = getattr(self.records, "skipped", {})
         places = sorted(every)
-        last = place_of(self.count - 1, places) if self.count < len(self.records) else None
+        last = place_of(self._span - 1, places) if self._span < len(self.records) else None
         return {int(place): every[place] for place in places if last is None or place < last}
 
+    @property
+    def _span(self) -> int:
+        return (self.count - 1) * self.stride + 1
+
     def place(self, index: int) -> int:
-        return place_of(index, list(self.skipped))
+        return place_of(index * self.stride, list(self.skipped))
 
     def name(self, index: int) -> str:
         """The domain's name for a seed, such as its file's, or nothing."""
         names = getattr(self.records, "names", None)
         # A file's name may hold bytes that are no text, which could be neither stored nor shown.
-        return "" if names is None else str(names[index]).encode(errors="replace").decode()
+        name = "" if names is None else str(names[index * self.stride])
+        return name.encode(errors="replace").decode()
 
     def require_finite(
         self, outputs: Outputs, indices: Sequence[int], changed: bool = False

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from dxkit.errors import InputError
 from dxkit.store.files import written
+from dxkit.store.states import in_order, numbered
 
 SUFFIX = ".safetensors"
 FORMAT_VERSION = 1
@@ -28,9 +29,9 @@ class Fit:
 
 def write_fits(path: Path, fits: list[Fit], overwrite: bool) -> None:
     tensors = {
-        f"{number}/{name}": value.contiguous().clone()
+        f"{number}/{name}": value
         for number, fit in enumerate(fits)
-        for name, value in fit.state.items()
+        for name, value in numbered(fit.state).items()
     }
     index = [[fit.model, fit.fingerprint, fit.key] for fit in fits]
     with written(path, overwrite) as draft:
@@ -48,7 +49,7 @@ def read_fits(path: Path) -> list[Fit]:
                 number, _, name = key.partition("/")
                 states[int(number)][name] = file.get_tensor(key).clone()
         return [
-            Fit(model, mark, key, state)
+            Fit(model, mark, key, in_order(state))
             for (model, mark, key), state in zip(index, states, strict=True)
         ]
     except (OSError, SafetensorError, LookupError, TypeError, ValueError) as error:

@@ -13,6 +13,7 @@ from dxkit.errors import InputError
 from dxkit.protocols.ledger import Progress, Standing, StoredFinding
 from dxkit.store.database import damaged, opened
 from dxkit.store.schema import FILE_NAME, FINDING_COLUMNS, digest, finding_from_row
+from dxkit.store.states import in_order
 
 PAGE_SIZE = 256
 
@@ -22,9 +23,9 @@ class Reader:
         self.folder = folder.parent if folder.name == FILE_NAME else folder
         self.path = self.folder / FILE_NAME
         if not self.path.is_file():
-            raise InputError(
-                f"{folder} holds no {FILE_NAME}. Name a folder that was given to `dxkit run --out`."
-            )
+            inner = ", ".join(sorted(str(one.parent) for one in folder.glob(f"*/{FILE_NAME}"))[:5])
+            cure = f"one of its runs: {inner}" if inner else "a folder given to `dxkit run --out`"
+            raise InputError(f"{folder} holds no {FILE_NAME}. Name {cure}.")
         self.header: dict[str, Any] = json.loads(self._meta("header"))
 
     def progress(self) -> Progress:
@@ -94,8 +95,8 @@ class Reader:
         """Empty unless the run stopped in good order, with criteria that can be saved."""
         rows = self._query("SELECT model, criterion, state FROM criteria WHERE scope = ?", scope)
         try:
-            return {(model, criterion): load(state) for model, criterion, state in rows}
-        except SafetensorError as error:
+            return {(model, criterion): in_order(load(state)) for model, criterion, state in rows}
+        except (SafetensorError, ValueError) as error:
             raise damaged(self.path, error) from error
 
     def _meta(self, key: str) -> Any:

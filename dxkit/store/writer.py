@@ -12,6 +12,7 @@ from dxkit.protocols.ledger import Progress, Standing, StoredFinding
 from dxkit.protocols.oracle import Fault
 from dxkit.store.database import connect, explained
 from dxkit.store.schema import FILE_NAME, FINDING_COLUMNS, FINDING_FIELDS, digest, finding_to_row
+from dxkit.store.states import numbered
 
 # Each commit waits for the disk, so a fast search would spend its time there without a pause.
 COMMIT_SECONDS = 0.25
@@ -37,6 +38,7 @@ class Writer:
         self._screened: list[tuple[int, bytes, int]] = []
         self._closed: list[tuple[int, int, StoredFinding | None]] = []
         self._kept: list[StoredFinding] = []
+        self._set_apart: list[StoredFinding] = []
         self._committed_at = time.monotonic()
         with explained(self._path):
             known = "SELECT seed_index, digest FROM"
@@ -47,7 +49,7 @@ class Writer:
             self.faults = {Fault(*fault) for (text,) in shown for fault in json.loads(text)}
             self.findings = self._count("SELECT count(*) FROM findings")
             self.closed_count = self._count("SELECT count(*) FROM closed")
-            self.set_apart = self._count("SELECT count(*) FROM seeds WHERE standing != 0")
+            self.unsearched = self._count("SELECT count(*) FROM seeds WHERE standing != 0")
 
     def screened(
         self, indices: Sequence[int], stored: Sequence[bytes], standings: Sequence[Standing]
@@ -66,6 +68,9 @@ class Writer:
         if finding:
             self._known[index] = (*self._known.get(index, ()), digest(finding.input))
             self.faults.update(finding.faults)
+
+    def set_apart(self, stored: StoredFinding) -> None:
+        self._set_apart.append(stored)
 
     def kept(self, stored: StoredFinding) -> None:
         self._kept.append(stored)
@@ -87,7 +92,7 @@ class Writer:
         """One transaction, and safe to repeat: Ctrl-C may land between it and the tidying up."""
         findings = [_row(one) for *_, one in self._closed if one]
         criteria = [
-            (scope, *key, save({name: value.contiguous().clone() for name, value in state.items()}))
+            (scope, *key, save(numbered(state)))
             for scope, by_key in (states or {}).items()
             for key, state in by_key.items()
         ]
@@ -100,6 +105,7 @@ class Writer:
             database.executemany("INSERT OR IGNORE INTO closed VALUES (?, ?)", marks)
             database.executemany(_INSERT.format("findings"), findings)
             database.executemany(_INSERT.format("kept"), map(_row, self._kept))
+            database.executemany(_INSERT.format("set_apart"), map(_row, self._set_apart))
             database.execute("UPDATE meta SET value = ? WHERE key = 'progress'", (progress,))
             database.execute("INSERT OR REPLACE INTO history VALUES (?, ?, ?)", moment)
             # A saved state is valid only for exactly what was stored with it.
@@ -107,8 +113,8 @@ class Writer:
             database.executemany("INSERT INTO criteria VALUES (?, ?, ?, ?)", criteria)
         self.findings += len(findings)
         self.closed_count += len(marks)
-        self.set_apart += sum(row[2] != Standing.SEARCHABLE for row in self._screened)
-        self._screened, self._closed, self._kept = [], [], []
+        self.unsearched += sum(row[2] != Standing.SEARCHABLE for row in self._screened)
+        self._screened, self._closed, self._kept, self._set_apart = [], [], [], []
         self._committed_at = time.monotonic()
         self._on_commit(self)
 

@@ -24,7 +24,8 @@ def _several(flag: str, name: str, text: str) -> Callable[[Callable[..., Any]], 
 def bench(models: tuple[str, ...], seeds: Path | None, as_json: bool, **flags: Any) -> None:
     """Compare strategies, presets and criteria on your models, at equal time.
 
-    Any may be a third party's, or file.py:Class. Every other flag holds for all of them.
+    Any may be a third party's, or file.py:Class. Every other flag holds for all of them. A
+    criterion steers gradient ascent only with --objective coverage.
 
     \b
     dxkit bench -m old.onnx -m new.onnx --seeds images/ --strategy fuzz --strategy random

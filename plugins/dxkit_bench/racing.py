@@ -58,8 +58,11 @@ def bench(
     `settings` are further arguments of `dxkit.run`, the same for all. The runs are interleaved,
     so that a busy machine slows all alike. Nothing is kept of them.
     """
-    if not (strategies or presets) or repeats < 1:
-        raise dxkit.InputError("Name at least one --strategy or --preset, and 1 or more --repeats.")
+    if not (strategies or presets or criteria):
+        raise dxkit.InputError("Name at least one --strategy, --preset or --criterion to compare.")
+    if repeats < 1:
+        raise dxkit.InputError(f"--repeats must be 1 or more, not {repeats}.")
+    presets = presets if strategies or presets else ["default"]
     first_seed = settings.pop("seed", 0)
     searches = [{"strategy": one} for one in strategies] + [{"preset": one} for one in presets]
     entrants = list(itertools.product(searches, criteria or [None]))

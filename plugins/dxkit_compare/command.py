@@ -17,7 +17,7 @@ from dxkit import tools
 @tools.flags(
     out="Keep the findings, in DIR/gaps and DIR/flips.",
     overwrite="Replace the runs in --out.",
-    limit="Use only the first N seeds.  [default: 500]",
+    limit="Use only the first N seeds.  [default: up to 500, spread over all]",
     time="Stop each of the two searches after this long.",
 )
 @tools.flags("domain", "constraints", "steps", "seed", "batch_size", "device", "as_json")

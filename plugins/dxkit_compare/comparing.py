@@ -1,6 +1,8 @@
 """What `dxkit compare` finds out."""
 
+import logging
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -14,6 +16,8 @@ from dxkit import tools
 from dxkit_compare.gap import Gap
 from dxkit_compare.layers import LayerGap, layer_gaps
 from dxkit_compare.widest import Widest
+
+log = logging.getLogger("dxkit.compare")
 
 # For each precision, with room above the widest gap that faithful copies were driven to.
 TOLERANCES = {"float64": 1e-5, "float32": 1e-5, "float16": 0.01, "bfloat16": 0.1, "int8": 0.25}
@@ -59,7 +63,7 @@ def compare(
     tolerance: float | None = None,
     out: str | PathLike[str] | None = None,
     domain: Any = None,
-    limit: int = LIMIT,
+    limit: int | None = None,
     device: str | None = None,
     **search: Any,
 ) -> Comparison:
@@ -74,17 +78,19 @@ def compare(
     tolerance = TOLERANCES[precision] if tolerance is None else tolerance
     gap, flip = Gap(tolerance), _flip_oracle(exam)
     gap.prepare(exam.setup)
-    real, worst = _on_real_data(exam, gap, flip)
+    # The first of a folder may all be of one class.
+    shared["every"] = search.pop("every", None) or (1 if limit else -(-exam.count // LIMIT))
+    real, worst = _on_real_data(exam, shared["every"], gap, flip)
 
     runs = {}
     with tempfile.TemporaryDirectory() as scratch:
 
         def searched(name: str, **settings: Any) -> dxkit.Run:
             folder = Path(out or scratch) / name
+            settings = shared | search | settings
+            run = dxkit.run([old, new], seeds, out=folder, criteria=[], **settings)
             runs[name] = str(folder)
-            return dxkit.run(
-                [old, new], seeds, out=folder, criteria=[], **shared | search | settings
-            )
+            return run
 
         widest = Widest()
         run = searched(
@@ -105,6 +111,8 @@ def compare(
     worst = worst if widest.inputs is None or real.gap > widest.gap else widest.inputs
     old_name, new_name = exam.models
     layers = layer_gaps(exam.models[old_name], exam.models[new_name], worst)
+    if overall > tolerance:
+        _warn_of_lost_options(exam, gap, worst)
     parted = (one for one in layers if one.gap > tolerance)
     return Comparison(
         old=old_name,
@@ -122,6 +130,25 @@ def compare(
     )
 
 
+def _warn_of_lost_options(exam: tools.Examination, gap: Gap, inputs: Tensor) -> None:
+    """If the copy agrees once it is given the first model's preprocessing."""
+    old, new = (one.model for one in exam.models.values())
+    options = {key: getattr(old, key) for key in ("size", "bgr", "range", "mean", "std")}
+    if lost := {key: value for key, value in options.items() if value and not getattr(new, key)}:
+        with suppress(Exception), torch.no_grad():  # It may well refuse another size.
+            pairs = zip((old, replace(new, **lost)), exam.setup.kinds.items(), strict=True)
+            outputs = {}
+            for model, (name, kind) in pairs:
+                output = model(inputs.to(model.device)).cpu()
+                outputs[name] = output.log() if kind == "probabilities" else output
+            if gap.widest(outputs).max() <= gap.tolerance:
+                log.warning(
+                    "%s agrees once it also has the %s of %s. Options belong to one model: repeat "
+                    "them after its name.",
+                    *(new.name, " and ".join(lost), old.name),
+                )
+
+
 def _flip_oracle(exam: tools.Examination) -> str | None:
     kinds = set(exam.setup.kinds.values())
     several = all(output.shape[1] > 1 for output in exam.setup.sample.outputs.values())
@@ -130,10 +157,12 @@ def _flip_oracle(exam: tools.Examination) -> str | None:
     return "multilabel" if "sigmoid" in kinds and several else "label"
 
 
-def _on_real_data(exam: tools.Examination, gap: Gap, flip: str | None) -> tuple[Trial, Tensor]:
+def _on_real_data(
+    exam: tools.Examination, every: int, gap: Gap, flip: str | None
+) -> tuple[Trial, Tensor]:
     """Also sets the gap's size, and gives the seed on which it is widest."""
     # Without the seeds themselves, which may be large.
-    light = [replace(case, seeds=case.index) for case in exam.cases()]
+    light = [replace(case, seeds=case.index) for case in exam.cases(every)]
     case = sum(light[1:], light[0])
     gap.spread = gap.typical_spread(case.outputs)
     gaps = gap.widest(case.outputs)
@@ -145,4 +174,4 @@ def _on_real_data(exam: tools.Examination, gap: Gap, flip: str | None) -> tuple[
         trial = replace(
             trial, flips=int(flips.sum()), ties=int((gaps[flips] <= gap.tolerance).sum())
         )
-    return trial, exam.seeds([int(gaps.argmax())])
+    return trial, exam.seeds([int(case.index[gaps.argmax()])])

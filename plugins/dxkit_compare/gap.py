@@ -72,6 +72,9 @@ class Gap:
     def judge(self, outputs: Outputs, case: Case) -> Tensor:
         return self.widest(outputs) > self.tolerance
 
+    def faults(self, outputs: Outputs, case: Case) -> list[list[dxkit.Fault]]:
+        return [[dxkit.Fault("", "", f"a gap past {self.tolerance:g}")]] * len(case)
+
     def distance(self, outputs: Outputs, case: Case) -> Tensor:
         gaps = self.gaps(outputs)
         return torch.stack([gaps.amax(1), -gaps.amin(1)], 1) - self.tolerance

@@ -2,6 +2,7 @@
 
 import shlex
 
+import dxkit
 from dxkit_compare.comparing import Comparison, Trial
 
 
@@ -20,10 +21,13 @@ def comparison_text(found: Comparison) -> str:
     if found.cut_short:
         lines.append("The time ran out before every seed was searched.")
     lines.append(_verdict(found))
-    if found.verdict != "identical":
-        for name, folder in found.runs.items():
-            export = f"dxkit export {shlex.quote(folder)} {shlex.quote(f'{folder}/findings')}"
-            lines.append(f"  {export}  # the {name}")
+    for name, folder in found.runs.items():
+        run, export = dxkit.Run(folder).summary(), f"dxkit export {shlex.quote(folder)}"
+        if run["already_disagree"]:
+            seeds = shlex.quote(f"{folder}/set-apart")
+            lines.append(f"  {export} {seeds} --set-apart  # the {name} on real inputs")
+        if run["findings"]:
+            lines.append(f"  {export} {shlex.quote(f'{folder}/findings')}  # the {name} found")
     return "\n".join(lines)
 
 
@@ -48,9 +52,9 @@ def _layers(found: Comparison) -> str:
     if (first := found.first_layer) is not None:
         names = first.old if first.old == first.new else f"{first.old} / {first.new}"
         place = f"{found.layers.index(first) + 1} of {len(found.layers)}"
-        return f"first part at {names} ({place}), by {first.gap:.3g}"
+        return f"first differ at {names} ({place}), by {first.gap:.3g}"
     if found.verdict == "different":
-        return f"all {len(found.layers)} agree, so they part after {found.layers[-1].old}"
+        return f"all {len(found.layers)} agree, so they differ after {found.layers[-1].old}"
     return f"{len(found.layers)} correspond; widest gap {max(one.gap for one in found.layers):.3g}"
 
 

@@ -11,7 +11,13 @@ from torch import Tensor
 from dxkit import tools
 from dxkit.protocols import Case
 from dxkit_doctor.cuts import where_gradient_is_cut
-from dxkit_doctor.mismatches import better_preprocessing, other_order, predicted
+from dxkit_doctor.mismatches import (
+    better_preprocessing,
+    other_order,
+    predicted,
+    preprocessing_of,
+    usual_preprocessing,
+)
 
 LIMIT = 256
 # Below this share of the seeds right, or agreed on, a cause is looked for.
@@ -46,8 +52,8 @@ class Checkup:
     agreement: float | None
 
 
-def check(models: Any, seeds: Any, *, limit: int = LIMIT, **settings: Any) -> Checkup:
-    """`settings` are those of `tools.examine`. A model that cannot be searched is a problem."""
+def check(models: Any, seeds: Any, *, limit: int | None = None, **settings: Any) -> Checkup:
+    """`settings` are those of `tools.examine`. Without `limit`, it tries up to 256 of the seeds."""
     exam = tools.examine(models, seeds, limit=limit, tolerant=True, **settings)
     reports = {name: ModelCheck(name, [why]) for name, why in exam.refused.items()}
     for report in reports.values():
@@ -55,7 +61,7 @@ def check(models: Any, seeds: Any, *, limit: int = LIMIT, **settings: Any) -> Ch
     if not exam.models:
         return Checkup(exam.count, list(reports.values()), None)
 
-    case, *more = exam.cases()
+    case, *more = exam.cases(1 if limit else -(-exam.count // LIMIT))
     case = sum(more, case)
     can_steer = any(one.gradient == "right" for one in exam.models.values())
     for name, examined in exam.models.items():
@@ -68,12 +74,12 @@ def check(models: Any, seeds: Any, *, limit: int = LIMIT, **settings: Any) -> Ch
     }
     _check_classes(exam.models, reports)
     for name in answers:
-        _check_answers(reports[name], exam.models[name], answers, case)
+        _check_answers(reports[name], exam.models, answers, case)
     agreement = None
     if len(answers) > 1:
         stacked = torch.stack(list(answers.values()))
         agreement = _share((stacked == stacked[0]).all(0))
-    return Checkup(exam.count, list(reports.values()), agreement)
+    return Checkup(len(case), list(reports.values()), agreement)
 
 
 def _described(name: str, examined: tools.Examined, output: Tensor) -> ModelCheck:
@@ -139,10 +145,15 @@ def _check_gradient(
         )
     elif can_steer:
         report.notes.append("It is a black box: it judges, and the other models steer.")
+    elif examined.model.module is None or by_nature:
+        report.notes.append(
+            "It is a black box, and no model can steer. Search with --strategy fuzz; or, to find "
+            "more, add the PyTorch model that it came from, if there is one."
+        )
     else:
         report.problems.append(
-            "It gives no gradient, and no model can steer. Add the PyTorch model that it came "
-            "from, made and called outside no_grad and inference_mode."
+            "It gives no gradient, and no model can steer. Make it and call it outside no_grad "
+            "and inference_mode, or search with --strategy fuzz."
         )
 
 
@@ -163,7 +174,10 @@ def _check_classes(models: Mapping[str, tools.Examined], reports: Mapping[str, M
 
 
 def _check_answers(
-    report: ModelCheck, examined: tools.Examined, answers: Mapping[str, Tensor], case: Case
+    report: ModelCheck,
+    models: Mapping[str, tools.Examined],
+    answers: Mapping[str, Tensor],
+    case: Case,
 ) -> None:
     """Against the labels; without them, against the model that it is most like."""
     own, others = answers[report.name], {k: v for k, v in answers.items() if k != report.name}
@@ -175,10 +189,15 @@ def _check_answers(
         target = others[what]
     else:
         return
-    if (share := _share(own == target)) >= SUSPECT_BELOW:
-        return
+    examined, share = models[report.name], _share(own == target)
+    # The likeliest slip is to give options to one model, and not to its export.
+    mine, *theirs = (preprocessing_of(one.model) for one in (examined, *models.values()))
+    candidates = [options for options in theirs if options and options != mine]
+    if share < SUSPECT_BELOW:
+        candidates += usual_preprocessing(examined.model, case.seeds)
     matches = f"It matches {what} on {share:.0%} of the seeds"
-    found, order = better_preprocessing(examined, case.seeds, own, target), other_order(own, target)
+    found = better_preprocessing(examined, case.seeds, own, target, candidates)
+    order = other_order(own, target) if share < SUSPECT_BELOW else None
     if found and not (order and order[1] > found[1]):
         report.problems.insert(
             0,  # It is likely to be the cause of any others.

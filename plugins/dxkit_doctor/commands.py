@@ -11,7 +11,7 @@ from dxkit_doctor.template import settings_text
 
 @click.command()
 @tools.flags("models", "seeds", "labels", "domain", "device", "config", "as_json")
-@tools.flags(limit="Use only the first N seeds.  [default: 256]")
+@tools.flags(limit="Use only the first N seeds.  [default: up to 256, spread over all]")
 def check(config: Path | None, as_json: bool, **flags: Any) -> None:
     """Show what dxkit sees in each model, before any search, and the cure for each problem.
 

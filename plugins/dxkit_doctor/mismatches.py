@@ -1,6 +1,7 @@
 """Look for a simple change that brings a model's answers into line."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ import dxkit
 from dxkit import tools
 
 # How much more of the seeds a change must get right, and on how many it is tried.
-GAIN = 0.1
+GAIN, LEAST_GAIN = 0.1, 0.04
 TRIED_ON, BATCH = 64, 16
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 _ANY_IMAGES: list[dict[str, Any]] = [
@@ -41,17 +42,24 @@ def predicted(output: Tensor, kind: str) -> Tensor | None:
 
 @torch.no_grad()
 def better_preprocessing(
-    examined: tools.Examined, seeds: Tensor, answers: Tensor, target: Tensor
+    examined: tools.Examined,
+    seeds: Tensor,
+    answers: Tensor,
+    target: Tensor,
+    candidates: list[dict[str, Any]],
 ) -> tuple[str, float] | None:
-    """The options, as they are typed, with which it matches best; and on what share."""
+    """The candidate, as it is typed, with which it matches best; and on what share."""
     rows = torch.arange(len(seeds))[:: -(-len(seeds) // TRIED_ON)]
-    best, needed = None, (answers == target)[rows].double().mean().item() + GAIN
-    for options in _candidates(examined.model, seeds):
+    now = (answers == target)[rows].double().mean().item()
+    best, needed = None, now + min(GAIN, max((1 - now) / 2, LEAST_GAIN))
+    for options in candidates:
         plain: dict[str, Any] = {"range": None, "mean": None, "std": None}
         model = replace(examined.model, **(options if [*options] == ["bgr"] else plain | options))
-        output = torch.cat(
-            [model(part.to(model.device)).cpu() for part in seeds[rows].split(BATCH)]
-        )
+        try:
+            parts = [model(part.to(model.device)).cpu() for part in seeds[rows].split(BATCH)]
+        except Exception:  # Such as a lookup of codes that are no longer whole.
+            continue
+        output = torch.cat(parts)
         classes = predicted(output, examined.kind)
         share = 0 if classes is None else (classes == target[rows]).double().mean().item()
         if share > needed:
@@ -74,7 +82,16 @@ def other_order(answers: Tensor, target: Tensor) -> tuple[dict[int, int], float]
     return {old: new for old, new in sorted(order.items()) if old != new}, share
 
 
-def _candidates(model: dxkit.Model, seeds: Tensor) -> list[dict[str, Any]]:
+def preprocessing_of(model: dxkit.Model) -> dict[str, Any]:
+    given = {key: getattr(model, key) for key in ("bgr", "range", "mean", "std")}
+    return {
+        key: tuple(value) if isinstance(value, Sequence) else value
+        for key, value in given.items()
+        if value is not None and value is not False
+    }
+
+
+def usual_preprocessing(model: dxkit.Model, seeds: Tensor) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = [{}] if model.range or model.mean or model.std else []
     if seeds.ndim == 4:
         colour = [{"bgr": not model.bgr}, *_COLOUR]

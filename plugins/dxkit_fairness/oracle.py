@@ -20,6 +20,11 @@ class Fairness:
     protected: a column or one-hot group of the table, or several joined by +.
     """
 
+    caveat = (
+        "The share of seeds that are set apart is the rate of discrimination on these rows. "
+        "Findings are made-up rows near them: they show where it can happen, not how often."
+    )
+
     def __init__(self, protected: str | Sequence[str]) -> None:
         self.protected = protected.split("+") if isinstance(protected, str) else list(protected)
 

@@ -94,7 +94,7 @@ def _columns_named(schema: Schema, name: str) -> list[Column]:
     features = ", ".join(dict.fromkeys(one.group or one.name for one in schema.features))
     raise dxkit.InputError(
         f"The models get no column named {name}, so it cannot be protected. "
-        f"Choose from: {features:.600}."
+        f"Choose from these, or join several by +: {features:.600}."
     )
 
 

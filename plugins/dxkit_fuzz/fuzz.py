@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
+import dxkit
 from dxkit.protocols import Case, Search, Setup
 from dxkit_fuzz.corpus import Corpus
 from dxkit_fuzz.moves import random_moves
@@ -45,7 +46,11 @@ class Fuzz:
         self._setup = setup
         served = bool(Novelty(setup).specs)
         self._covers = served and self.guide in ("both", "coverage")
-        if not served and self.guide in ("both", "coverage"):
+        if not served and self.guide == "coverage":
+            raise dxkit.InputError(
+                "guide=coverage needs a criterion with a gain method. Add that, or another guide."
+            )
+        if not served and self.guide == "both":
             log.info("No criterion has a gain method, so the fuzzer is guided by the outputs.")
         if self.guide == "none":
             self._climbing = 0.0

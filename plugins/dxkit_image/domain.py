@@ -39,7 +39,7 @@ class Images:
 
     defaults: ClassVar[Mapping[str, Any]] = {"constraints": ["linf:eps=16"], "oracle": "label"}
     any_device = True
-    size_unit = "levels in all"
+    size_unit = "summed levels"
     mutation_defaults: ClassVar[Mapping[str, Any]] = {"constraints": ["chain"]}
 
     def __init__(

@@ -27,8 +27,8 @@ class CoverageTargets:
         ]
         if not guides:
             raise dxkit.InputError(
-                "Searching for coverage needs a criterion that can steer, with pick and target "
-                "methods. Add one beside yours, such as --criterion nc."
+                "Searching for coverage needs a criterion that can steer. Give yours pick and "
+                "target methods, or steer by another, such as --criterion nc."
             )
         self._guides = [one for one in guides if self.weight and one[0] in setup.differentiable]
         self.criteria = {spec for _, spec, _ in self._guides}

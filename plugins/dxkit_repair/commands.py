@@ -71,7 +71,7 @@ def retrain(run: Path, as_json: bool, **flags: Any) -> None:
 
 def retraining_text(done: "Retraining") -> str:
     before = done.outcomes["before"]
-    rows = [["", "extra", *before.accuracy, "findings", "change", "split unchanged"]]
+    rows = [["", "extra", *before.accuracy, "findings", "change", "set apart"]]
     for name, one in done.outcomes.items():
         known = before.findings and one is not before
         change = f"{one.findings / before.findings - 1:+.0%}" if known else ""
@@ -82,6 +82,9 @@ def retraining_text(done: "Retraining") -> str:
         f"Accuracy on {done.held_out:,} held-out inputs; a fresh search from {done.searched:,}:",
         *("", tools.text_table(rows), ""),
     ]
+    plain = done.outcomes.get("none", before)
+    if done.outcomes["findings"].findings >= plain.findings > 0:
+        lines.append("The findings did not help. Try more seeds in the run, or more --rounds.")
     if done.left_out:
         lines.append(f"Left out: {done.left_out:,} test inputs that were seeds or training inputs.")
     if done.guessed:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
+from itertools import chain, islice
 from typing import Any
 
 from tqdm import tqdm
@@ -13,7 +14,7 @@ from dxkit_report.reproducing import command_for
 from dxkit_triage.grouping import Ranking, size_unit_of, with_originals
 from dxkit_triage.judging import PERCENTILE, REFEREE
 
-MOST_MOMENTS, MOST_FEATURES, MOST_CHANGES = 300, 15, 24
+MOST_MOMENTS, MOST_FEATURES, MOST_CHANGES, MOST_SET_APART = 300, 15, 24, 20
 
 
 class _Words(dict[str, int]):
@@ -36,7 +37,7 @@ def contents_of(run: dxkit.Run, progress: bool) -> dict[str, Any]:
         rows.append(_row(finding, size, ranking, words, _cells(domain, finding, changes)))
     groups, history = ranking.groups(), run.history()
     command, objects = command_for(run.settings)
-    outputs = list(run[0].answers) if rows else list(run.kinds)
+    outputs = list(next((one.answers for one in chain(run, run.set_apart)), run.kinds))
     contents = {
         "name": run.path.resolve().name,
         "summary": run.summary(),
@@ -47,6 +48,10 @@ def contents_of(run: dxkit.Run, progress: bool) -> dict[str, Any]:
         "unit": size_unit_of(domain),
         "faults": [vars(group) for group in groups],
         "features": features.most_common(MOST_FEATURES),
+        "set_apart": [
+            [one.seed_index, one.seed_name, list(one.answers.values())]
+            for one in islice(run.set_apart, MOST_SET_APART)
+        ],
         "history": history[::-1][:: len(history) // MOST_MOMENTS + 1][::-1],
         "command": command,
         "objects": objects,
@@ -78,6 +83,7 @@ def _row(
         _finite(finding.notes.get(PERCENTILE)),
         _finite(finding.notes.get(REFEREE)),
         [[words[cell] for cell in row] for row in cells],
+        finding.label,
     ]
 
 

@@ -11,6 +11,7 @@ const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 3 
 const percent = (share, digits = 1) => `${(100 * share).toFixed(digits)}%`;
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 const named = ([model, before, after]) => (model ? `${model}: ${before} → ${after}` : after);
+const seedName = (index, name) => `seed ${index}${name && ` (${name})`}`;
 const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
 
 function make(tag, attributes, ...children) {
@@ -33,9 +34,9 @@ const bar = (share, text) => make("td", { class: "bar", style: `--share:${percen
 const key = (colour) => colour && make("span", { class: "key", style: `background:${colour}` });
 
 function finding(row, id) {
-  const [seed, name, constraint, change, before, after, sure, size, similarity, distance, referee, cells] = row;
+  const [seed, name, constraint, change, before, after, sure, size, similarity, distance, referee, cells, label] = row;
   return { id, seed, name: words[name], constraint: words[constraint], change: words[change],
-    before, after, sure, size, similarity, distance, referee, cells, faults: [], turn: Infinity };
+    before, after, sure, size, similarity, distance, referee, cells, label, faults: [], turn: Infinity };
 }
 
 const findings = data.findings.map(finding);
@@ -47,20 +48,24 @@ data.faults.forEach((group, rank) => group.findings.forEach((id, place) => {
 // Shrinking drops a finding's notes, and those that are left are no fair sample.
 const measured = (field) => (findings.some((one) => one[field] === null) ? [] : findings.map((one) => one[field]));
 
+const covering = data.settings.keep_coverage && !findings.length && summary.kept > 0;
+
 function showVerdict() {
   document.title = `${data.name}: dxkit report`;
   byId("about").textContent = `dxkit report on ${data.name} · ${data.models.join(", ")}`;
   byId("verdict").textContent = findings.length
     ? `${counted(data.faults.length, "distinct fault")}, in ${counted(findings.length, "confirmed finding")}`
-    : "No fault was found";
+    : covering ? `${counted(summary.kept, "input")} kept for coverage` : "No fault was found";
   const [similar, distances, votes] = ["similarity", "distance", "referee"].map(measured);
   const seeds = new Set(findings.map((one) => one.seed)).size;
   const facts = [
     `${number(seeds)} of ${counted(summary.screened, "seed")} gave a finding, within ` +
       `${data.settings.constraints.join(" or ")}, in ${summary.seconds.toFixed(1)} s.`,
-    !findings.length && "That is no proof that there is none: try more steps, seeds or a wider limit.",
-    summary.already_disagree && `${counted(summary.already_disagree, "seed")} showed a fault unchanged ` +
-      `(${percent(summary.already_disagree / summary.screened)}), and are not counted as findings.`,
+    !findings.length && !covering && "That is no proof that there is none: try more steps, seeds or a wider limit.",
+    summary.already_disagree && `Set apart, and not counted as findings: ${counted(summary.already_disagree, "seed")} ` +
+      `with a fault before any change (${percent(summary.already_disagree / summary.screened)}).`,
+    summary.caveat,
+    summary.kept && !covering && `Also kept, for coverage: ${counted(summary.kept, "input")}.`,
     summary.screened < summary.seeds && `The run stopped before it had seen all ${number(summary.seeds)} seeds.`,
     summary.replaced && `${number(summary.replaced)} are shrunk. A fault's confidence is that of their first forms.`,
     similar.length && `The median similarity (SSIM) of a finding to its seed is ${median(similar)}.`,
@@ -74,6 +79,7 @@ function showVerdict() {
 
 function showFaults(all) {
   const pictured = Object.keys(data.pictures).length > 0;
+  const sure = data.faults.some((group) => group.confidence !== null);
   const rows = data.faults.slice(0, all ? Infinity : FAULTS_SHOWN).map((group) => {
     const button = make("button", { type: "button" }, named(group.fault));
     button.onclick = () => {
@@ -84,10 +90,12 @@ function showFaults(all) {
     const pair = (data.pictures[group.findings[0]] ?? []).slice(0, 2);
     const images = pair.map((src, side) => make("img", { src, alt: side ? "finding" : "seed" }));
     return [button, ...(pictured ? [make("td", {}, ...images)] : []), number(group.seeds),
-      group.confidence === null ? "" : percent(group.confidence, 0), number(group.size ?? NaN)];
+      ...(sure ? [group.confidence === null ? "" : percent(group.confidence, 0)] : []), number(group.size ?? NaN)];
   });
-  const head = ["fault", ...(pictured ? ["example"] : []), "seeds", "confidence", `change, ${data.unit}`];
+  const head = ["fault", ...(pictured ? ["example"] : []), "seeds", ...(sure ? ["confidence"] : []),
+    `change, in ${data.unit}`];
   byId("fault-table").replaceChildren(table(head, rows));
+  byId("guess").hidden = data.models.length < 2 || !data.faults.some((group) => group.fault[0]);
   const more = byId("all-faults");
   more.hidden = data.faults.length <= FAULTS_SHOWN;
   more.textContent = all ? "Show the worst only" : `Show all ${number(data.faults.length)}`;
@@ -100,7 +108,9 @@ function card(one) {
   const figures = pictures.map((src, place) => make("figure", {},
     make("img", { src, alt: `${titles[place]} ${one.id}` }), make("figcaption", {}, titles[place])));
   const answers = data.outputs.map((model, place) => {
-    const wrong = one.faults.some((fault) => fault[0] === model);
+    // A model's outputs for a companion, such as a twin, come under "MODEL on NAME".
+    const moved = one.before[place] !== one.after[place];
+    const wrong = moved && one.faults.some(([name]) => name === model || model.startsWith(`${name} on `));
     const sure = one.sure[place] === null ? "" : ` · ${one.sure[place]}%`;
     return [make("td", {}, key(data.colours[place]), model), words[one.before[place]],
       make("td", { class: wrong ? "wrong" : "" }, `${wrong ? "now " : ""}${words[one.after[place]]}${sure}`)];
@@ -117,7 +127,8 @@ function card(one) {
     cells.length && table(["changed", "before", "after"], cells),
     table(["model", "seed", "finding"], answers),
     one.change && make("p", {}, one.change), fairness && make("p", {}, fairness),
-    make("p", { class: "faint" }, `#${one.id} · seed ${one.seed} ${one.name} · ${one.constraint}`));
+    make("p", { class: "faint" }, [`#${one.id}`, seedName(one.seed, one.name),
+      one.label !== null && `label ${one.label}`, one.constraint].filter(Boolean).join(" · ")));
 }
 
 const ORDERS = {
@@ -201,14 +212,17 @@ function chart(title, series, format) {
 function showCoverage() {
   const section = byId("coverage"), specs = Object.keys(Object.values(summary.coverage)[0] ?? {});
   const charts = [], layers = [];
-  if (data.history.length) {
+  if (data.history.length && findings.length) {
     const found = [[0, 0], ...data.history.map((moment) => [moment.seconds, moment.findings])];
     charts.push(chart("Findings over time", [["", found]], number));
   }
   for (const spec of specs) {
     const fraction = summary.units[spec] === "fraction";
     const format = (value) => (value === null ? "none" : fraction ? percent(value) : number(value));
-    const over = (model) => data.history.map((moment) => [moment.seconds, moment.coverage[model][spec] ?? 0]);
+    const over = (model) => {
+      const points = data.history.map((moment) => [moment.seconds, moment.coverage[model][spec] ?? 0]);
+      return [[0, Math.min(points[0][1], summary.seed_coverage[model][spec] ?? 0)], ...points];
+    };
     charts.push(chart(`${spec} over time`, data.models.map((model) => [model, over(model)]), format));
     section.append(make("h3", {}, spec), table(["model", "the seeds", "with all that is stored"],
       data.models.map((model) => [model, ...[summary.seed_coverage, summary.coverage].map((one) => format(one[model][spec]))])));
@@ -229,6 +243,13 @@ if (findings.length) {
   showFaults(false);
   showFindings();
 } else ["faults", "findings"].forEach(hide);
+if (data.set_apart.length) {
+  const rows = data.set_apart.map(([index, name, answers]) => [seedName(index, name), ...answers]);
+  const some = rows.length < summary.already_disagree ? ` These are the first ${rows.length}.` : "";
+  byId("set-apart").append(
+    make("p", { class: "faint" }, `Real inputs that show a fault as they are.${some} dxkit export --set-apart writes them all.`),
+    make("div", { class: "wide" }, table(["", ...data.outputs], rows)));
+} else hide("set-apart");
 if (data.features.length) {
   const rows = data.features.map(([name, count]) => [name, bar(count / findings.length, number(count))]);
   byId("features").append(table(["most often changed", "findings"], rows));

@@ -7,11 +7,14 @@ import dxkit
 from dxkit import tools
 
 if TYPE_CHECKING:
+    from dxkit_tabular.constraint import Columns
     from dxkit_tabular.domain import Table
 else:
-    __getattr__ = tools.imported_on_use(__name__, {".domain": ["Table"]})
+    __getattr__ = tools.imported_on_use(
+        __name__, {".constraint": ["Columns"], ".domain": ["Table"]}
+    )
 
-__all__ = ["Table"]
+__all__ = ["Columns", "Table"]
 
 
 @dxkit.hookimpl

@@ -1,5 +1,7 @@
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,6 +13,8 @@ from dxkit_tabular.domain import Table
 from dxkit_tabular.moves import Moves
 from dxkit_tabular.schema import Schema
 
+log = logging.getLogger("dxkit.tabular")
+
 # A column crosses its whole reach in this many steps.
 STRIDES = 3
 # What is left of the trust in a move, and of its stride, once it has been undone or turned round.
@@ -19,6 +23,7 @@ DOUBT = 0.5
 THRIFT = 2.0
 # A move aims this many times as far as the fault seems to be.
 BEYOND = 1.1
+FAIR_SAMPLE = 8
 
 
 def moves_for(setup: Setup, user: str) -> Moves:
@@ -39,6 +44,23 @@ def moves_for(setup: Setup, user: str) -> Moves:
     return moves
 
 
+def _warn_of_unseen(moves: Moves, gradient: Tensor) -> None:
+    """A model that looks a code up, as an embedding does, gives no gradient for it."""
+    felt, free = gradient.any(0), set(moves.slot.tolist())
+    unseen = [
+        one.name
+        for one in moves.schema.features
+        if one.is_text and (own := moves.schema.slots[one.name]).start in free
+        if not felt[own].any()
+    ]
+    if unseen and felt.any():
+        log.warning(
+            "No gradient reaches %s, so the search leaves them alone. Let the models take them "
+            'with encoding = "one-hot", or try --strategy fuzz.',
+            f"the columns {', '.join(unseen):.200}",
+        )
+
+
 class Columns:
     """At most count columns of a table change, each as its schema allows.
 
@@ -54,6 +76,12 @@ class Columns:
 
     def prepare(self, setup: Setup) -> None:
         self._moves = moves_for(setup, "constraint columns")
+        self._table: Any = setup.domain
+        self._stepped = False
+
+    def allows(self, seed: Mapping[str, Any], row: Mapping[str, Any]) -> bool:
+        """Override this with a rule that a schema cannot say. Each maps a column to its cell."""
+        return True
 
     def start(self, seeds: Tensor) -> Rows:
         seeds = seeds.double()
@@ -64,11 +92,14 @@ class Columns:
 
     def step(self, state: Rows, ascent: Ascent) -> Rows:
         gradient = self._moves.through_totals(ascent.gradient.double())
+        if not self._stepped and len(gradient) >= FAIR_SAMPLE:
+            self._stepped = True
+            _warn_of_unseen(self._moves, gradient)
         if ascent.size is None:
             moved = self._best_move(state, gradient, ascent.left)
         else:
             moved = {"values": self._drift(state, gradient, ascent.size)}
-        broken = self._moves.breaks_relations(state["seeds"], moved["values"])[:, None]
+        broken = self._breaks(state["seeds"], moved["values"])[:, None]
         tried = self._moves.by_field((moved["values"] - state["values"]).abs()) > 0
         trust = moved.get("trust", state["trust"])
         moved["trust"] = torch.where(broken & tried[:, self._moves.field], trust * DOUBT, trust)
@@ -115,7 +146,20 @@ class Columns:
         kept = keeps_rules(
             self._moves.schema, seeds.numpy(), inputs.numpy(), self.count, self.reach
         )
-        return torch.from_numpy(kept)
+        return torch.from_numpy(kept) & self._allowed(seeds, inputs)
+
+    def _breaks(self, seeds: Tensor, values: Tensor) -> Tensor:
+        broken = self._moves.breaks_relations(seeds, values)
+        if type(self).allows is Columns.allows:
+            return broken
+        inputs = self._table.snap(self._moves.with_totals(seeds, values).float())
+        return broken | ~self._allowed(seeds.float(), inputs)
+
+    def _allowed(self, seeds: Tensor, inputs: Tensor) -> Tensor:
+        if type(self).allows is Columns.allows:
+            return torch.ones(len(seeds), dtype=torch.bool)
+        pairs = zip(self._table.rows_of(seeds), self._table.rows_of(inputs), strict=True)
+        return torch.tensor([bool(self.allows(*pair)) for pair in pairs], dtype=torch.bool)
 
     def _redrawn(
         self, state: Rows, values: Tensor, fields: Tensor, generator: torch.Generator
@@ -130,7 +174,7 @@ class Columns:
         move = odds.masked_fill(~is_open, -1).argmax(1, keepdim=True)
         shares = torch.rand(low.shape, generator=generator, dtype=low.dtype)
         after = moves.made(values, move, low.lerp(high, shares))
-        fine = is_open.any(1) & ~moves.breaks_relations(state["seeds"], after)
+        fine = is_open.any(1) & ~self._breaks(state["seeds"], after)
         return state | {"values": torch.where(fine[:, None], after, state["values"])}
 
     def _best_move(self, state: Rows, gradient: Tensor, left: Tensor | None) -> Rows:

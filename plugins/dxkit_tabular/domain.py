@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 import dxkit
+from dxkit import tools
 from dxkit.protocols import Recipe
 from dxkit_image.domain import Images
 from dxkit_tabular.inference import infer
@@ -94,6 +95,30 @@ class Table:
         numbers = np.stack([record.numbers for record in records])
         return torch.from_numpy(self.schema.spread(numbers)).float().contiguous()
 
+    def to_frame(self, inputs: Tensor) -> Any:
+        pandas = tools.import_extra("pandas", "A model that takes a data frame")
+        columns = dict[str, Any]()
+        for column, cells in zip(self.schema.features, self._numbers_of(inputs).T, strict=True):
+            if column.is_text:
+                columns[column.name] = np.array(column.values, object)[cells.astype(int)]
+            else:
+                whole = (column.whole or bool(column.values)) and (cells % 1 == 0).all()
+                columns[column.name] = cells.astype(np.int64) if whole else cells
+        return pandas.DataFrame(columns)
+
+    def rows_of(self, inputs: Tensor) -> list[Row]:
+        """A batch as rows, in which labels and ids are empty."""
+        texts = [""] * len(self.schema.others)
+        return [Row(self.schema, numbers, texts) for numbers in self._numbers_of(inputs)]
+
+    def _numbers_of(self, inputs: Tensor) -> np.ndarray:
+        """`[rows, features]`, as they would be written."""
+        numbers = self.schema.gather(inputs.numpy())
+        if any(column.is_text for column in self.schema.features):
+            texts = [column.is_text for column in self.schema.features]
+            numbers[:, texts] = self.schema.gather(self.snap(inputs).numpy())[:, texts]
+        return as_written(numbers)
+
     def snap(self, inputs: Tensor) -> Tensor:
         schema, numbers = self.schema, self.schema.gather(inputs.numpy())
         whole = [at for at, column in enumerate(schema.features) if column.whole]
@@ -133,7 +158,7 @@ class Table:
         return record.changes_from(seed)
 
     def size(self, seed: Row, record: Row) -> float:
-        return len(record.changes_from(seed))
+        return sum(not self.schema.columns[name].parts for name in record.changes_from(seed))
 
     def to_array(self, record: Row) -> np.ndarray:
         return self.schema.spread(record.numbers[None])[0]

@@ -16,6 +16,8 @@ from dxkit_tabular.schema import Change, Column, Role, Schema
 from dxkit_tabular.sheet import plain
 
 MAX_BYTES = 2**23
+# The keys that are nearest in spelling to these mean something else.
+_NO_TYPOS = ("min", "minimum", "at_least")
 
 
 def _is_number(value: object) -> bool:
@@ -132,7 +134,7 @@ def _rule(where: str, rule: Any) -> dict[str, Any]:
         rule = {"role" if rule in get_args(Role) else "change": rule}
     for key, value in rule.items():
         if key not in _KEYS:
-            cure = hint(key, _KEYS) or f" Choose from: {', '.join(_KEYS)}."
+            cure = hint(key, _KEYS) * (key not in _NO_TYPOS) or f" Choose from: {', '.join(_KEYS)}."
             raise dxkit.InputError(f"{where}: there is no key named {key}.{cure}")
         if not _KEYS[key][0](value):
             raise dxkit.InputError(f"{where}: {key} must be {_KEYS[key][1]}, not {value!r}.")

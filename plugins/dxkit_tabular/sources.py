@@ -114,6 +114,7 @@ def _from_frame(frame: Any) -> Sheet:
     listed = {at: getattr(column.dtype, "categories", None) for at, column in enumerate(columns)}
     return replace(
         sheet,
+        where=[f"row {label}" for label in getattr(frame, "index", range(len(frame)))],
         columns=[_cells(np.asarray(column)) for column in columns],
         categories={at: list(map(str, one)) for at, one in listed.items() if one is not None},
     )

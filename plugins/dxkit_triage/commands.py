@@ -25,7 +25,13 @@ def faults(run: Path, top: int, domain: str | None, as_json: bool) -> None:
 
     groups = grouping.faults(opened := dxkit.Run(run, domain=domain))
     rows = [
-        ["fault", "seeds", "confidence", f"change, {grouping.size_unit_of(opened.domain)}", "see"]
+        [
+            "fault",
+            "seeds",
+            "confidence",
+            f"change, in {grouping.size_unit_of(opened.domain)}",
+            "see",
+        ]
     ]
     for one in groups[:top]:
         sure = "" if one.confidence is None else f"{one.confidence:.0%}"

@@ -151,3 +151,43 @@ def test_a_saved_fit_is_refused_for_other_preprocessing_or_an_unnamed_object(len
     del (keyless := StrongActivation()).fit_key
     with pytest.raises(dxkit.InputError, match="Give it a fit_key"):
         measure(1, keyless, train="fit.safetensors")
+
+
+ORDERED = """
+import torch
+
+class Ordered:
+    def __init__(self, share: float = 0.9):
+        self.state = {name: torch.zeros(1) for name in "zyxwvutsrqpa"}
+
+    def fit(self, activations, labels):
+        pass
+
+    def update(self, activations):
+        assert "".join(self.state) == "zyxwvutsrqpa"
+
+    def compute(self):
+        return 0.0
+
+    def state_dict(self):
+        return self.state
+
+    def load_state_dict(self, state):
+        self.state = state
+"""
+
+
+def test_a_state_keeps_its_order_and_a_fit_knows_its_options_and_code(seeds, cli):
+    Path("own.py").write_text(ORDERED)
+    dxkit.coverage(ZOO, seeds, "own.py:Ordered", train=seeds, save_fit="fit.safetensors")
+    own = {"criteria": "./own.py:Ordered:share=0.90", "train": "fit.safetensors", "out": "run"}
+    dxkit.run(ZOO, seeds, **own, time=1e-3, steps=2)
+    assert dxkit.run(out="run", resume=True).summary()["ending"] == "finished"
+    for old, new in (("= 0.9", "= 0.55"), ("pass", "del labels")):
+        Path("own.py").write_text(ORDERED.replace(old, new))
+        with pytest.raises(dxkit.InputError, match="as it is now"):
+            dxkit.coverage(ZOO, seeds, "own.py:Ordered", train="fit.safetensors")
+    assert "share" in cli("list", "own.py:Ordered").stdout
+    Path("own.py").write_text(ORDERED.replace(", labels", ""))
+    with pytest.raises(dxkit.InputError, match=r"must take \(activations, labels\)"):
+        dxkit.coverage(ZOO, seeds, "own.py:Ordered", train=seeds)

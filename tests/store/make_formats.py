@@ -39,6 +39,7 @@ def contents(run):
         return round(float(values @ np.arange(1, len(values) + 1)), 3)
 
     tables = {"findings": run, "kept": run.kept, "originals": run.originals}
+    tables["set_apart"] = run.set_apart
     every = {name: list(map(plain, rows)) for name, rows in tables.items()}
     every |= {"summary": run.summary(), "settings": run.settings, "history": run.history()}
     return json.loads(json.dumps(every))
@@ -77,6 +78,7 @@ def make():
     changed = {"oracle": "changed", "strategy": "fuzz", "constraints": "chain"}
     dxkit.run(rivals(4800)[0], "colour.npy", **changed, out="fuzzed")
     dxkit.run(rivals(4, 0.1)[0], "people.csv", oracle="fairness:protected=sex", out="table")
+    dxkit.run(rivals(36), "grey.npy", oracle="truth", labels="labels.npy", every=8, out="wrong")
     dxkit.run(rivals(8)[0], "apps", oracle="changed", out="manifests")
 
     expected = {}
