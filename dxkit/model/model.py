@@ -15,7 +15,7 @@ from dxkit.errors import InputError
 from dxkit.model.copying import copied
 from dxkit.model.devices import full_float32
 from dxkit.model.estimators import estimated, method_of
-from dxkit.model.feeding import check_feeding, preprocessed
+from dxkit.model.feeding import PREPROCESSING, check_feeding, preprocessed
 from dxkit.model.returns import tensor_among
 from dxkit.protocols.setup import OutputKind
 
@@ -83,6 +83,10 @@ class Model:
         if self.fixed_batch is not None and self.fixed_batch < 1:
             raise InputError(f"A model's fixed_batch is 1 or more, not {self.fixed_batch}.")
         check_feeding(self)
+        for key in PREPROCESSING:
+            # Arrays and tensors become plain numbers, which compare and print as options do.
+            if hasattr(value := getattr(self, key), "tolist"):
+                object.__setattr__(self, key, value.reshape(-1).tolist())
 
     @property
     def module(self) -> nn.Module | None:

@@ -21,7 +21,10 @@ class Idle:
     """An oracle, a strategy or a constraint that asks nothing of the rest, and is never used."""
 
     uses_mutators = True
-    start = step = inputs = contains = None
+
+    def _unused(self, *given: object) -> None: ...
+
+    start = step = inputs = contains = _unused
 
     def judge(self, outputs: Outputs, case: Case) -> Tensor:
         return torch.zeros(len(case), dtype=torch.bool)

@@ -345,8 +345,11 @@ def test_an_estimator_gets_its_columns_by_name():
     fitted = LogisticRegression().fit(table, ["no", "no", "yes", "yes"])
     exam = tools.examine([fitted], table)
     assert exam.models["LogisticRegression"].class_names == ["no", "yes"]
+    turned = tools.examine([fitted], table[["b", "a"]]).models["LogisticRegression"].model
+    given = torch.tensor(table[["b", "a"]].to_numpy().tolist())
+    assert turned(given).numpy() == pytest.approx(fitted.predict_proba(table), abs=1e-6)
     with pytest.raises(dxkit.InputError, match="in another order"):
-        tools.examine([fitted], table[["b", "a"]])
+        tools.examine([dxkit.Model(fitted, frame=False)], table[["b", "a"]])
 
 
 HEADS = {

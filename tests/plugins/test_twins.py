@@ -95,7 +95,7 @@ def test_a_planted_fault_is_caught_and_placed(export, fault, layer, cli):
     words = [*COMPARE, export(**fault), "--seeds", "seeds.npy"]
     found = cli.json(*words, status=1)
     assert (found["verdict"], found["first_layer"]["old"]) == ("different", layer)
-    assert f"first part at {layer}" in cli(*words, status=1).stdout
+    assert f"first differ at {layer}" in cli(*words, status=1).stdout
     assert cli.json(*words, "--tolerance", 9)["verdict"] == "faithful"
 
 

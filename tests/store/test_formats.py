@@ -44,10 +44,18 @@ def test_a_stored_run_opens_replays_exports_and_reports(expected, name, cli):
     cli("report", name)
 
 
+def test_seeds_that_were_set_apart_open_and_export(expected, cli):
+    assert holds(contents(dxkit.Run("wrong")), expected["wrong"])
+    cli("export", "wrong", "apart.npz", "--set-apart")
+    assert len(np.load("apart.npz")["inputs"]) == len(expected["wrong"]["set_apart"]) > 0
+    cli("report", "wrong")
+
+
 def test_the_stored_runs_fill_every_table(expected):
     with closing(sqlite3.connect("shrunk/run.sqlite")) as database:
         tables = [name for (name,) in database.execute("SELECT tbl_name FROM sqlite_master")]
-        assert all(database.execute(f"SELECT * FROM {name}").fetchone() for name in tables)
+        empty = [one for one in tables if not database.execute(f"SELECT * FROM {one}").fetchone()]
+    assert set(empty) == {"set_apart"} and expected["wrong"]["set_apart"]
     assert all(f"`{name}`" in (ROOT / "docs/format.md").read_text() for name in tables)
     assert expected["table"]["findings"][0]["companions"]
 
