@@ -12,7 +12,7 @@ import dxkit
 from dxkit import tools
 from dxkit_papers.lab import Lab, Subject
 from dxkit_papers.lines import line_coverage
-from dxkit_papers.results import Claim, Plot, Result, span
+from dxkit_papers.results import REPORTED, Claim, Plot, Result, span
 
 # Each model's neurons, and the share that ten inputs cover.
 TEN_INPUTS = {
@@ -58,7 +58,7 @@ def ten_inputs(lab: Lab) -> Result:
             min(lines) == 1,
         ),
     ]
-    series: Any = {"paper": theirs, "neurons": shares, "lines": lines}
+    series: Any = {REPORTED: theirs, "neurons": shares, "lines": lines}
     series = {name: [100 * value for value in values] for name, values in series.items()}
     names = [row[0] for row in table[1:]]
     return Result(claims, [table], [Plot("Covered by ten inputs", "", "%", names, series, True)])

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dxkit import tools
-from dxkit_papers.results import Plot
+from dxkit_papers.results import REPORTED, Plot
 
 # Okabe and Ito's, which most colour-blind readers can tell apart. The paper's figures are grey.
 COLOURS, OF_THE_PAPER = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9"), "#999999"
@@ -29,7 +29,7 @@ def draw(plots: Sequence[Plot], path: Path) -> None:
 def _draw(axes: Any, plot: Plot) -> None:
     colours, places, width = iter(COLOURS), range(len(plot.xs)), 0.8 / len(plot.series)
     for number, (name, values) in enumerate(plot.series.items()):
-        colour = OF_THE_PAPER if name == "paper" else next(colours)
+        colour = OF_THE_PAPER if name == REPORTED else next(colours)
         ys = [math.nan if value is None else value for value in values]
         if plot.bars:
             lefts = [place - 0.4 + number * width for place in places]

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 
 Table = list[list[str]]
 """The first row is the head."""
+REPORTED = "in the paper"
 
 
 @dataclass(frozen=True)

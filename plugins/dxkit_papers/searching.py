@@ -6,7 +6,7 @@ import numpy as np
 
 import dxkit
 from dxkit_papers.lab import Lab, searched
-from dxkit_papers.results import Claim, Plot, Result, span
+from dxkit_papers.results import REPORTED, Claim, Plot, Result, span
 
 PAPER_SEEDS = 2000
 DIFFERENCES = {
@@ -24,7 +24,7 @@ def differences(lab: Lab) -> Result:
     """The paper's algorithm with each model in turn as its target, and dxkit's default search."""
     table = [["domain", "target", "paper", "the paper's algorithm", "dxkit's default search"]]
     claims, names = [], []
-    series: dict[str, list[float | None]] = {"paper": [], "the paper's algorithm": []}
+    series: dict[str, list[float | None]] = {REPORTED: [], "its algorithm, rerun": []}
     for subject in lab.subjects():
         limit = lab.size(PHOTOS if subject.title == "ImageNet" else PAPER_SEEDS, 8)
         settings = {"limit": limit, "steps": lab.size(20, 5)}
@@ -37,9 +37,9 @@ def differences(lab: Lab) -> Result:
             table.append([subject.title, model, f"{share:.0%}", _share(found, seeds), beside])
             shares.append(found / seeds)
             names.append(model)
-        series["paper"] += [100 * share for share in theirs]
-        series["the paper's algorithm"] += [100 * share for share in shares]
-        claim = f"{subject.title}: seeds that give a difference (held if half the paper's share)"
+        series[REPORTED] += [100 * share for share in theirs]
+        series["its algorithm, rerun"] += [100 * share for share in shares]
+        claim = f"{subject.title}: seeds that give a difference (held if half as many, on average)"
         held = mean(shares) >= mean(theirs) / 2
         claims.append(Claim(claim, span(theirs, ".0%"), span(shares, ".0%"), held))
 

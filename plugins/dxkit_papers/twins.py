@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 from dxkit_papers.lab import Digits, Lab, searched
-from dxkit_papers.results import Claim, Plot, Result
+from dxkit_papers.results import REPORTED, Claim, Plot, Result
 from dxkit_zoo.lenet import ARCHITECTURES, lenet_of
 
 # For each kind of difference: its amount → the paper's steps.
@@ -46,7 +46,7 @@ def near_twins(lab: Lab) -> Result:
         for amount in amounts:
             steps, *cells = _split(lab, control, twin(kind, amount))
             ours.append(steps)
-            table.append([f"{amount:,} {kind}", str(theirs[amount]), *cells])
+            table.append([f"{kind}: {amount:,}", str(theirs[amount]), *cells])
         known = [steps for steps in ours if steps is not None]
         claims.append(
             Claim(
@@ -56,7 +56,7 @@ def near_twins(lab: Lab) -> Result:
                 len(known) == len(ours) and all(one > other for one, other in pairwise(known)),
             )
         )
-        series: Any = {"paper": [theirs[one] for one in amounts], "the paper's algorithm": ours}
+        series: Any = {REPORTED: [theirs[one] for one in amounts], "its algorithm, rerun": ours}
         xs = [f"{amount:,}" for amount in amounts]
         plots.append(Plot(kind.capitalize(), "difference", "steps", xs, series))
     return Result(claims, [table], plots)
