@@ -19,6 +19,8 @@ MAX_CORPUS = 1024
 CLIMBING = 0.8
 # With few seeds in flight, each fills the batch with up to this share of its steps at once.
 MOST_AT_ONCE = 1 / 64
+# Under a fine criterion nearly every mutant gains, so guidance lies in choosing the best of a few.
+BROOD = 3
 
 
 class Fuzz:
@@ -62,11 +64,13 @@ class Fuzz:
     def run(self, search: Search) -> None:
         moves, novelty = random_moves(search.constraint, self._setup), Novelty(self._setup)
         criteria = criteria_to_keep(search) | (novelty.specs if self._covers else set())
-        corpus, free = Corpus(search.batch_size, self.corpus), torch.arange(search.batch_size)
+        brood = min(BROOD, _most_at_once(search)) if self._covers and not self._climbing else 1
+        room = max(search.batch_size // brood, 1)
+        corpus, free = Corpus(room, self.corpus), torch.arange(room)
         flight, places = search.take(0), free[:0]
         while search.running:
             # Seeds come a few at a time, because looking at them has a cost for each call.
-            if len(free) > search.batch_size // 8 and (fresh := search.take(len(free))):
+            if len(free) > room // 8 and (fresh := search.take(len(free))):
                 if self._covers:
                     novelty.take_in(search.evaluate(fresh.seeds, fresh, criteria=criteria))
                 given, free = free[: len(fresh)], free[len(fresh) :]
@@ -97,7 +101,11 @@ class Fuzz:
 
 def _rows_to_fill(search: Search, flight: Case) -> Tensor | None:
     """Each row as often as the batch has room for, and its steps allow. `None` is once each."""
-    each = min(search.batch_size // len(flight), int(search.steps * MOST_AT_ONCE))
+    each = min(search.batch_size // len(flight), _most_at_once(search))
     if each <= 1:
         return None
     return torch.repeat_interleave((search.steps - search.spent(flight)).clamp_max(each))
+
+
+def _most_at_once(search: Search) -> int:
+    return max(int(search.steps * MOST_AT_ONCE), 1)

@@ -65,6 +65,20 @@ def test_guidance_covers_more_at_equal_calls(digits):
     assert guided["coverage"]["lenet5"]["kmnc:k=100"] > blind["coverage"]["lenet5"]["kmnc:k=100"]
 
 
+def test_guidance_chooses_among_mutants_even_when_seeds_would_fill_the_batch(digits, monkeypatch):
+    broods, add = [], Corpus.add
+
+    def counted(corpus, places, *rest):
+        broods.append(len(places) / len(places.unique()))
+        add(corpus, places, *rest)
+
+    monkeypatch.setattr(Corpus, "add", counted)
+    settings = {"oracle": "none", "keep_coverage": True, "batch_size": 6, "out": "run"}
+    summary = dxkit.run(ZOO[0], digits[:6], strategy="fuzz", **settings).summary()
+    # 200 steps are 66 broods of three and one of two, for three pairs of seeds in turn.
+    assert broods == ([3] * 66 + [2]) * 3 and summary["steps"] == 6 * 200
+
+
 def test_without_a_criterion_that_can_guide_it_the_fuzzer_follows_the_outputs(cli, seeds):
     words = ["run", *MODELS, "--seeds", seeds, "--strategy", "fuzz", "--criterion", AWAKE]
     assert "guided by the outputs" in cli(*words, "--steps", 3, "--out", "run").stderr
