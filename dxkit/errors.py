@@ -1,7 +1,11 @@
 """The one error that is the user's to mend, and help in wording it."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+# Of a long quotation, so many characters are kept at each end.
+QUOTED = 200
 
 
 class InputError(Exception):
@@ -17,6 +21,14 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def one_line(error: BaseException) -> str:
-    """Somebody else's exception, short enough to quote inside a message."""
-    text = " ".join(str(error).split()).rstrip(".")
-    return f"{type(error).__name__}: {text[:300]}" if text else type(error).__name__
+    """Somebody else's exception, short enough to quote inside a message.
+
+    Runtimes put their reason last, after a traceback or the signature of a C++ function.
+    """
+    name, text = type(error).__name__, re.sub(r"\x1b\[[\d;]*m", "", str(error))
+    if inner := re.fullmatch(r".*Traceback.*\n([\w.]+(?:Error|Exception)): (.*)", text, re.DOTALL):
+        name, text = inner.groups()
+    text = " ".join(text.split()).rstrip(".")
+    if len(text) > 2 * QUOTED:
+        text = f"{text[:QUOTED].rsplit(' ', 1)[0]} ... {text[-QUOTED:].split(' ', 1)[-1]}"
+    return f"{name}: {text}" if text else name

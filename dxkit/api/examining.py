@@ -26,7 +26,9 @@ from dxkit.runner.seeds import Seeds, pieces
 class Examined:
     """What dxkit sees in one model.
 
-    `gradient` is `right`, `wrong`, `zero` or `none`. `unread` names layers that cannot be read.
+    `gradient` is `right`, `wrong`, `zero` or `none`. `gradient_flaw` says why it is not right, or
+    else what casts doubt on it, such as NaN. `steers` says whether a search uses it: one that is
+    wrong only where it is NaN is still used. `unread` names layers that cannot be read.
     """
 
     def __init__(self, probe: Probe) -> None:
@@ -38,6 +40,8 @@ class Examined:
         self.kind: OutputKind = traits.kind
         self.precision: str = traits.precision
         self.gradient: str = traits.gradient
+        self.gradient_flaw: str | None = traits.gradient_flaw
+        self.steers: bool = traits.differentiable
         self.batch_dependent: bool = traits.batch_dependent
 
     def read(self, inputs: Tensor, layers: Sequence[str] = ()) -> Activations:

@@ -14,7 +14,7 @@ from dxkit.api.frames import fed_by
 from dxkit.errors import InputError, one_line
 from dxkit.model.model import Model
 from dxkit.model.probe import Probe
-from dxkit.model.traits import RefusedInputError
+from dxkit.model.refusals import RefusedInputError
 from dxkit.protocols.domain import Domain
 from dxkit.protocols.inputs import Inputs
 from dxkit.registry import Registry
@@ -74,7 +74,7 @@ def load_seeds(
         sample, probes, errors = seeds.sample(), {}, {}
         for name, model in models.items():
             try:
-                probes[name] = Probe(fed_by(domain, model, sample), sample)
+                probes[name] = _probe(domain, model, sample)
             except InputError as error:
                 if failures is None and not isinstance(error, RefusedInputError):
                     raise
@@ -91,6 +91,13 @@ def load_seeds(
     if failures is not None:
         failures.update((name, str(error)) for name, error in errors.items())
     return seeds, probes
+
+
+def _probe(domain: Domain, model: Model, sample: Tensor) -> Probe:
+    probe = Probe(fed := fed_by(domain, model, sample), sample)
+    if fed.gradient is False and model.gradient is not False:  # Not by the user's choice.
+        probe.traits = replace(probe.traits, gradient_flaw="it takes a data frame, not tensors")
+    return probe
 
 
 def load_like(domain: Domain, sample: Tensor, source: Any, limit: int | None) -> Seeds:

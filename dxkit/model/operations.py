@@ -10,13 +10,15 @@ from dxkit.protocols.activations import LayerKind
 class Operation(NamedTuple):
     """`axis` holds its result's neurons, if the operation itself says so.
 
-    An `exposed` one is no function: the model gave it that name.
+    An `exposed` one is no function: the model gave it that name. A `fused` one computes layers
+    inside one kernel, where they cannot be read.
     """
 
     name: str
     kind: LayerKind
     axis: int | None = None
     exposed: bool = False
+    fused: bool = False
 
 
 _ACTIVATIONS = (
@@ -35,7 +37,22 @@ _OPERATIONS = [
     Operation("convolution", "linear", 1),
     Operation("linear", "linear", -1),
 ]
-_BY_NAME = {operation.name: operation for operation in _OPERATIONS}
+_FUSED = {
+    "transformer layers": ("transformer_encoder_layer_fwd",),
+    "recurrent layers": (
+        *("mkldnn_rnn_layer", "cudnn_rnn", "miopen_rnn", "lstm_mps", "thnn_fused_lstm_cell"),
+        *("thnn_fused_gru_cell", "quantized_lstm", "quantized_gru"),
+    ),
+    "activations": (
+        *("conv1d_relu", "conv2d_relu", "conv3d_relu", "linear_relu", "linear_relu_dynamic"),
+        *("add_relu", "addmm_activation", "cudnn_convolution_relu", "cudnn_convolution_add_relu"),
+    ),
+}
+_BY_NAME = {operation.name: operation for operation in _OPERATIONS} | {
+    kernel: Operation(f"fused {what}", "activation", fused=True)
+    for what, kernels in _FUSED.items()
+    for kernel in kernels
+}
 
 
 @lru_cache(maxsize=4096)

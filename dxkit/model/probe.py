@@ -1,8 +1,10 @@
 """Run a model and read its neurons on the way."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,12 +12,16 @@ from torch import Tensor
 
 from dxkit.errors import InputError, one_line
 from dxkit.model.devices import OutOfMemoryError, is_out_of_memory
+from dxkit.model.gradients import NAN_CURE
 from dxkit.model.model import Model, full_batches
 from dxkit.model.operations import Operation
+from dxkit.model.saturation import keep_slope, off_the_ends
 from dxkit.model.survey import Call
 from dxkit.model.traits import as_scores, channels_last, try_out
 from dxkit.model.watching import is_scripted, watching
 from dxkit.protocols.activations import Activations, Layer
+
+log = logging.getLogger("dxkit")
 
 # Of a batch size, only so many leading bits may be set.
 SIZE_BITS = 3
@@ -39,6 +45,7 @@ class Probe:
     def __init__(self, model: Model, sample: Tensor) -> None:
         self.model, self.traits, found = try_out(model, sample)
         self._scripted = is_scripted(model)
+        self._fused, self._nan_known = found.fused, self.traits.nan_share > 0
         self._calls, self.unread = found.calls, found.unread
         self.bytes_per_input, self.input_bytes = found.bytes_per_input, sample[0].nbytes
         self.class_names = model.class_names if isinstance(model.class_names, Sequence) else None
@@ -78,22 +85,16 @@ class Probe:
         batch = inputs.to(self.traits.device)
         batch = batch if self.traits.differentiable else batch.detach()
         batch = channels_last(batch) if self.traits.channels_last else batch
-        if batch.requires_grad:
-            # One model's NaN, as from a root at zero, must not spoil the others' gradients.
+        if not batch.requires_grad:
+            raw = self._call(batch, reader)
+        else:
             batch = batch.view_as(batch) if batch is inputs else batch
-            batch.register_hook(lambda gradient: gradient.nan_to_num(0, 0, 0))
-        tracking = torch.set_grad_enabled(batch.requires_grad)
-        watch = watching(reader.see, self._scripted) if reader.looks_inside else nullcontext()
-        try:
-            with tracking, watch:
-                raw = self.model(batch)
-        except InputError:
-            raise
-        except Exception as error:
-            raise (OutOfMemoryError if is_out_of_memory(error) else InputError)(
-                f"The model {self.model.name} raised {one_line(error)}, on a batch of the shape "
-                f"{list(inputs.shape)}. Mend the model, or try a smaller --batch-size."
-            ) from error
+            # Fused kernels give way to other operations when a gradient is wanted.
+            if apart := self._scripted and self._fused and reader.looks_inside:
+                self._call(batch.detach(), reader)
+            raw = self._call(batch, None if apart else reader)
+            batch.register_hook(partial(self._without_nan, raw.detach()))
+            raw = self._unsaturated(raw)
         output = as_scores(raw, self.traits.kind).cpu()
         reader.finish(output)
         return output, {
@@ -103,6 +104,41 @@ class Probe:
             )
             for key, wish in readings.items()
         }
+
+    def _call(self, batch: Tensor, reader: "_Reader | None") -> Tensor:
+        tracking = torch.set_grad_enabled(batch.requires_grad)
+        watched = reader is not None and reader.looks_inside
+        watch = watching(reader.see, self._scripted) if reader and watched else nullcontext()
+        try:
+            with tracking, watch:
+                return self.model(batch)
+        except InputError:
+            raise
+        except Exception as error:
+            raise (OutOfMemoryError if is_out_of_memory(error) else InputError)(
+                f"The model {self.model.name} raised {one_line(error)}, on a batch of the shape "
+                f"{list(batch.shape)}. Mend the model, or try a smaller --batch-size."
+            ) from error
+
+    def _unsaturated(self, raw: Tensor) -> Tensor:
+        # In 16 bits, the slope of so small a probability's logarithm would overflow.
+        exact = self.traits.precision in ("float32", "float64")
+        shares = self.traits.kind in ("sigmoid", "probabilities")
+        return off_the_ends(raw) if keep_slope(raw) and exact and shares else raw
+
+    def _without_nan(self, output: Tensor, gradient: Tensor | None) -> Tensor | None:
+        """One model's NaN, as from a root at zero, must not spoil the others' gradients."""
+        if gradient is None or gradient.sum().isfinite():
+            return None
+        # An output that is NaN is told of elsewhere, or is what the search is for.
+        if not self._nan_known and not gradient[output.isfinite().all(1)].isfinite().all():
+            self._nan_known = True
+            log.warning(
+                "The gradient through the model %s is NaN or infinite at some inputs. It counts "
+                "as 0 there, so the search may find less. %s",
+                *(self.model.name, NAN_CURE),
+            )
+        return gradient.nan_to_num(0, 0, 0)
 
 
 def joined(parts: Sequence[Result], count: int | None = None) -> Result:
@@ -127,7 +163,7 @@ class _Reader:
         self.values: dict[tuple[str, Reduce], Tensor] = {}
 
     def see(self, operation: Operation | None, result: Tensor, args: tuple[Any, ...]) -> None:
-        if operation is None:
+        if operation is None or operation.fused:
             return
         call = next(self._calls, None)
         if call is None or call.operation != operation:

@@ -1,6 +1,7 @@
 """Walk through a model, to name its layers and find where their neurons lie."""
 
 import math
+import warnings
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -14,6 +15,8 @@ from torch import Tensor
 from dxkit.errors import InputError
 from dxkit.model.model import Model
 from dxkit.model.operations import Operation
+from dxkit.model.refusals import refusal
+from dxkit.model.samples import batch_of
 from dxkit.model.watching import is_scripted, watching
 from dxkit.protocols.activations import Layer
 
@@ -37,6 +40,7 @@ class Survey:
 
     `last` is the operation that gives the output, if it is a watched one. `dtypes` are those that
     layers come out in. `squashed`: a softmax, sigmoid or tanh follows the last dense layer.
+    `fused`: some of what is unread lies inside fused kernels.
     """
 
     calls: list[Call]
@@ -45,6 +49,7 @@ class Survey:
     last: str | None
     dtypes: set[torch.dtype]
     squashed: bool
+    fused: bool
 
 
 @dataclass
@@ -59,8 +64,8 @@ class _Sighting:
 
 def survey(model: Model, sample: Tensor) -> Survey:
     sizes = [model.fixed_batch] if model.fixed_batch else [FEW, MORE]
-    walks = [_walk(model, sample[torch.arange(size) % len(sample)]) for size in sizes]
-    calls, unread = [], []
+    walks = [_walk(model, batch_of(sample, size)) for size in sizes]
+    calls, unread = [], [*walks[0].fused, *walks[0].hidden]
     # If the two walks differ, the probe says so when it first reads the model.
     for one, twin in zip(walks[0].sightings, walks[-1].sightings, strict=False):
         sides = list(zip(one.shape, twin.shape, strict=False))
@@ -83,6 +88,7 @@ def survey(model: Model, sample: Tensor) -> Survey:
         walks[0].last,
         walks[0].dtypes,
         walks[0].squashed,
+        bool(walks[0].fused),
     )
 
 
@@ -98,12 +104,18 @@ def _readable(seen: _Sighting, batch_axis: int) -> Call:
 
 def _walk(model: Model, inputs: Tensor) -> "_Walker":
     walker = _Walker(model)
-    with (
-        torch.no_grad(),
-        _following_modules(model, walker.path),
-        watching(walker.see, is_scripted(model)),
-    ):
-        output = model(inputs)
+    try:
+        with (
+            torch.no_grad(),
+            _following_modules(model, walker.path),
+            _noticing_scripts(model, walker.hidden),
+            watching(walker.see, is_scripted(model)),
+        ):
+            output = model(inputs)
+    except InputError:
+        raise
+    except Exception as error:
+        raise refusal(model, inputs, error) from error
     walker.finish(output)
     return walker
 
@@ -113,6 +125,8 @@ class _Walker:
         self.model = model
         self.path: list[tuple[str, bool]] = []
         self.sightings: list[_Sighting] = []
+        self.fused: list[str] = []
+        self.hidden: set[str] = set()
         self.bytes = 0
         self.dtypes: set[torch.dtype] = set()
         self.last: str | None = None
@@ -126,6 +140,9 @@ class _Walker:
             self.bytes += result.numel() * result.element_size()
         if operation is None:
             self.squashed |= _is_softmax(result)
+            return
+        if operation.fused:
+            self.fused += [operation.name] * (operation.name not in self.fused)
             return
         self.squashed = operation.name in ("sigmoid", "tanh")
         if operation.kind == "activation" and args:
@@ -185,6 +202,22 @@ def _is_softmax(result: Tensor) -> bool:
     if result.ndim != 2 or not result.is_floating_point() or result.shape[1] < 2:
         return False
     return bool((result >= 0).all() and ((result.sum(1) - 1).abs() < 0.02).all())
+
+
+@contextmanager
+def _noticing_scripts(model: Model, hidden: set[str]) -> Iterator[None]:
+    """A plain function does not show beforehand that it calls TorchScript, so that goes unread."""
+
+    def note(module: torch.nn.Module, _: object) -> None:
+        if isinstance(module, torch.jit.ScriptModule):
+            hidden.add("TorchScript that a function calls")
+
+    with ExitStack() as stack:
+        if model.module is None and not is_scripted(model):
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", ".*global hooks")  # From a compiled module.
+            stack.enter_context(torch.nn.modules.module.register_module_forward_pre_hook(note))
+        yield
 
 
 @contextmanager

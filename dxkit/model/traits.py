@@ -8,28 +8,29 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from dxkit.errors import InputError, one_line
-from dxkit.model.devices import is_out_of_memory
-from dxkit.model.gradients import Verdict, judge_gradient
+from dxkit.errors import InputError
+from dxkit.model.gradients import Judgement, Verdict, has_gradient, judge_gradient
 from dxkit.model.model import Model, Precision, full_batches, returned_by
 from dxkit.model.precision import precision_of
+from dxkit.model.refusals import RefusedInputError, tried_on
 from dxkit.model.returns import chosen_key, parts_of, tensor_among
+from dxkit.model.samples import affordable, batch_of, rows_that_fit
+from dxkit.model.saturation import SMALLEST_PROBABILITY
 from dxkit.model.survey import Survey, survey
 from dxkit.model.watching import is_scripted
 from dxkit.protocols.setup import OutputKind
 
 log = logging.getLogger("dxkit")
 
-# The logarithm of a probability that underflowed to zero must stay finite.
-SMALLEST_PROBABILITY = 1e-30
-
-
-class RefusedInputError(InputError):
-    """The model raised on the seeds; another reading of them might suit it."""
-
 
 @dataclass(frozen=True)
 class Traits:
+    """`gradient_flaw` says why the gradient is not right, or else what casts doubt on it.
+
+    `nan_share` is the share of the seeds' values at which it is NaN or infinite. A model that
+    is `differentiable` steers the search: its gradient is right, at least where it is finite.
+    """
+
     device: torch.device
     width: int
     kind: OutputKind
@@ -37,10 +38,9 @@ class Traits:
     gradient: Verdict
     batch_dependent: bool
     channels_last: bool
-
-    @property
-    def differentiable(self) -> bool:
-        return self.gradient == "right"
+    gradient_flaw: str | None
+    nan_share: float
+    differentiable: bool
 
     @property
     def judged_alone(self) -> bool:
@@ -50,8 +50,9 @@ class Traits:
 
 def try_out(model: Model, sample: Tensor) -> tuple[Model, Traits, Survey]:
     """The model as it can be called, and what was learnt of it."""
-    device = model.device
-    sample = sample.to(device)
+    device, shape, input_bytes = model.device, sample.shape[1:], sample[0].nbytes
+    sample = affordable(model, sample).to(device)
+    resized = sample.shape[1:] != shape
     with torch.no_grad():
         with _guarding_buffers(model):
             model, output = _as_it_runs(model, sample)
@@ -61,23 +62,27 @@ def try_out(model: Model, sample: Tensor) -> tuple[Model, Traits, Survey]:
                 "finding could be confirmed. Turn its randomness off: F.dropout needs "
                 "training=self.training, and a module inside a function or an export needs eval()."
             )
-        alone = torch.cat([_first_call(model, row) for row in sample.split(1)])
+        batch_dependent = _depends_on_the_batch(model, sample, output)
         whole_numbers = _gives_whole_numbers(model, sample)
     found = survey(model, sample)
+    if resized:
+        found = replace(found, bytes_per_input=found.bytes_per_input + input_bytes)
     precision = precision_of(model, found.dtypes)
-    if model.gradient is False or model.numpy:
-        gradient: Verdict = "none"
-    else:
-        gradient = judge_gradient(model, sample, precision in ("float32", "float64"))
-        gradient = "right" if model.gradient and gradient != "none" else gradient
+    judged = _judge(model, sample, precision)
+    gradient, differentiable = judged.verdict, judged.verdict == "right" or judged.partly_right
+    # For large inputs, the copy into that layout would cost more than it saves.
+    may_reorder = differentiable and not resized and rows_that_fit(sample) > 1
     traits = Traits(
         device=device,
         width=output.shape[1],
         kind=_kind(model, output, whole_numbers, found.last, gradient, found.squashed),
         precision=precision,
         gradient=gradient,
-        batch_dependent=not _close(model, output, alone),
-        channels_last=gradient == "right" and _accepts_channels_last(model, sample, output),
+        batch_dependent=batch_dependent,
+        channels_last=may_reorder and _accepts_channels_last(model, sample, output),
+        gradient_flaw=judged.flaw,
+        nan_share=judged.nan_share,
+        differentiable=differentiable,
     )
     return model, traits, found
 
@@ -95,12 +100,42 @@ def channels_last(images: Tensor) -> Tensor:
 def _as_it_runs(model: Model, sample: Tensor) -> tuple[Model, Tensor]:
     """A plain function that refuses a tensor may take an array."""
     try:
-        return model, _first_call(model, sample)
+        return model, tried_on(model, sample)
     except RefusedInputError as refusal:
         if model.module is None and not model.numpy:
             with suppress(RefusedInputError):
                 return _as_it_runs(replace(model, numpy=True), sample)
         raise refusal
+
+
+def _depends_on_the_batch(model: Model, sample: Tensor, output: Tensor) -> bool:
+    def differs(rows: Tensor, together: Tensor) -> bool:
+        return not _close(model, together, torch.cat([tried_on(model, r) for r in rows.split(1)]))
+
+    if differs(sample, output):
+        return True
+    if not all(torch.equal(sample[0], row) for row in sample[1:]):
+        return False
+    # Seeds that are all alike cannot show it, so one is made up, which the model may refuse.
+    pair = torch.cat([sample[:1], sample[:1]])
+    pair[1].mul_(0.5)
+    with suppress(Exception):
+        return differs(pair, model(pair))
+    return False
+
+
+def _judge(model: Model, sample: Tensor, precision: Precision) -> Judgement:
+    if not callable(model.function):
+        return Judgement("none", "it is an estimator, which computes outside torch")
+    if model.gradient is False:
+        return Judgement("none", "its option gradient is false")
+    if model.numpy:
+        return Judgement("none", "it takes NumPy arrays, not tensors")
+    exact = precision in ("float32", "float64")
+    judged = judge_gradient(model, sample, exact, bool(model.gradient))
+    if judged.verdict == "none" and precision == "int8":
+        return Judgement("none", "its int8 layers have no derivative")
+    return judged
 
 
 def _gives_whole_numbers(model: Model, sample: Tensor) -> bool:
@@ -141,25 +176,6 @@ def _kind(
     # Inside a black box the sigmoid cannot be seen. Elsewhere, a dense layer's output is a logit.
     unseen = last is None and (gradient == "none" or (single and squashed))
     return "sigmoid" if shares and unseen else "logits"
-
-
-def _first_call(model: Model, sample: Tensor) -> Tensor:
-    try:
-        return model(sample)
-    except InputError as error:
-        raise RefusedInputError(str(error)) from error
-    except Exception as error:
-        if is_out_of_memory(error):
-            raise InputError(
-                f"The model {model.name} runs out of memory on {len(sample)} seeds. Use smaller "
-                "inputs or another --device, or add its option fixed_batch=1."
-            ) from error
-        raise RefusedInputError(
-            f"The model {model.name} refuses seeds of the shape {list(sample.shape[1:])}, as "
-            f"{sample.dtype} in a batch of {len(sample)}: {one_line(error)}. Give it seeds like "
-            "those that it was trained on, by its options (size, channels_last) or the domain's "
-            "(`dxkit list domains`); or call it as it needs from a function in a .py file."
-        ) from error
 
 
 @contextmanager
@@ -206,4 +222,4 @@ def _accepts_channels_last(model: Model, sample: Tensor, output: Tensor) -> bool
             same = _close(model, output[rows], model(batch))
     except Exception:  # Usually a view() that needs the plain layout.
         return False
-    return same and judge_gradient(lambda x: model(channels_last(x)), sample, False) != "none"
+    return same and has_gradient(lambda x: model(channels_last(x)), batch_of(sample, 2))

@@ -39,13 +39,28 @@ def watching(see: See, scripted: bool) -> Iterator[None]:
     token = _watcher.set(see)
     try:
         if scripted:
-            with torch.jit.optimized_execution(False), _Kernels(see):  # type: ignore[attr-defined]
+            with _interpreted(see):
                 yield
         else:
             with _Functions(see):
                 yield
     finally:
         _watcher.reset(token)
+
+
+@contextmanager
+def _interpreted(see: See) -> Iterator[None]:
+    kernels = _Kernels(see)
+    with torch.jit.optimized_execution(False), kernels:  # type: ignore[attr-defined]
+        yield
+    if kernels.error is not None:
+        raise kernels.error
+
+
+def _show(see: See, operation: Operation | None, result: Any, args: tuple[Any, ...]) -> None:
+    first = result[0] if operation and isinstance(result, tuple | list) else result
+    if isinstance(first, Tensor):
+        see(operation, first.to_dense() if first.is_mkldnn else first, args)
 
 
 class _Functions(TorchFunctionMode):
@@ -57,28 +72,31 @@ class _Functions(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         result = func(*args, **(kwargs or {}))
-        operation = operation_of(func)
-        first = result[0] if operation and isinstance(result, tuple | list) else result
-        if isinstance(first, Tensor):
-            self._see(operation, first, args)
+        _show(self._see, operation_of(func), result, args)
         return result
 
 
 class _Kernels(TorchDispatchMode):
-    """TorchScript calls no Python function. Its kernels can be seen, though without gradients."""
+    """TorchScript calls no Python function. Its kernels can be seen, though without gradients.
+
+    `error` keeps what `see` raised, which the interpreter would turn into a traceback of its own.
+    """
 
     def __init__(self, see: See) -> None:
         super().__init__()
         self._see = see
+        self.error: Exception | None = None
 
     def __torch_dispatch__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         result = func(*args, **(kwargs or {}))
-        if isinstance(result, Tensor):
-            # Which kernel pools depends on whether gradients are wanted.
-            operation = operation_of(func)
-            self._see(
-                operation if operation and operation.kind != "pooling" else None, result, args
-            )
+        operation = operation_of(func)
+        if operation and operation.kind == "pooling":
+            operation = None  # Which kernel pools depends on whether gradients are wanted.
+        if self.error is None:
+            try:
+                _show(self._see, operation, result, args)
+            except Exception as error:
+                self.error = error
         return result

@@ -23,8 +23,9 @@ class Setup:
 
     That is the place to keep what it needs, and to raise `InputError` about what is missing.
     `sample` is the first few seeds. `criteria` is model → spec → that model's own copy.
-    `differentiable` names the models that give gradients. `class_names` are given if
-    a model has them. `kinds` is each model's kind of output: `logits`, `probabilities` (given as
+    `differentiable` names the models that give gradients, and `black_boxes` says why each of the
+    others does not. `class_names` are given if a model has them.
+    `kinds` is each model's kind of output: `logits`, `probabilities` (given as
     their logarithm), `sigmoid`, `classes` or `values`. `models` holds each `dxkit.Model`, for
     looking at its structure: calls made on it are not counted. `mutators` is by spec.
     `training` holds the inputs of `--train`, if some component has `uses_training = True`.
@@ -44,3 +45,4 @@ class Setup:
     mutators: Mapping[str, Mutator] = field(default_factory=dict)
     training: Inputs | None = None
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    black_boxes: Mapping[str, str] = field(default_factory=dict)

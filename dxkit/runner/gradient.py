@@ -28,7 +28,7 @@ class GradientAscent:
         self.step, self.land = step, land and step is None
 
     def prepare(self, setup: Setup) -> None:
-        blind = ", ".join(name for name in setup.sample.outputs if name not in setup.differentiable)
+        blind = "; ".join(f"{name}: {why}" for name, why in setup.black_boxes.items())
         if not setup.differentiable:
             raise InputError(
                 f"Gradient ascent needs gradients, and no model gives any that are right "
@@ -37,7 +37,9 @@ class GradientAscent:
                 "`dxkit check` finds where those are cut."
             )
         if blind:
-            log.info("No usable gradient from %s: the other models steer the search.", blind)
+            log.info(
+                "Some models give no usable gradient (%s). The others steer the search.", blind
+            )
         self._setup = setup
 
     def run(self, search: Search) -> None:

@@ -1,17 +1,22 @@
 """Show components what they will work with, so that they can object in time."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
 
+from dxkit.model.gradients import NAN_CURE
 from dxkit.protocols.case import Case
 from dxkit.protocols.domain import Domain
 from dxkit.protocols.setup import OutputKind, Setup
 from dxkit.runner.panel import Panel
 
+log = logging.getLogger("dxkit")
+
 
 def prepare(components: Iterable[object], setup: Setup, panel: Panel) -> None:
+    _warn_of_nan(panel)
     # The oracle comes first: the others may already ask it things.
     for component in (setup.oracle, *setup.mutators.values(), *components):
         if hasattr(component, "prepare"):
@@ -40,4 +45,19 @@ def setup_of(
         class_names=panel.class_names(),
         kinds={name: one.kind for name, one in traits.items()} | dict(other_kinds or {}),
         models={name: probe.model for name, probe in panel.probes.items()},
+        black_boxes={
+            name: str(one.gradient_flaw) for name, one in traits.items() if not one.differentiable
+        },
     )
+
+
+def _warn_of_nan(panel: Panel) -> None:
+    for name, probe in panel.probes.items():
+        if probe.traits.nan_share:
+            outcome = (
+                "It counts as 0 there, so the search may find less."
+                if probe.traits.differentiable
+                else "It does not steer the search."
+            )
+            flaw = probe.traits.gradient_flaw
+            log.warning("The model %s has a flaw: %s. %s %s", name, flaw, outcome, NAN_CURE)

@@ -41,6 +41,7 @@ class ModelCheck:
     gradient: str | None = None
     batch_dependent: bool | None = None
     accuracy: float | None = None
+    gradient_flaw: str | None = None
 
 
 @dataclass
@@ -63,7 +64,7 @@ def check(models: Any, seeds: Any, *, limit: int | None = None, **settings: Any)
 
     case, *more = exam.cases(1 if limit else -(-exam.count // LIMIT))
     case = sum(more, case)
-    can_steer = any(one.gradient == "right" for one in exam.models.values())
+    can_steer = any(one.steers for one in exam.models.values())
     for name, examined in exam.models.items():
         reports[name] = _described(name, examined, case.outputs[name])
         _check_gradient(reports[name], examined, case.seeds[:2], can_steer)
@@ -93,6 +94,7 @@ def _described(name: str, examined: tools.Examined, output: Tensor) -> ModelChec
         kind=examined.kind,
         precision=examined.precision,
         gradient=examined.gradient,
+        gradient_flaw=examined.gradient_flaw,
         batch_dependent=examined.batch_dependent,
     )
     if not (finite := output.isfinite().all(1)).all():
@@ -125,14 +127,25 @@ def _described(name: str, examined: tools.Examined, output: Tensor) -> ModelChec
 def _check_gradient(
     report: ModelCheck, examined: tools.Examined, sample: Tensor, can_steer: bool
 ) -> None:
+    if (why := examined.gradient_flaw) is None:
+        return
+    if examined.gradient != "none" and "NaN" in why:
+        outcome = "counts as 0 there" if examined.steers else "cannot steer"
+        report.problems.append(
+            f"{why[0].upper()}{why[1:]}, and {outcome}. Look for a root, norm, logarithm or "
+            "division at zero, also in the unused branch of a torch.where, and add a small number "
+            "there."
+        )
+        return
     if examined.gradient == "right":
+        report.notes.append(f"{why[0].upper()}{why[1:]}.")
         return
     by_nature = examined.precision == "int8" or examined.model.gradient is False
     cut = None if by_nature else where_gradient_is_cut(examined.model, sample)
     if examined.gradient == "zero":
         report.problems.append(
-            "Its gradient is zero everywhere. Remove any rounding, sign or threshold from forward, "
-            "and return logits rather than a softmax or sigmoid that saturates."
+            "Its gradient is zero near the seeds. Remove any rounding, sign or threshold "
+            "from forward, and return logits rather than values that are clipped or saturate."
         )
     elif cut:
         report.problems.append(
@@ -140,20 +153,20 @@ def _check_gradient(
         )
     elif examined.gradient == "wrong" and not by_nature:
         report.problems.append(
-            "Its gradient does not match how its outputs change. Look for rounding or a custom "
-            "backward; to steer by it all the same, add gradient=true."
+            f"{why[0].upper()}{why[1:]}. Look for rounding or a custom backward; to steer by it "
+            "all the same, add gradient=true."
         )
     elif can_steer:
-        report.notes.append("It is a black box: it judges, and the other models steer.")
+        report.notes.append(f"It is a black box: {why}. It judges, and the other models steer.")
     elif examined.model.module is None or by_nature:
         report.notes.append(
-            "It is a black box, and no model can steer. Search with --strategy fuzz; or, to find "
-            "more, add the PyTorch model that it came from, if there is one."
+            f"It is a black box: {why}. No model can steer. Search with --strategy fuzz; or, to "
+            "find more, add the PyTorch model that it came from, if there is one."
         )
     else:
         report.problems.append(
-            "It gives no gradient, and no model can steer. Make it and call it outside no_grad "
-            "and inference_mode, or search with --strategy fuzz."
+            f"It gives no gradient: {why}. No model can steer. Mend that, or search with "
+            "--strategy fuzz."
         )
 
 
