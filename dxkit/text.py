@@ -1,22 +1,27 @@
 """Read a text file, however it was saved."""
 
+import functools
 import gzip
+import logging
 import zlib
 from os import PathLike
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from dxkit.errors import InputError
 
+log = logging.getLogger("dxkit")
+
 GZIP_MAGIC = b"\x1f\x8b"
-# One byte stands for different letters in each of these, and a short text cannot tell which was
-# meant. They are tried in this order, the commonest first.
-_COMMON = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_KNOWN = "UTF-8, Windows-1252, or marked UTF-16 or UTF-32"
 
 
 def read_text(path: str | PathLike[str], *, limit: int = 2**20, encoding: str | None = None) -> str:
-    """Text in any common encoding, gzipped or not. `limit` is in bytes, once unpacked."""
+    """Text in UTF-8, in UTF-16 or UTF-32 with a byte-order mark, or in Windows-1252.
+
+    Any other needs `encoding`. The file may be gzipped; `limit` is in bytes, once unpacked.
+    """
     path = Path(path).expanduser()
     try:
         with path.open("rb") as file:
@@ -37,14 +42,31 @@ def read_text(path: str | PathLike[str], *, limit: int = 2**20, encoding: str | 
             "Name a smaller file."
         )
     try:
-        text = data.decode(encoding or _encoding_of(data))
+        text = data.decode(encoding) if encoding else _decoded(path, data)
     except (UnicodeError, LookupError):
         text = "\0"
     if "\0" in text:
-        raise InputError(f"{path} is not {encoding or 'plain'} text. Save it as text, in UTF-8.")
+        raise InputError(f"{path} is not {encoding or _KNOWN} text. Save it as text, in UTF-8.")
     return text.removeprefix("\ufeff")
 
 
-def _encoding_of(data: bytes) -> str:
-    guess = from_bytes(data, cp_isolation=_COMMON).best() or from_bytes(data).best()
-    return guess.encoding if guess else "utf_8"
+def _decoded(path: Path, data: bytes) -> str:
+    if not data:  # The library would warn of lost characters.
+        return ""
+    # Latin-1 takes any bytes, so the library never turns to a detector that may be installed.
+    read = UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"])
+    if read.original_encoding == "latin-1":
+        raise UnicodeError
+    text = read.unicode_markup or ""
+    if read.original_encoding == "cp1252" and "\0" not in text:
+        _warn_once(path.absolute())
+    return text
+
+
+@functools.cache
+def _warn_once(path: Path) -> None:
+    log.warning(
+        "%s is not UTF-8, and is read as Windows-1252 (Western European). If it is in another "
+        "encoding, save it as UTF-8.",
+        path.name,
+    )

@@ -4,9 +4,9 @@ import logging
 import tomllib
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
-from dxkit.api.settings import NAMES
+from dxkit.api.settings import NAMES, Settings
 from dxkit.errors import InputError, suggest
 from dxkit.text import read_text
 
@@ -20,16 +20,12 @@ _FLAG_NAMES = {
     "objective": "objectives",
     "criterion": "criteria",
 }
-_NUMBERS = (
-    "limit",
-    "train_limit",
-    "steps",
-    "time",
-    "until_coverage",
-    "seed",
-    "batch_size",
-    "workers",
-)
+# Taken from the settings' own types, so that a new one cannot be forgotten here.
+_NUMBERS = [
+    name
+    for name, kind in get_type_hints(Settings).items()
+    if {int, float} & {kind, *get_args(kind)}
+]
 
 
 def read_config(path: str | PathLike[str] | None = None) -> dict[str, Any]:

@@ -35,7 +35,7 @@ class Table:
     label: the column of labels, which the models do not get.
     header: whether the first row holds names, where that is not plain.
     decimal: whether 1,234 has a decimal comma, where that is not plain.
-    encoding: of the text, such as cp1251, if it is guessed wrongly.
+    encoding: of the text, such as cp1251, if it is not Unicode or Windows-1252.
     key: which array of an .npz file to read.
     """
 
