@@ -70,6 +70,11 @@ class Hooks:
         return ()
 
     @hookspec
+    def dxkit_readers(self) -> Iterable[Component]:
+        """What does a file of labels, or of class names, say? Each target makes a `Reader`."""
+        return ()
+
+    @hookspec
     def dxkit_presets(self) -> Iterable[Component]:
         """Each target returns a dict of `dxkit.run`'s arguments, which the user's override."""
         return ()

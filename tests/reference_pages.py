@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 
 import dxkit
-from dxkit import protocols, tools
+from dxkit import protocols, testing, tools
 from dxkit.hookspecs import Hooks
 from dxkit.registry import KINDS
 from tests.interface import commands
@@ -27,6 +27,7 @@ ALSO = {
     "oracle": ["Case", "Fault", "Setup"],
     "strategy": ["Search", "Case", "Evaluation", "Inputs"],
     "loader": ["Model"],
+    "reader": ["Unlabelled"],
 }
 
 
@@ -86,9 +87,8 @@ def _page(kind, hook):
         "```",
     ]
     lines += ["", f"Built in: {', '.join(f'`{one.name}`' for one in built_in)}."]
-    checked = (
-        "" if kind in ("command", "executor") else f", and `dxkit.testing.check_{kind}` checks it"
-    )
+    has_check = f"check_{kind}" in testing.__all__
+    checked = f", and `dxkit.testing.check_{kind}` checks it" if has_check else ""
     lines += [f"`dxkit plugin new NAME --kind {kind}` starts one{checked}."]
     protocol = [kind.title()] if hasattr(protocols, kind.title()) else []
     for name in [*protocol, *ALSO.get(kind, [])]:

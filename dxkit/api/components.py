@@ -19,6 +19,7 @@ _REQUIRED = {
     "criterion": ("update", "compute"),
     "strategy": ("run",),
     "executor": ("workers",),
+    "reader": ("labels", "class_names"),
 }
 
 

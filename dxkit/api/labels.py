@@ -1,33 +1,30 @@
 """The seeds' true classes: from `--labels`, or from the domain."""
 
-import csv
-import gzip
 import logging
 import re
 import unicodedata
-import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from dxkit.api.readers import ask_readers
 from dxkit.errors import InputError
 from dxkit.protocols.inputs import Inputs
+from dxkit.protocols.reader import Unlabelled
 from dxkit.runner.panel import Panel
 from dxkit.runner.seeds import Seeds
-from dxkit.text import GZIP_MAGIC, read_text
 
-MAX_BYTES = 2**28
-_IDX_OF_BYTES = b"\0\0\x08\x01"
 log = logging.getLogger("dxkit")
 
-_NUMBER = re.compile(r"\d+([.,]\d*)?([eE]\+?\d{1,2})?")
-_HEADINGS = ("label", "labels", "class", "target")
+NAMES_SHOWN = 5
+_NUMBER = re.compile(r"\+?\d+([.,]\d*)?([eE]\+?\d{1,2})?")
 _TRUTHS = {"false": "0", "true": "1"}
+_MISSING = ("", "nan", "<na>", "n/a", "#n/a", "null")
 
 
 class KnownClasses(NamedTuple):
@@ -48,12 +45,14 @@ def with_labels(seeds: Seeds, given: Any, known: KnownClasses) -> Seeds:
     """Labels that only came with the seeds, and may not be needed, are dropped if they misfit."""
     if given is not None:
         where = str(given) if isinstance(given, Path) else "The given labels"
-        return replace(seeds, labels=_numbered(_lined_up(given, seeds, where), known, where))
+        labels = _lined_up(given, seeds, known, where)
+        return replace(seeds, labels=_numbered(labels, known, where))
     if isinstance(seeds.records, Inputs):
         return replace(seeds, labels=seeds.records.labels)
     with suppress(InputError):
         if len(own := getattr(seeds.records, "labels", ())) == len(seeds.records):
-            return replace(seeds, labels=_numbered(list(map(str, own)), known, ""))
+            labels = list(map(str, own))
+            return replace(seeds, labels=_numbered(labels, known, "The inputs' own labels"))
     return seeds
 
 
@@ -71,61 +70,77 @@ def warn_of_missing_classes(seeds: Seeds) -> None:
         )
 
 
-def _lined_up(given: Any, seeds: Seeds, where: str) -> list[str]:
-    """One for each record: by name if the file gives names, else by place in the source."""
-    rows = _read(given) if isinstance(given, Path) else _rows_of(np.asarray(given), where)
-    by_name = {key: row[-1] for row in rows if len(row) > 1 for key in _spellings(row[0])}
-    names = (
-        [_spellings(seeds.name(index)) for index in range(len(seeds.records))] if by_name else []
-    )
-    found = [next((by_name[key] for key in keys if key in by_name), None) for keys in names]
-    if any(found):
-        if None in found:
-            raise InputError(f"{where} has no label for {names[found.index(None)][0]}. Add one.")
-        return list(map(str, found))
-
+def _lined_up(given: Any, seeds: Seeds, known: KnownClasses, where: str) -> list[str]:
+    """One for each record; under a limit, perhaps only for those that are taken."""
     skipped = getattr(seeds.records, "skipped", {})
-    places = len(seeds.records) + len(skipped)
-    cells = [row[-1] for row in rows]
-    if len(cells) in (places + 1, seeds.count + 1) and cells[0] not in cells[1:]:
-        cells = cells if _NUMBER.fullmatch(cells[0]) else cells[1:]  # A heading.
-    if len(cells) not in (places, seeds.place(seeds.count - 1) + 1):
+    total, needed = len(seeds.records) + len(skipped), seeds.place(seeds.count - 1) + 1
+    places = [place for place in range(total) if place not in skipped]
+    names = [""] * total
+    for index, place in enumerate(places):
+        records = seeds.records
+        names[place] = (
+            records.origin(index)[1] if isinstance(records, Inputs) else seeds.name(index)
+        )
+    if isinstance(path := given, Path):
+        inputs = Unlabelled(names, needed, known.names, getattr(seeds.records, "folder", None))
+        given = ask_readers(path, lambda reader: reader.labels(path, inputs))
+
+    cells = _cells_of(np.asarray(given), where)
+    if len(cells) not in (total, needed):
         raise InputError(
-            f"{where} holds {len(cells):,} labels, for {places:,} inputs. Give one for each, in "
+            f"{where} holds {len(cells):,} labels, for {total:,} inputs. Give one for each, in "
             "their order, or lines of name,label."
         )
-    return [cell for place, cell in enumerate(cells) if place not in skipped]
+    labels = [cells[place] for place in places if place < len(cells)]
+    missing = [place for place, label in zip(places, labels, strict=False) if not label]
+    if lacking := [place for place in missing if place < needed]:
+        more = f", nor for {len(lacking) - 1:,} more" if lacking[1:] else ""
+        name = names[lacking[0]] or f"input {lacking[0]}"
+        raise InputError(f"{where} has no label for {name}{more}. Add one for each input.")
+    return labels[: seeds.count] if missing else labels
 
 
-def _spellings(name: str) -> list[str]:
-    # macOS may keep a file name's accents apart from their letters.
-    path = PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/"))
-    return [str(path), path.name, path.stem]
+def _cells_of(array: np.ndarray, where: str) -> list[str]:
+    if array.ndim == 2 and array.shape[1] > 1 and np.isin(array, (0, 1)).all():
+        array = array.argmax(1) if (array.sum(1) == 1).all() else array
+    if array.ndim == 0 or array.size != len(array):
+        raise InputError(
+            f"{where} has the shape {list(array.shape)}. Give one class for each input."
+        )
+    cells = (np.char.decode(array, errors="replace") if array.dtype.kind == "S" else array).ravel()
+    return ["" if label is None else str(label).strip() for label in cells.tolist()]
 
 
 def _whole(text: str) -> int | None:
     """Also as `np.savetxt` writes it: 7.000000000000000000e+00."""
     number = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else 0.5
-    return int(number) if number.is_integer() else None
+    return int(number) if number.is_integer() and number < 2**63 else None
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def _numbered(labels: Sequence[str], known: KnownClasses, where: str) -> torch.Tensor:
     """By the models' class names; as numbers; or, like torchvision's folders, in sorted order."""
-    distinct, names = sorted(set(labels)), [one.casefold() for one in known.names]
-    classes = max(2, len(names), *known.widths)
+    distinct, classes = sorted(set(labels)), max(2, len(known.names), *known.widths)
     wholes = [_whole(_TRUTHS.get(one.lower(), one)) for one in distinct]
-    if all(names.count(one.casefold()) == 1 for one in distinct):
-        numbers = [names.index(one.casefold()) for one in distinct]
+    named = _by_class_name(distinct, known.names)
+    if None not in named:
+        numbers = [number for number in named if number is not None]
+        if None not in wholes and numbers != wholes:
+            log.info("%s: took the numbers for names of classes, and not their places.", where)
     elif None not in wholes:
         numbers = [number for number in wholes if number is not None]
-    elif len(distinct) == classes and not names and all(distinct):
-        numbers = list(range(classes))
+    elif not known.names and (in_order := _in_sorted_order(distinct, classes, where)):
+        numbers = in_order
     else:
-        odd = [one for one, number in zip(distinct, wholes, strict=True) if number is None]
-        odd = [one for one in odd if one.casefold() not in names] or odd
+        odd = [at for at, number in enumerate(wholes) if number is None]
+        label = distinct[next((at for at in odd if named[at] is None), odd[0])]
+        twice = list(map(_folded, known.names)).count(_folded(label)) > 1
         raise InputError(
-            f"{where}: {odd[0]!r:.60} names no class. Number the classes from 0, or give a model "
-            "its class_names."
+            f"{where}: {label!r:.60} names {'several classes' if twice else 'no class'}. Number "
+            f"the classes from 0{'' if twice else ', or give a model its class_names'}."
         )
     if max(numbers) >= classes and known.widths:
         raise InputError(
@@ -135,57 +150,26 @@ def _numbered(labels: Sequence[str], known: KnownClasses, where: str) -> torch.T
     return torch.tensor(list(map(dict(zip(distinct, numbers, strict=True)).get, labels)))
 
 
-def _read(path: Path) -> list[list[str]]:
-    try:
-        with path.open("rb") as raw:
-            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
-            if file.read(8).startswith(_IDX_OF_BYTES):
-                return [[str(label)] for label in file.read(MAX_BYTES)]
-        if path.suffix.lower() in (".npy", ".npz"):
-            return _rows_of(_array_in(path), str(path))
-    except (OSError, EOFError, ValueError, zipfile.BadZipFile) as error:
-        cause = getattr(error, "strerror", None) or "it is damaged, or holds Python objects"
-        raise InputError(
-            f"{path} cannot be read: {cause}. Give labels as .npy, IDX, or text with one a line."
-        ) from error
-    lines = filter(
-        None, (line.strip(" \t,;") for line in read_text(path, limit=MAX_BYTES).splitlines())
+def _by_class_name(labels: Sequence[str], names: Sequence[str]) -> list[int | None]:
+    """Case counts only if it has to. A name that two classes share is no answer."""
+    exact: dict[str, int | None] = {}
+    loose: dict[str, int | None] = {}
+    for number, name in enumerate(names):
+        for numbers, key in ((exact, name), (loose, _folded(name))):
+            numbers[key] = None if key in numbers else number
+    return [exact.get(label, loose.get(_folded(label))) for label in labels]
+
+
+def _in_sorted_order(labels: Sequence[str], classes: int, where: str) -> list[int]:
+    """Nothing, unless there are as many as classes."""
+    keys = list(labels) if len(labels) == classes else list(map(_folded, labels))
+    order = {key: number for number, key in enumerate(sorted(set(keys)))}
+    if len(order) != classes or any(_folded(one) in _MISSING for one in labels):
+        return []
+    shown = ", ".join(f"{key} is {order[key]}" for key in list(order)[:NAMES_SHOWN])
+    log.info(
+        "%s: numbered the classes in sorted order, so %s%s. If the models number them otherwise, "
+        "give one its class_names.",
+        *(where, shown, " and so on" * (classes > NAMES_SHOWN)),
     )
-    rows = list(map(_cells, lines))
-    headed = [at for at, cell in enumerate(rows[0] if rows else ()) if cell.lower() in _HEADINGS]
-    if headed and len(rows[0]) > 1 and all(len(row) > headed[0] for row in rows):
-        return [[row[headed[0] == 0], row[headed[0]]] for row in rows[1:] if len(row) > 1]
-    return rows
-
-
-def _cells(line: str) -> list[str]:
-    """A name that holds the delimiter is in quotes."""
-    marks = re.findall(r"[,;\t]", re.sub(r'"[^"]*"', "", line)) or [","]
-    try:
-        cells = next(csv.reader([line], delimiter=marks[-1], skipinitialspace=True))
-    except csv.Error:  # Too long for any label, and told so as an unknown class.
-        cells = [line[:100]]
-    return [cell.strip(' "') for cell in cells]
-
-
-def _array_in(path: Path) -> np.ndarray:
-    loaded = np.load(path, allow_pickle=False)
-    if isinstance(loaded, np.ndarray):
-        return loaded
-    with loaded:
-        keys = [
-            key for key in ("labels", "y", *loaded.files[: len(loaded.files) == 1]) if key in loaded
-        ]
-        if not keys:
-            raise InputError(f"{path} has no array named labels or y. Save the labels as .npy.")
-        return loaded[keys[0]]
-
-
-def _rows_of(array: np.ndarray, where: str) -> list[list[str]]:
-    if array.ndim == 2 and array.shape[1] > 1 and np.isin(array, (0, 1)).all():
-        array = array.argmax(1) if (array.sum(1) == 1).all() else array
-    if array.ndim == 0 or array.size != len(array):
-        raise InputError(
-            f"{where} has the shape {list(array.shape)}. Give one class for each input."
-        )
-    return [[str(label)] for label in array.ravel().tolist()]
+    return [order[key] for key in keys]

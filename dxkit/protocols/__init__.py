@@ -10,6 +10,7 @@ from dxkit.protocols.inputs import Inputs
 from dxkit.protocols.mutator import Mutator
 from dxkit.protocols.objective import Objective
 from dxkit.protocols.oracle import Fault, Oracle
+from dxkit.protocols.reader import Reader, Unlabelled
 from dxkit.protocols.setup import Setup
 from dxkit.protocols.strategy import Search, Strategy
 
@@ -29,11 +30,13 @@ __all__ = [
     "Objective",
     "Oracle",
     "Outputs",
+    "Reader",
     "Recipe",
     "Rows",
     "Search",
     "Setup",
     "Strategy",
+    "Unlabelled",
     "channel_means",
     "select_rows",
     "where_rows",

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class AppList(list[App]):
 
     def __init__(self) -> None:
         self.names: list[str] = []
+        self.folder: Path | None = None
         self.labels: list[str] = []
         self.skipped: dict[int, str] = {}
 

@@ -17,13 +17,12 @@ _FEATURE = re.compile(r"\w+::")
 
 def read_apps(source: Path, leaving: Path | None = None) -> AppList:
     apps = AppList()
+    apps.folder = folder = source if source.is_dir() else source.parent
     files = (file for file in _files(source) if not (leaving and file.samefile(leaving)))
     for place, file in enumerate(sorted(files)):
         try:
             apps.append(_read_app(file))
-            apps.names.append(
-                file.relative_to(source if source.is_dir() else source.parent).as_posix()
-            )
+            apps.names.append(file.relative_to(folder).as_posix())
         except dxkit.InputError as error:
             apps.skipped[place] = str(error)
     return apps

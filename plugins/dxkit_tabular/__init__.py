@@ -8,13 +8,14 @@ from dxkit import tools
 
 if TYPE_CHECKING:
     from dxkit_tabular.constraint import Columns
+    from dxkit_tabular.delimited import read_rows
     from dxkit_tabular.domain import Table
 else:
     __getattr__ = tools.imported_on_use(
-        __name__, {".constraint": ["Columns"], ".domain": ["Table"]}
+        __name__, {".constraint": ["Columns"], ".delimited": ["read_rows"], ".domain": ["Table"]}
     )
 
-__all__ = ["Columns", "Table"]
+__all__ = ["Columns", "Table", "read_rows"]
 
 
 @dxkit.hookimpl

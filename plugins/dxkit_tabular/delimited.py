@@ -24,9 +24,8 @@ DELIMITERS = "\t;|,"
 _Line = tuple[int, list[str]]
 
 
-def read_delimited(
-    path: Path, header: bool | None, decimal: Decimal | None, encoding: str | None
-) -> Sheet:
+def read_rows(path: Path, encoding: str | None = None) -> tuple[str, list[tuple[int, list[str]]]]:
+    """A text file's delimiter, and each row that is not blank: its line's number and its cells."""
     text = tools.read_text(path, limit=MAX_BYTES, encoding=encoding)
     # Excel may name its delimiter first, and NumPy makes a comment of its header.
     text = re.sub(r"\A(sep=.|# )", "", text.removesuffix("\x1a"))
@@ -36,13 +35,18 @@ def read_delimited(
         if not head:
             raise dxkit.InputError(f"{path} is empty. Name a file with rows in it.")
         check_width(path, max(len(cells) for _, cells in head))
-        start = _first_of_table([cells for _, cells in head])
-        lines = list(_lines(text, delimiter))
+        return delimiter, list(_lines(text, delimiter))
     except csv.Error as error:
         raise dxkit.InputError(
             f"{path} is not a table: {error}. Look for a quotation mark that is never closed."
         ) from error
 
+
+def read_delimited(
+    path: Path, header: bool | None, decimal: Decimal | None, encoding: str | None
+) -> Sheet:
+    delimiter, lines = read_rows(path, encoding)
+    start = _first_of_table([cells for _, cells in lines[:HEAD_ROWS]])
     first = lines[start][1]
     if header is None:
         header = _is_header(first, [cells for _, cells in lines[start + 1 : start + HEAD_ROWS]])
@@ -156,17 +160,24 @@ def _is_header(first: list[str], body: Sequence[list[str]]) -> bool:
 
 
 def _columns(path: Path, lines: Sequence[_Line], width: int) -> tuple[list[Cells], dict[int, str]]:
-    rows, broken = [], {}
+    rows, broken = list[list[str]](), dict[int, str]()
     for row, (number, cells) in enumerate(lines):
         if len(cells) < width or any(cells[width:]):
             broken[row] = (
                 f"{path}, line {number} has {len(cells)} cells, where others have {width}. "
                 "Mend or remove it."
             )
+        elif 0 < row == len(lines) - 1 and _is_total(cells[0], rows):
+            broken[row] = f"{path}, line {number} is a row of totals. Remove or rename it."
         rows.append([""] * width if row in broken else cells)
     # Cells past `width` are empty.
     columns: list[Cells] = list(zip(*rows, strict=False))
     return columns[:width] or [()] * width, broken
+
+
+def _is_total(first: str, above: Sequence[list[str]]) -> bool:
+    is_named = re.fullmatch(r"(grand )?totals?:?", first, re.IGNORECASE)
+    return bool(is_named) and all(cells[0] != first for cells in above)
 
 
 def _names(path: Path, header: list[str], columns: Sequence[Cells]) -> list[str]:

@@ -91,6 +91,12 @@ def test_a_missing_cell_is_never_zero(cell):
     assert filled.numbers[:, 0].tolist() == [1, -1, 4]
 
 
+def test_a_row_of_totals_is_no_seed():
+    rows = loaded("id,a\np,1\nq,2\nTotal,3\n")
+    assert rows.names == ["p", "q"] and "line 4 is a row of totals" in rows.skipped[2]
+    assert not loaded("loss,a\ntotal,1\npartial,2\ntotal,3\n").skipped
+
+
 def test_slips_cost_one_row_each():
     rows = loaded("a,b\n1,x\n1O,y\n3\n4,y,9\n1e99,x\n6,?\n7,y\n8,x\n")
     assert rows.numbers.tolist() == [[1, 0], [7, 1], [8, 0]]
