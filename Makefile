@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 TORCH = torch==2.13.0
 BIN = $(VENV)/bin
+LOWEST ?= .venv-lowest
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench lowest
 
 demo: $(VENV)/.installed
 	$(BIN)/dxkit demo
@@ -26,6 +27,24 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.bench.repair
 	$(BIN)/python -m tests.bench.speed
 	$(BIN)/python -m tests.bench.scale
+
+# Does dxkit work on the oldest versions that pyproject.toml allows? The oldest torch is a download
+# of some gigabytes.
+lowest: $(LOWEST)/.installed
+	rm -rf $(LOWEST)/run
+	$(LOWEST)/bin/dxkit run -m zoo:lenet1 -m zoo:lenet5 --limit 20 \
+	    --seeds plugins/dxkit_zoo/data/digits.npz --out $(LOWEST)/run
+	$(LOWEST)/bin/dxkit report $(LOWEST)/run
+	$(LOWEST)/bin/dxkit export $(LOWEST)/run $(LOWEST)/run/findings
+	$(LOWEST)/bin/dxkit coverage -m zoo:lenet5 --inputs $(LOWEST)/run/findings
+	$(LOWEST)/bin/dxkit replay $(LOWEST)/run
+
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --python $(LOWEST)/bin/python --resolution lowest-direct \
+	    --requirements pyproject.toml --editable .
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
