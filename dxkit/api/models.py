@@ -16,11 +16,12 @@ from dxkit.api.components import as_list, is_object_label, label, unique
 from dxkit.api.frames import fed_by
 from dxkit.errors import InputError, one_line, suggest
 from dxkit.model.copying import copied
-from dxkit.model.devices import device_named
+from dxkit.model.devices import choose_quantised_engine, device_named
 from dxkit.model.estimators import class_names_of, is_regressor
 from dxkit.model.fingerprint import fingerprint
+from dxkit.model.graphs import named_devices
 from dxkit.model.model import Model, is_model
-from dxkit.model.precision import Conversion, converted
+from dxkit.model.precision import Conversion, converted, needs_cpu
 from dxkit.model.probe import Probe
 from dxkit.model.weights import load_weights
 from dxkit.registry import Registry
@@ -53,6 +54,7 @@ def load_models(registry: Registry, given: list[Any], device: str | None) -> dic
     if not given:
         raise InputError("No model was named. Add -m MODEL, such as -m net.py:Net,weights=best.pt.")
     place = device_named(device) if device else None
+    choose_quantised_engine()  # Loading a quantised model needs one.
     loaded = [_load(registry, one) if isinstance(one, str) else _as_model(one) for one in given]
     models: dict[str, Model] = {}
     for model, name in zip(loaded, _names(given, loaded), strict=True):
@@ -203,6 +205,20 @@ def _with_weights(model: Model, spec: Spec, weights: str, key: str | None) -> Mo
 
 def _moved(model: Model, device: torch.device | None) -> Model:
     """A copy goes to the device: the user's module stays where it is."""
-    if device is None or not isinstance(model.function, nn.Module) or model.device == device:
+    module, home = model.module, model.device
+    if device is None and home.type != "cpu":
         return model
-    return replace(model, function=copied(model.function).to(device))
+    device = device or home  # A trace that was loaded onto the CPU may still name a GPU.
+    if home == device and (module is None or named_devices(module) <= {device}):
+        return model
+    if module is None or (device.type != "cpu" and needs_cpu(module)):
+        reason = "only an nn.Module can be moved" if module is None else "it is quantised"
+        log.warning("The model %s runs on %s, not %s: %s.", model.name, home, device, reason)
+        return model
+    try:
+        return replace(model, function=copied(model.function, device))
+    except Exception as error:  # Memory, a dtype that the device lacks, or a refusal to be copied.
+        raise InputError(
+            f"The model {model.name} cannot be copied to {device}: {one_line(error)}. Try another "
+            "--device, or put it there yourself in a .py file."
+        ) from error

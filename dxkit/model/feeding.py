@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from dxkit.errors import InputError
 
@@ -25,7 +26,9 @@ def preprocessed(model: "Model", inputs: Tensor) -> Tensor:
         )
     if model.size is not None and (size := (*_numbers(model.size),) * 2)[:2] != batch.shape[2:]:
         sides = [int(side) for side in size[:2]]
-        batch = torch.nn.functional.interpolate(batch, sides, mode="bilinear", antialias=True)
+        # Only CUDA and the CPU have its backward pass.
+        batch = batch if batch.is_cuda else batch.cpu()
+        batch = interpolate(batch, sides, mode="bilinear", antialias=True).to(inputs.device)
     if model.bgr:
         batch = batch.flip(1)
     if model.range is not None:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dxkit.model.graphs import constants
 from dxkit.model.model import Model
 
 
@@ -16,7 +17,7 @@ def fingerprint(model: Model) -> str | None:
         return getattr(model.function, "fingerprint", None)
     weights = list(_tensors(tuple(model.module.state_dict().values())))
     if not weights and isinstance(model.module, torch.jit.ScriptModule):
-        weights = list(_tensors(tuple(_constants(model.module))))
+        weights = list(_tensors(tuple(constants(model.module))))
     digest = hashlib.sha256()
     for one in weights:
         plain = one.dequantize() if one.is_quantized else one.to_dense()
@@ -32,11 +33,3 @@ def _tensors(held: Any) -> Iterator[Tensor]:
             yield from _tensors(part)
     elif hasattr(held, "_has_method") and held._has_method("__getstate__"):
         yield from _tensors(held.__getstate__())  # The packed weights of an int8 layer.
-
-
-def _constants(script: Any) -> Iterator[Any]:
-    """Freezing moves the weights into the graph."""
-    if script._c._has_method("forward"):
-        for node in script.graph.findAllNodes("prim::Constant"):
-            if "Tensor" in str(node.output().type()):
-                yield node.output().toIValue()

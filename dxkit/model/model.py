@@ -4,22 +4,25 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import KW_ONLY, dataclass, replace
-from itertools import chain
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor, nn
 
-from dxkit.errors import InputError
+from dxkit.errors import InputError, one_line
 from dxkit.model.copying import copied
-from dxkit.model.devices import full_float32
+from dxkit.model.devices import full_float32, is_elsewhere, keras_on, without_cudnn
 from dxkit.model.estimators import estimated, method_of
 from dxkit.model.feeding import PREPROCESSING, check_feeding, preprocessed
+from dxkit.model.graphs import first_weight, is_recurrent
 from dxkit.model.returns import tensor_among
+from dxkit.model.wrapping import modules_within
 from dxkit.protocols.setup import OutputKind
 
 Precision = Literal["float64", "float32", "float16", "bfloat16", "int8"]
+_HAS_CUDA = torch.backends.cuda.is_built()
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,10 +99,18 @@ class Model:
 
     @property
     def device(self) -> torch.device:
-        """Where its weights are, and so where it takes its inputs."""
-        module = self.module
-        tensors = chain(module.parameters(), module.buffers()) if module is not None else ()
-        return next((tensor.device for tensor in tensors), torch.device("cpu"))
+        """Where its weights are, and so where it takes its inputs and gives its outputs."""
+        places = (one.device for one in map(first_weight, self._modules) if one is not None)
+        return next((place for place in places if place.type != "cpu"), torch.device("cpu"))
+
+    @cached_property
+    def _modules(self) -> list[nn.Module]:
+        """Its own, or those that a plain function is seen to use."""
+        return modules_within(self.function) if self.module is None else [self.module]
+
+    @cached_property
+    def _recurrent(self) -> bool:
+        return any(map(is_recurrent, self._modules))
 
     def copy(self) -> "Model":
         """With weights of its own."""
@@ -118,7 +129,9 @@ class Model:
                 f"shape {list(inputs.shape)}. It must give one row for each input: check the "
                 "inputs' size; if it takes one input at a time, add fixed_batch=1."
             )
-        return output.reshape(len(inputs), -1).float()
+        if output.requires_grad and not torch.is_grad_enabled():  # It turned them on itself.
+            output = output.detach()
+        return output.reshape(len(inputs), -1).to(inputs.device, torch.float32)
 
 
 def is_model(given: object) -> bool:
@@ -139,12 +152,41 @@ def returned_by(model: Model, inputs: Tensor) -> Any:
     batch: Any = preprocessed(model, inputs)
     if not callable(model.function):
         return estimated(model.function, batch.detach().cpu().flatten(1).numpy())
+    module, away = model.module, not batch.is_cpu
+    backward = away and batch.requires_grad
     with (
-        _evaluating(model.module),
+        _evaluating(module),
         _uncompiled(),
-        full_float32() if batch.is_cuda else nullcontext(),
+        # A plain function may go to a GPU unseen.
+        full_float32() if away or (module is None and _HAS_CUDA) else nullcontext(),
+        without_cudnn() if backward and model._recurrent else nullcontext(),
+        keras_on(batch.device) if model._modules else nullcontext(),
     ):
-        return model.function(batch.detach().cpu().numpy() if model.numpy else batch)
+        if model.numpy:
+            return model.function(batch.detach().cpu().numpy())
+        return model.function(batch) if module is not None else _from_function(model, batch)
+
+
+def _from_function(model: Model, batch: Tensor) -> Any:
+    """One that moves its inputs itself may first need them on the CPU. Its first call tells."""
+    learnt = vars(model)
+    if "_takes_cpu" in learnt:
+        return model.function(batch.cpu() if learnt["_takes_cpu"] else batch)
+    try:
+        returned, learnt["_takes_cpu"] = model.function(batch), False
+    except Exception as error:
+        if not batch.is_cpu:
+            with suppress(Exception):
+                returned, learnt["_takes_cpu"] = model.function(batch.cpu()), True
+                return returned
+        if is_elsewhere(error):
+            raise InputError(
+                f"The model {model.name} was given inputs on {batch.device}, and uses another "
+                f"device: {one_line(error)}. Name the nn.Module itself, or move the inputs inside "
+                "the function."
+            ) from error
+        raise
+    return returned
 
 
 def _uncompiled() -> AbstractContextManager[Any]:

@@ -5,7 +5,7 @@ import logging
 import warnings
 from collections.abc import Iterator, Mapping
 from os import PathLike
-from pathlib import Path, PosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,13 @@ _USUAL_KEYS = ("state_dict", "model_state_dict", "model", "net")
 _DEEPEST = 3
 # Plain data that training scripts save beside the weights.
 _HARMLESS: list[Any] = [
-    *(argparse.Namespace, PosixPath),
+    argparse.Namespace,
+    *(  # Only a pure path can be made on every system. Python 3.13 has them in another module.
+        (pure, f"{module}.{name}")
+        for pure in (PurePosixPath, PureWindowsPath)
+        for name in (pure.__name__, pure.__name__.removeprefix("Pure"))
+        for module in ("pathlib", "pathlib._local")
+    ),
     *(np.dtype, np.ndarray),
     *(  # NumPy 2 renamed the module, and a file may come from either.
         (sample.__reduce__()[0], f"numpy.{core}.multiarray.{name}")

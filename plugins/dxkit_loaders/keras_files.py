@@ -33,7 +33,8 @@ def load(source: str) -> dxkit.Model:
         "It must be a whole model, from model.save(). For custom layers or weights alone, load it "
         "in a function in a .py file."
     )
-    with explained(path, cure), torch.random.fork_rng(devices=[]):
+    # Keras would take any GPU that it finds. Which device is used is for --device to say.
+    with explained(path, cure), torch.random.fork_rng(devices=[]), keras.device("cpu"):
         network = keras.saving.load_model(path, compile=False, safe_mode=True)
         shape = getattr(network, "input_shape", (None,))
     if isinstance(shape, list | dict):

@@ -76,11 +76,13 @@ class Processor(nn.Module):
             scaled = self.scaled
             if isinstance(scaled, int):
                 scaled = (scaled * sides[0] // min(sides), scaled * sides[1] // min(sides))
+            # Only CUDA and the CPU have its backward pass.
+            device, images = images.device, images if images.is_cuda else images.cpu()
             images = nn.functional.interpolate(images, scaled, mode=self.mode, antialias=True)
             # Negative padding crops; an image smaller than the crop gets a black border.
             rows, columns = (then - now for now, then in zip(scaled, self.size, strict=True))
             edges = (-(-columns // 2), columns // 2, -(-rows // 2), rows // 2)
-            images = nn.functional.pad(images, edges).clamp(0, 1)
+            images = nn.functional.pad(images, edges).clamp(0, 1).to(device)
         images = images.flip(1) if self.bgr else images
         return (images * self.white - self.mean) / self.std
 

@@ -1,6 +1,8 @@
 """Whole models that torch saved: exported programs, and TorchScript."""
 
+import io
 import logging
+import re
 import warnings
 import zipfile
 from pathlib import Path
@@ -11,6 +13,8 @@ import dxkit
 from dxkit_loaders.files import existing, explained
 
 _CURE = "Copy it again, or save it with this version of torch."
+_OTHER_DEVICE = re.compile(rb'(?<=device": )\{"type": "(?!cpu")\w+", "index": \w+\}')
+_CPU = b'{"type": "cpu", "index": null}'
 
 
 def load(source: str) -> dxkit.Model:
@@ -40,7 +44,7 @@ def _program(path: Path) -> dxkit.Model:
     level = logger.level
     logger.setLevel(logging.ERROR)  # It would log a traceback before it raises.
     try:
-        program = torch.export.load(path)
+        program = torch.export.load(_for_the_cpu(path))
     finally:
         logger.setLevel(level)
     names = program.graph_signature.user_inputs
@@ -57,3 +61,20 @@ def _program(path: Path) -> dxkit.Model:
         bounded = limits.upper < 2**20 or limits.lower > 2
         fixed = int(max(min(limits.upper, 16), limits.lower)) if bounded else None
     return dxkit.Model(program.module(), name=path.stem, fixed_batch=fixed)
+
+
+def _for_the_cpu(path: Path) -> Path | io.BytesIO:
+    """torch.export.load has no map_location, and needs the device that the program was made on."""
+    with zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
+        texts = {name: archive.read(name) for name in names if name.endswith(".json")}
+        if not any(map(_OTHER_DEVICE.search, texts.values())):
+            return path
+        changed = {name: _OTHER_DEVICE.sub(_CPU, text) for name, text in texts.items()}
+        # The sample inputs are pickled with their device, and are not needed.
+        changed |= {name: b"" for name in names if "/sample_inputs/" in name}
+        with zipfile.ZipFile(file := io.BytesIO(), "w") as rewritten:
+            for name in names:
+                rewritten.writestr(name, changed[name] if name in changed else archive.read(name))
+    file.seek(0)
+    return file
