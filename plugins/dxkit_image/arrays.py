@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import dxkit
+from dxkit_image.depth import PER_LEVEL, WHITES, white_of
 from dxkit_image.limits import check_picture_size
 from dxkit_image.picture import Form, Picture
 from dxkit_image.reshaping import Reshaping
@@ -111,10 +112,15 @@ def _white(array: np.ndarray, name: str) -> int:
         if low * 255 / white >= -ROUNDING and high * 255 / white <= 255 + ROUNDING:
             break
     else:
+        cure = "Give them as they were before normalising, and normalise inside the model"
+        if low >= 0 and high > 255:
+            cure = "If they have more than 8 bits, save them as uint16"
         raise dxkit.InputError(
             f"{name} holds values from {low:.4g} to {high:.4g}; images go from 0 to 1, or 0 to "
-            "255. Give them as they were before normalising, and normalise inside the model."
+            f"255. {cure}."
         )
+    if white == WHITES[-1]:
+        white = white_of(name, int(high), not any((piece % PER_LEVEL).any() for piece in pieces()))
     if array.dtype == np.int8:
         raise dxkit.InputError(f"{name} is int8, which cannot hold level 255. Save it as uint8.")
     levels = (_levels(piece, white) for piece in pieces())

@@ -2,18 +2,21 @@
 
 import copy
 import logging
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 import dxkit
+from dxkit_image.depth import PER_LEVEL, WHITES, white_of
+from dxkit_image.formats import START_BYTES, not_read, readable_formats, unread_kind, why_unknown
 from dxkit_image.limits import MAX_PIXELS, check_picture_size
 from dxkit_image.listing import Listing
 from dxkit_image.picture import Form, Picture
@@ -21,11 +24,12 @@ from dxkit_image.reshaping import Reshaping, pixels_of
 
 log = logging.getLogger("dxkit.image")
 
-FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 GREY_MODES = ("1", "L", "LA")
 # What most networks for photos take.
 USUAL_SIZE = (224, 224)
 SIZES_TRIED = 8
+# The brightest level of 12-bit and of 14-bit data, where 65,535 is white.
+DARK_GREY, DARK_COLOUR = 16, 63
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -37,7 +41,7 @@ _TURNS = {
 }
 
 
-class _DamagedError(dxkit.InputError):
+class _UnreadableError(dxkit.InputError):
     """This file is of no use, though the others may be."""
 
 
@@ -51,17 +55,24 @@ class FileImages(Sequence[Picture]):
         self._files = Listing(source)
         self.names: list[str] = []
         self.skipped: dict[int, str] = {}
-        channels, deepest, self.looks_grey = 1, 0, True
+        channels, self.looks_grey, scaled_up = 1, True, True
+        deep: dict[str, int] = {}
+        dark: list[str] = []
         sizes: Counter[tuple[int, int]] = Counter()
         for place, name in enumerate(sorted(self._files)):
             try:
-                pixels = _read(self._files, name)
-            except _DamagedError as error:
+                pixels, cut = _read(self._files, name)
+            except _UnreadableError as error:
                 self.skipped[place] = str(error)
                 continue
             self.names.append(name)
             sizes[pixels.shape[1], pixels.shape[2]] += 1
-            channels, deepest = max(channels, len(pixels)), max(deepest, int(pixels.max()))
+            channels = max(channels, len(pixels))
+            if pixels.dtype != np.uint8:
+                deep[name] = int(pixels.max())
+                scaled_up = scaled_up and not (pixels % PER_LEVEL).any()
+            elif cut and pixels.max() <= DARK_COLOUR:
+                dark.append(name)
             self.looks_grey = self.looks_grey and bool((pixels == pixels[0]).all())
         if not self.names and not self.skipped:
             raise dxkit.InputError(
@@ -71,8 +82,10 @@ class FileImages(Sequence[Picture]):
         self.labels = [name.split("/")[-2] for name in self.names if "/" in name]
         self.sizes = [reshape.size] if reshape.size else _likely_sizes(sizes)
         self._reshape = Reshaping(self.sizes[0], reshape.channels or channels)
-        # As with arrays: 16-bit files that never pass 255 hold 8-bit levels.
-        self._per_level = 257 if deepest > 255 else 1
+        self._white = white_of(source, max(deep.values(), default=0), scaled_up)
+        if self._white == WHITES[-1] and not scaled_up:
+            dark += [name for name, top in deep.items() if 0 < top <= DARK_GREY * PER_LEVEL]
+        _warn_of(source, dark, self._files.passed_over)
         if len(self.sizes) > 1:
             log.info(
                 "The images in %s differ in size, so each is scaled and centre-cropped to %d×%d, "
@@ -90,10 +103,24 @@ class FileImages(Sequence[Picture]):
 
     def __getitem__(self, index: Any) -> Any:
         form = Form("uint8", "hw" if self._reshape.channels == 1 else "hwc", 255)
-        pixels = _read(self._files, self.names[index])
+        pixels, _ = _read(self._files, self.names[index])
         if pixels.dtype != np.uint8:
-            pixels = np.rint(pixels / self._per_level).clip(0, 255).astype(np.uint8)
+            pixels = np.rint(pixels * (255 / self._white)).clip(0, 255).astype(np.uint8)
         return self._reshape(Picture(pixels, form))
+
+
+def _warn_of(source: Path, dark: list[str], passed_over: list[str]) -> None:
+    if dark:
+        log.warning(
+            "In %s, %d of the 16-bit images come out nearly black, such as %s, since 65,535 is "
+            "read as white. If they hold 10, 12 or 14 bits, scale them to the full range.",
+            *(source, len(dark), dark[0]),
+        )
+    if passed_over:
+        log.warning(
+            "In %s, %d of the images are left out, such as %s: %s.",
+            *(source, len(passed_over), passed_over[0], not_read(str(unread_kind(passed_over[0])))),
+        )
 
 
 def _likely_sizes(counts: Counter[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -104,25 +131,44 @@ def _likely_sizes(counts: Counter[tuple[int, int]]) -> list[tuple[int, int]]:
     return list(dict.fromkeys([*sizes[:most_share_one], USUAL_SIZE, *sizes]))
 
 
-def _read(files: Listing, name: str) -> np.ndarray:
-    """As a viewer would show it: upright, and on white."""
+def _read(files: Listing, name: str) -> tuple[np.ndarray, bool]:
+    """As a viewer would show it: upright, and on white. And whether Pillow cut it to 8 bits."""
     path = files.shown(name)
-    with _explained(path), files.open(name) as data, Image.open(data, formats=_formats()) as file:
+    if kind := unread_kind(name):
+        raise _UnreadableError(f"{path} cannot be read: {not_read(kind)}.")
+    with _explained(path), files.open(name) as data, _opened(path, data) as file:
         check_picture_size(path, file.height, file.width)
+        cut = any(re.search(";16[BLN]", str(tile[3])) for tile in getattr(file, "tile", ()))
         image = _upright(file)
         if image.mode.startswith("I"):
-            return pixels_of(image)
+            return _within_16_bits(path, pixels_of(image)), False
         if image.mode == "F":
             raise dxkit.InputError(f"{path} holds floats. Save it with 8 or 16 bits, or as .npy.")
         mode = "L" if image.mode in GREY_MODES else "RGB"
         if image.has_transparency_data:
             white = Image.new("RGBA", image.size, "white")
             image = Image.alpha_composite(white, image.convert("RGBA"))
-        return pixels_of(image.convert(mode))
+        return pixels_of(image.convert(mode)), cut
 
 
-def _formats() -> list[str]:
-    return [one for one in FORMATS if one in Image.registered_extensions().values()]
+def _opened(path: Path, data: IO[bytes]) -> Image.Image:
+    try:
+        return Image.open(data, formats=readable_formats())
+    except UnidentifiedImageError as error:
+        data.seek(0)
+        if reason := why_unknown(data.read(START_BYTES)):
+            raise _UnreadableError(f"{path} cannot be read: {reason}.") from error
+        raise
+
+
+def _within_16_bits(path: Path, pixels: np.ndarray) -> np.ndarray:
+    low, high = int(pixels.min()), int(pixels.max())
+    if low < 0 or high > WHITES[-1]:
+        raise dxkit.InputError(
+            f"{path} holds values from {low:,} to {high:,}, and which is black or white is not "
+            "known. Scale it to 8 or 16 bits, without a sign."
+        )
+    return pixels
 
 
 def _upright(image: Image.Image) -> Image.Image:
@@ -150,4 +196,4 @@ def _explained(path: Path) -> Iterator[None]:
         raise
     except Exception as error:  # Each of Pillow's readers fails in its own way.
         cause = getattr(error, "strerror", None) or "it is damaged, cut short, or of another format"
-        raise _DamagedError(f"{path} cannot be read: {cause}. Replace or remove it.") from error
+        raise _UnreadableError(f"{path} cannot be read: {cause}. Replace or remove it.") from error

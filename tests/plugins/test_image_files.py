@@ -1,11 +1,13 @@
 import gzip
 import shutil
 import struct
+import zipfile
 import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -50,6 +52,18 @@ def npy(array):
     return "x.npy"
 
 
+def in_bits(levels, bits):
+    return np.rint(levels / 255 * (2**bits - 1)).astype(np.uint16)
+
+
+def zipped(names, images):
+    with zipfile.ZipFile("x.zip", "w") as archive:
+        for name, image in zip(names, images, strict=False):
+            with archive.open(name, "w") as file:
+                Image.fromarray(image).save(file, "PNG")
+    return "x.zip"
+
+
 WAYS = {
     "png": lambda d: save_folder(d, Image.Image.save),
     "upper case": lambda d: save_folder(d, Image.Image.save, "PNG"),
@@ -59,6 +73,9 @@ WAYS = {
     "palette": lambda d: save_folder(d, lambda i, p: i.convert("P").save(p)),
     "16 bits": lambda d: save_folder(d.astype(np.uint16) * 257, Image.Image.save),
     "8 bits in 16": lambda d: save_folder(d.astype(np.uint16), Image.Image.save),
+    "10 bits in 16": lambda d: save_folder(in_bits(d, 10), Image.Image.save),
+    "12 bits in 16": lambda d: save_folder(in_bits(d, 12), Image.Image.save),
+    "14 bits in a tiff": lambda d: save_folder(in_bits(d, 14), Image.Image.save, "tif"),
     "three equal channels": lambda d: npy(np.stack([d] * 3, 3)),
     "turned by exif": lambda d: save_folder(d, save_turned),
     "bmp": lambda d: save_folder(d, Image.Image.save, "bmp"),
@@ -137,6 +154,89 @@ def test_a_damaged_file_is_named_skipped_and_counted(digits, suffix, kept, cli):
     assert "cannot be read" in cli.refuses(*search, "--seeds", f"{folder}/01.{suffix}")
 
 
+@pytest.mark.parametrize(
+    "name", ["./a/{}.png", "/a/{}.png", "a\\{}.png", ".\\a\\{}.png", "../a//{}.png"]
+)
+def test_names_in_a_zip_are_those_that_it_unpacks_to(digits, name):
+    archive = zipped([name.format(1), name.format(2), name.format("._1")], digits)
+    seeds = Images().load(Path(archive))
+    assert seeds.names == ["a/1.png", "a/2.png"] and seeds.labels == ["a", "a"]
+    assert np.array_equal(levels(archive)[:, 0], digits[:2])
+
+
+@pytest.mark.parametrize("stored_as", ["é".encode(), "éa".encode("cp437")])
+def test_a_zip_need_not_say_how_its_names_are_encoded(digits, stored_as):
+    write("x.zip", Path(zipped(["@@.png"], digits)).read_bytes().replace(b"@@.", stored_as + b"."))
+    assert Images().load(Path("x.zip")).names[0].startswith("é")
+
+
+@pytest.mark.parametrize(("field", "value", "cause"), [(8, 1, "password"), (10, 9, "Deflate64")])
+def test_a_zip_that_cannot_be_unpacked_is_not_called_damaged(digits, field, value, cause):
+    data = bytearray(Path(zipped(["a.png"], digits)).read_bytes())
+    data[data.rindex(b"PK\1\2") + field] = value
+    with pytest.raises(dxkit.InputError, match=cause):
+        levels(write("x.zip", data))
+
+
+HEIC = b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(200)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: write("in/a.HEIC", HEIC), "a HEIC file"),
+        (lambda: write("in/a.jpg", HEIC), "a HEIC file"),
+        (lambda: write("in/a.png", bytes(128) + b"DICM"), "a DICOM file"),
+        (lambda: Image.new("L", (28, 28)).save("in/a.nef", "TIFF"), "a camera raw file"),
+        (lambda: write("in/a.png", b"version https://git-lfs.github.com/spec/v1"), "git lfs pull"),
+        (lambda: tifffile.imwrite("in/a.tif", np.ones((9, 9, 3)), photometric="rgb"), "floats"),
+        (lambda: tifffile.imwrite("in/a.tif", np.ones((9, 9), "f4")), "holds floats"),
+        (lambda: tifffile.imwrite("in/a.tif", np.full((9, 9), -999, "i2")), "from -999 to"),
+        (lambda: tifffile.imwrite("in/a.tif", np.full((9, 9), 10**6, "i4")), "to 1,000,000"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(make, cause, cli):
+    Path("in").mkdir()
+    make()
+    for seeds in ("in", str(next(Path("in").iterdir()))):
+        assert cause in cli.refuses("coverage", "-m", "zoo:lenet1", "--inputs", seeds)
+
+
+def test_a_pillow_without_avif_is_named(monkeypatch):
+    monkeypatch.setattr("dxkit_image.formats.FORMATS", ("PNG",))
+    (reason,) = Images().load(Path(write("a.avif", b"\0\0\0\x20ftypavif"))).skipped.values()
+    assert "has no AVIF" in reason
+
+
+def test_raw_files_beside_readable_ones_are_left_out_with_a_warning(digits, caplog):
+    folder = save_folder(digits[:2], Image.Image.save)
+    write("in/00.CR2", b"II*\0")
+    seeds = Images().load(Path(folder))
+    assert len(seeds) == 2 and not seeds.skipped
+    assert "1 of the images are left out, such as 00.CR2: it is a camera raw" in caplog.text
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14])
+@pytest.mark.parametrize("save", [npy, lambda deep: save_folder(deep, Image.Image.save)])
+def test_fewer_bits_in_16_are_stretched_with_a_warning(digits, bits, save, caplog):
+    assert np.array_equal(levels(save(in_bits(digits[:3], bits)))[:, 0], digits[:3])
+    assert f"read as {bits}-bit data" in caplog.text
+
+
+@pytest.mark.parametrize("save", [npy, lambda deep: save_folder(deep, Image.Image.save)])
+def test_dark_levels_that_were_scaled_to_16_bits_stay_dark(digits, save, caplog):
+    dark = digits[:3] // 5
+    assert np.array_equal(levels(save(in_bits(dark, 16)))[:, 0], dark) and not caplog.text
+
+
+def test_12_bits_that_cannot_be_stretched_are_named(digits, caplog):
+    levels(save_folder([in_bits(digits[0], 16), in_bits(digits[1], 12)], Image.Image.save))
+    assert "1 of the 16-bit images come out nearly black, such as 01.png" in caplog.text
+    tifffile.imwrite("in/01.tif", np.dstack([in_bits(digits[1], 14)] * 3), photometric="rgb")
+    levels("in")
+    assert "2 of the 16-bit images" in caplog.text
+
+
 def test_what_is_ambiguous_takes_an_option():
     cube = np.arange(36, dtype=np.uint8).reshape(1, 3, 4, 3)
     np.savez("x.npz", train=cube, test=cube + 1)
@@ -184,6 +284,7 @@ def cut(name, keep=0.6):
         (lambda d: npy(d.reshape(4, -1)), r"shape \[4, 784\]"),
         (lambda d: npy((d / 255 - 0.13) / 0.31), "normalise inside the model"),
         (lambda d: npy(d * np.array([1, 1, np.nan, 1])[:, None, None]), "Image 2 of x.npy"),
+        (lambda d: npy(d.astype(np.int16) * 16), "save them as uint16"),
         (lambda d: npy(d > 0), "bool"),
         (lambda d: npy(d / 250), "just past white"),
         (lambda d: write("x.zip", b"PK"), "x.zip is damaged"),
