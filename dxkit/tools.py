@@ -6,7 +6,7 @@ from dxkit.cli.flags import flags
 from dxkit.cli.output import quietly, show
 from dxkit.lazy import import_extra, imported_on_use
 from dxkit.registry import components
-from dxkit.words import text_table
+from dxkit.words import quoted, text_table
 
 if TYPE_CHECKING:
     from dxkit.api.components import make
@@ -51,6 +51,7 @@ __all__ = [
     "load_weights",
     "make",
     "quietly",
+    "quoted",
     "read_config",
     "read_text",
     "reopen",

@@ -1,5 +1,8 @@
 """Figures and tables, for a terminal."""
 
+import re
+import shlex
+import sys
 from collections.abc import Sequence
 
 
@@ -16,6 +19,15 @@ def coverage_text(value: float, unit: str) -> str:
         # Large models reach small shares, which must not all read as nothing.
         return f"{value:.3%}" if 0 < value < 0.001 else f"{value:.1%}"
     return f"{value:,.0f}" if unit == "count" else f"{value:.4g}"
+
+
+def quoted(word: object) -> str:
+    """A word of a command that is printed for the user to run, as this system's shell reads it."""
+    text = str(word)
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    # cmd and PowerShell both take double quotes, in which a doubled one stands for itself.
+    return text if re.fullmatch(r"[\w.:/\\=+-]+", text) else '"{}"'.format(text.replace('"', '""'))
 
 
 def counted(count: int, noun: str) -> str:

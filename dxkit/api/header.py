@@ -1,29 +1,21 @@
 """What a run records of how it was made, and using that again."""
 
-import contextlib
 import json
-import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from dxkit.api.components import is_object_label
 from dxkit.api.settings import Settings, as_json
-from dxkit.errors import InputError
 from dxkit.model.fingerprint import fingerprint
 from dxkit.protocols.domain import Domain
 from dxkit.runner.coverage import unit_of
 from dxkit.runner.plan import Plan
 from dxkit.runner.seeds import Seeds
-from dxkit.specs.references import is_reference
-from dxkit.specs.spec import Spec
 from dxkit.store.database import damaged
-from dxkit.store.fits import SUFFIX
 from dxkit.store.reader import Reader
 from dxkit.store.schema import digest
-
-log = logging.getLogger("dxkit")
 
 # So many outputs for the first seeds show a change of code or options, which weights do not.
 SAMPLE_VALUES = 16
@@ -86,30 +78,3 @@ def restored(domain: Domain, reader: Reader) -> Domain:
         except (ValueError, KeyError, TypeError) as error:
             raise damaged(reader.path, f"the domain cannot read its state: {error}") from error
     return domain
-
-
-def where_it_ran(header: Mapping[str, Any]) -> contextlib.AbstractContextManager[Any]:
-    return contextlib.chdir(directory_of(header))
-
-
-def directory_of(header: Mapping[str, Any]) -> Path:
-    """Stored paths start at the run's working directory, or at this one if that is gone."""
-    directory = Path(header["directory"])
-    return directory if directory.is_dir() else Path.cwd()
-
-
-def stored_training(reader: Reader) -> Path:
-    train = reader.header["settings"]["train"]
-    if train is None or is_object_label(train) or train.endswith(SUFFIX):
-        raise InputError(f"{reader.folder} names no file of training inputs. Add --train PATH.")
-    return directory_of(reader.header) / train
-
-
-def announce_code(
-    models: Iterable[str], components: Iterable[str], header: Mapping[str, Any]
-) -> None:
-    """A stored run may come from someone else, so say what it makes us import."""
-    named = [*models, *(spec for spec in components if is_reference(Spec.parse(spec).name))]
-    if named := [spec for spec in named if not is_object_label(spec)]:
-        where = "" if directory_of(header) == Path.cwd() else f", from {directory_of(header)}"
-        log.info("Loading what the run names%s: %s", where, "; ".join(named))

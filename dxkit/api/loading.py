@@ -11,6 +11,7 @@ from typing import Any
 from torch import Tensor
 
 from dxkit.api.frames import fed_by
+from dxkit.api.sizes import warn_of_size
 from dxkit.errors import InputError, one_line
 from dxkit.model.model import Model
 from dxkit.model.probe import Probe
@@ -72,6 +73,8 @@ def load_seeds(
     first = None
     for seeds in _readings(domain, source, limit):
         sample, probes, errors = seeds.sample(), {}, {}
+        if first is None:
+            warn_of_size(domain, sample[0], models.values())
         for name, model in models.items():
             try:
                 probes[name] = _probe(domain, model, sample)

@@ -9,12 +9,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from dxkit.api.components import as_list, is_object_label, labels, make_one
 from dxkit.api.frames import fed_by
-from dxkit.api.header import announce_code, restored, stored_domain, where_it_ran
+from dxkit.api.header import restored, stored_domain
+from dxkit.api.locating import Location
 from dxkit.api.models import load_models, load_referee, model_list
 from dxkit.api.results import Run
 from dxkit.errors import InputError
@@ -30,11 +32,12 @@ from dxkit.protocols.ledger import StoredFinding
 from dxkit.protocols.mutator import Mutator
 from dxkit.protocols.oracle import Fault
 from dxkit.registry import Registry
-from dxkit.runner.candidates import as_stored, to_store
-from dxkit.runner.court import Court
+from dxkit.runner.asking import agree
+from dxkit.runner.candidates import to_store
+from dxkit.runner.confirm import Confirmer
 from dxkit.runner.panel import Panel
 from dxkit.runner.preparing import prepare
-from dxkit.runner.seeds import SAMPLE_SIZE, read_back
+from dxkit.runner.seeds import read_back, sample_size
 from dxkit.specs.spec import Spec
 from dxkit.store.database import damaged
 from dxkit.store.editing import replace_findings
@@ -44,6 +47,7 @@ from dxkit.words import counted
 
 log = logging.getLogger("dxkit")
 
+_AS_STORED = "{} as stored"
 _ORIGIN = ("pass_number", "constraint", "steps", "seed_name")
 
 
@@ -79,19 +83,20 @@ class Reopened:
     def __init__(
         self,
         reader: Reader,
-        court: Court,
+        confirmer: Confirmer,
         sample: Tensor,
         constraints: Mapping[str, Constraint],
         mutators: Mapping[str, Mutator],
     ) -> None:
-        self._reader, self._court, self.constraints = reader, court, constraints
-        self.run = Run(reader.folder, domain=court.domain)
+        self._reader, self._confirmer, self.constraints = reader, confirmer, constraints
+        self.run = Run(reader.folder, domain=confirmer.domain)
         self._labelled = reader.header["labels_digest"] is not None
-        index = torch.arange(len(sample))
-        outputs = court.panel.observe(sample).outputs
-        case = Case(index, sample, outputs, index * 0 if self._labelled else None)
-        self.setup = replace(court.setup(case), mutators=mutators)
-        prepare(constraints.values(), self.setup, court.panel)
+        known = torch.zeros(len(sample), dtype=torch.long) if self._labelled else None
+        self.setup = setup = replace(confirmer.setup(sample, known), mutators=mutators)
+        # The oracle also reads what the run's own models answered, which may be of other kinds.
+        kinds = {_AS_STORED.format(name): kind for name, kind in self.run.kinds.items()}
+        shown = replace(setup, kinds={**setup.kinds, **kinds})
+        prepare(constraints.values(), shown, confirmer.panel)
 
     @cached_property
     def _fingerprints(self) -> list[tuple[str, str | None]]:
@@ -109,12 +114,16 @@ class Reopened:
     def batches(self, originals: bool = False) -> Iterator[Batch]:
         """All the findings. Each batch's `case` has the models' outputs for the seeds, anew."""
         table = "originals" if originals else "findings"
-        for page in self._reader.pages(size=self._court.panel.batch_size(), table=table):
+        for page in self._reader.pages(size=self._confirmer.panel.batch_size(), table=table):
             for spec, constraint in self.constraints.items():
                 if found := {number: one for number, one in page if one.constraint == spec}:
                     stored = list(found.values())
-                    seeds = _read(self._reader, self._court.domain, [one.seed for one in stored])
-                    inputs = _read(self._reader, self._court.domain, [one.input for one in stored])
+                    seeds = _read(
+                        self._reader, self._confirmer.domain, [one.seed for one in stored]
+                    )
+                    inputs = _read(
+                        self._reader, self._confirmer.domain, [one.input for one in stored]
+                    )
                     index = torch.tensor([one.seed_index for one in stored])
                     known = torch.tensor([one.label for one in stored]) if self._labelled else None
                     case = Case(index, seeds, self.evaluate(seeds).outputs, known)
@@ -125,27 +134,45 @@ class Reopened:
         known, found = {mark for mark, _ in self._reader.screened().values()}, list[bool]()
         for batch in inputs.batches():
             records = list(inputs[len(found) : len(found) + len(batch)])
-            found += [digest(one) in known for one in self._court.domain.encode(batch, records)]
+            found += [digest(one) in known for one in self._confirmer.domain.encode(batch, records)]
         return torch.tensor(found, dtype=torch.bool)
 
     def evaluate(self, inputs: Tensor, gradient: bool = False) -> Evaluation:
         """Run the models, with the inputs as they are given."""
         if gradient:
-            return self._court.panel.evaluate(inputs.detach().requires_grad_())
-        return self._court.panel.observe(inputs)
+            return self._confirmer.panel.evaluate(inputs.detach().requires_grad_())
+        return self._confirmer.panel.observe(inputs)
 
     def shows(self, batch: Batch, seen: Evaluation, recipes: Sequence[Recipe]) -> list[list[Fault]]:
         """Each row's faults, if it would be confirmed and shows none but its finding's own."""
-        faults = self._court.confirm(batch.constraint, seen, batch.case, recipes)
+        faults = self._confirmer.check(batch.constraint, seen, batch.case, recipes).faults
         shown = (faults.get(row, []) for row in range(len(batch)))
         return [
             new if set(new) <= set(own) else []
             for new, own in zip(shown, batch.faults, strict=True)
         ]
 
+    def _answer_seeds_alike(self, batch: Batch) -> Tensor:
+        """`[inputs, models]`: true where the seed gets its label, or an answer that was stored."""
+        rows = [self._reader.outputs(one.seed_outputs) for one in batch._stored]
+        setup, verdicts = self.setup, []
+        stored = {
+            _AS_STORED.format(name): torch.from_numpy(np.stack([row[name] for row in rows]))
+            for name in self.run.kinds
+        }
+        for model in setup.models:
+            now, alike = batch.case.outputs[model], torch.zeros(len(batch), dtype=torch.bool)
+            if batch.case.labels is not None and now.shape[1] > 1:
+                alike |= now.argmax(1) == batch.case.labels
+            for name, then in stored.items():
+                if then.shape[1] == now.shape[1] or 1 in (then.shape[1], now.shape[1]):
+                    alike |= agree(setup.oracle, {name: then, model: now})
+            verdicts.append(alike)
+        return torch.stack(verdicts, 1)
+
     def upheld(self, batch: Batch) -> Tensor | None:
         """`[inputs]`: true where the referee gives the seed's answer. `None` with no referee."""
-        referee = self._court.referee
+        referee = self._confirmer.referee
         return None if referee is None else referee.upholds(batch.inputs, batch.case)
 
     def replace(self, batch: Batch, inputs: Tensor, recipes: Sequence[Recipe]) -> Tensor:
@@ -157,16 +184,21 @@ class Reopened:
             return torch.zeros(0, dtype=torch.bool)
         self.require_own_models()
         old, ids = batch._stored, batch.ids.tolist()
-        records = [self._court.domain.decode(one.seed) for one in old]
-        new = as_stored(self._court, inputs, batch.case, records, recipes)
-        shown = self.shows(batch, new.evaluation, new.recipes)
-        stored = to_store(
-            self._court,
-            new,
-            {row: faults for row, faults in enumerate(shown) if faults},
-            lambda row: {key: getattr(old[row], key) for key in _ORIGIN},
+        records = [self._confirmer.domain.decode(one.seed) for one in old]
+        confirmer = self._confirmer
+        new = confirmer.confirm(
+            batch.constraint, confirmer.read_back(inputs, batch.case, records, recipes)
         )
-        done = replace_findings(self._reader.folder, {ids[row]: one for row, one in stored})
+        stored = to_store(
+            confirmer.oracle,
+            confirmer.domain,
+            new.findings,
+            new.faults,
+            lambda at: {key: getattr(old[new.rows[at]], key) for key in _ORIGIN},
+        )
+        pairs = zip(new.rows, stored, strict=True)
+        own = {ids[row]: one for row, one in pairs if set(one.faults) <= set(old[row].faults)}
+        done = replace_findings(self._reader, own)
         return torch.isin(batch.ids, torch.tensor(done, dtype=torch.long))
 
 
@@ -186,17 +218,20 @@ def reopen(
     This imports the code that the run names. Pass again whatever was a Python object.
     `referee=False` leaves the run's own out.
     """
-    reader = Reader(run.path if isinstance(run, Run) else Path(run).expanduser())
-    stored = reader.header["settings"] | {"domain": stored_domain(reader.header)}
+    reader = run._reader if isinstance(run, Run) else Reader(Path(run).expanduser())
+    location = Location(reader)
+    stored = location.settings.copy()
+    if is_object_label(stored["domain"]):
+        stored["domain"] = stored_domain(reader.header)
     registry = Registry()
     if domain is None and isinstance(run, Run) and is_object_label(stored["domain"]):
         domain = run.domain
     specs = [stored["domain"], stored["oracle"], *stored["constraints"], *stored["mutators"]]
     own = [*stored["models"] * (models is None), *[stored["referee"]] * (referee is None)]
-    announce_code(filter(None, own), specs, reader.header)
+    location.announce(filter(None, own), specs)
 
     def place(given: Any) -> AbstractContextManager[Any]:
-        return where_it_ran(reader.header) if given is None else nullcontext()
+        return location.entered() if given is None else nullcontext()
 
     def component(kind: str, given: Any, spec: str) -> Any:
         with place(given):
@@ -223,8 +258,9 @@ def reopen(
         _warn_of_changes(list(loaded.values()), reader)
     else:
         _warn_of_lost_options(model_list(models), stored["models"])
-    first = [one.seed for _, one in next(reader.pages(size=SAMPLE_SIZE), [])]
-    sample = _read(reader, domain, first or [reader.first_seed()])
+    sample = _read(reader, domain, [reader.first_seed()])
+    if first := [one.seed for _, one in next(reader.pages(size=sample_size(sample)), [])]:
+        sample = _read(reader, domain, first)
     probes = {name: Probe(fed_by(domain, one, sample), sample) for name, one in loaded.items()}
     panel = Panel(probes, {})
     widths = {one["width"] for one in reader.header["models"]}
@@ -237,7 +273,7 @@ def reopen(
         named = stored["referee"] if referee is None else None if referee is False else referee
         referee = load_referee(registry, named, device, domain, sample, oracle, panel)
     try:
-        return Reopened(reader, Court(domain, panel, oracle, referee), sample, limits, mutators)
+        return Reopened(reader, Confirmer(domain, panel, oracle, referee), sample, limits, mutators)
     except InputError as error:
         if len(loaded) == len(stored["models"]):
             raise

@@ -1,6 +1,7 @@
 """A stored run and its findings. Nothing here loads a model, or code that the run names."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -10,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from dxkit.api.components import is_object_label, make
-from dxkit.api.header import directory_of, restored, stored_domain, stored_training
+from dxkit.api.header import restored, stored_domain
 from dxkit.api.labels import KnownClasses, with_labels
 from dxkit.api.loading import as_source, load_like
+from dxkit.api.locating import Location
 from dxkit.api.notebook import notebook_html
 from dxkit.api.summary import summarise
 from dxkit.api.summary_text import summary_text
@@ -28,6 +30,7 @@ from dxkit.specs.references import is_reference
 from dxkit.specs.spec import Spec
 from dxkit.store.database import damaged
 from dxkit.store.editing import write_notes
+from dxkit.store.folder import editing
 from dxkit.store.reader import Reader
 
 
@@ -155,8 +158,17 @@ class Run(_Table):
 
     @property
     def directory(self) -> Path:
-        """Where the paths in `settings` start: where the run was made or, if that is gone, here."""
-        return directory_of(self._reader.header)
+        """Where the paths in `settings` start: in a copied project, the copy."""
+        return Location(self._reader).directory
+
+    @property
+    def moved(self) -> bool:
+        """Whether the folder has been copied or moved since the run was made."""
+        return Location(self._reader).moved
+
+    def locked(self) -> AbstractContextManager[None]:
+        """Keep all other writers out, for a tool that changes the run or adds files to it."""
+        return editing(self._reader)
 
     def history(self) -> list[dict[str, Any]]:
         """The `seconds`, `findings` and `coverage` at each commit."""
@@ -164,13 +176,13 @@ class Run(_Table):
 
     def annotate(self, name: str, values: Mapping[int, float | str]) -> None:
         """Store a note for findings, by their ids, in place of all earlier ones of that name."""
-        write_notes(self.path, name, values)
+        write_notes(self._reader, name, values)
 
     def load(self, source: Any = None, labels: Any = None, limit: int | None = None) -> Inputs:
         """Further inputs, read as the seeds were; by default, those of the run's `--train`."""
         header = self._reader.header
         if source is None:
-            source = stored_training(self._reader)
+            source = Location(self._reader).training()
         sample = read_back(self.domain, [self._reader.first_seed()])
         inputs = load_like(self.domain, sample, as_source(source), limit)
         widths = [one["width"] for one in header["models"] if one["kind"] != "classes"]
@@ -182,9 +194,10 @@ class Run(_Table):
 
     def _finding(self, number: int, stored: StoredFinding, notes: Mapping[str, Any]) -> Finding:
         domain, stride = self.domain, self._reader.header["settings"]["every"] or 1
+        by_model = self._reader.outputs
         try:
             seed, changed = domain.decode(stored.seed), domain.decode(stored.input)
-            before, after = self._by_model(stored.seed_outputs), self._by_model(stored.outputs)
+            before, after = by_model(stored.seed_outputs), by_model(stored.outputs)
             beside = {name: domain.decode(one) for name, one in stored.companions.items()}
         except ValueError as error:
             raise damaged(self._reader.path, f"finding {number}: {error}") from error
@@ -207,9 +220,3 @@ class Run(_Table):
             notes=notes,
             _domain=domain,
         )
-
-    def _by_model(self, packed: bytes) -> dict[str, np.ndarray]:
-        values, outputs = np.frombuffer(packed, "<f4").copy(), {}
-        for name, width in self._reader.header["outputs"].items():
-            outputs[name], values = values[:width], values[width:]
-        return outputs

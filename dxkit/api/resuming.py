@@ -4,13 +4,15 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
+import torch
 
 from dxkit.api.components import as_list, is_object_label
-from dxkit.api.header import announce_code, domain_state, labels_digest, make_header, where_it_ran
+from dxkit.api.header import domain_state, labels_digest, make_header
+from dxkit.api.locating import Location
 from dxkit.api.planning import make_plan
 from dxkit.api.settings import LISTS, SHARDING, SOURCES, Settings, as_json, tidy
 from dxkit.errors import InputError
+from dxkit.model.rounding import differs
 from dxkit.protocols.ledger import Standing
 from dxkit.runner.campaign import Campaign
 from dxkit.runner.plan import Plan
@@ -34,18 +36,18 @@ def resume_campaign(
                 f"{reader.folder} was started with {key} = {stored[key]}, not {value}. {_CURE}"
             )
     # A time limit is for one sitting, and a stored run must not send us to an address unasked.
-    gone = {*given, "time", *SHARDING}
-    kept = {key: value for key, value in stored.items() if key not in gone}
+    gone, location = {*given, "time", *SHARDING}, Location(reader)
+    kept = {key: value for key, value in location.settings.items() if key not in gone}
     for key in SOURCES:
         if is_object_label(kept.get(key) or ""):
             raise InputError(f"{reader.folder} was made with {key} from Python. Pass them again.")
     specs = [spec for key in _COMPONENTS for spec in as_list(kept.get(key) or [])]
     models = [*kept.get("models", ()), *as_list(kept.get("referee") or [])]
-    announce_code(models, specs, reader.header)
+    location.announce(models, specs)
     settings, plan = make_plan(
         tidy(kept) | dict(given),
         progress,
-        lambda key: contextlib.nullcontext() if key in given else where_it_ran(reader.header),
+        lambda key: contextlib.nullcontext() if key in given else location.entered(),
     )
     standings = _check_seeds(reader, plan)
     _check_models(reader, plan, make_header(settings, plan)["models"])
@@ -73,9 +75,9 @@ def _check_models(reader: Reader, plan: Plan, models: list[dict[str, Any]]) -> N
                 f"The model {new['name']} has other weights than when {reader.folder} was "
                 f"started. {_CURE}"
             )
-        then, since = np.array(old["sample"]), np.array(new["sample"])
-        allowed = plan.panel.probes[new["name"]].model.tolerance * np.abs(then).max()
-        if np.abs(then - since).max() > allowed:
+        count = min(len(old["sample"]), len(new["sample"]))
+        then, since = (torch.tensor(one["sample"][:count]) for one in (old, new))
+        if differs(then, since, plan.panel.probes[new["name"]].model.tolerance):
             raise InputError(
                 f"The model {new['name']} gives other outputs for the first seeds than when "
                 f"{reader.folder} was started. {_CURE}"

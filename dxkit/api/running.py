@@ -5,10 +5,12 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import torch
 
-from dxkit.api.header import directory_of, domain_state, make_header
+from dxkit.api.header import domain_state, make_header
+from dxkit.api.locating import Location
 from dxkit.api.planning import make_plan
 from dxkit.api.progress import progress_bar
 from dxkit.api.results import Run
@@ -17,6 +19,7 @@ from dxkit.api.settings import NAMES, tidy
 from dxkit.api.sharding import OnePass, searching
 from dxkit.errors import InputError
 from dxkit.runner.campaign import Campaign
+from dxkit.runner.panel import UnsteadyError
 from dxkit.runner.passes import run_passes
 from dxkit.store.folder import claimed, holds_run, new_run
 from dxkit.store.reader import Reader
@@ -76,9 +79,8 @@ def run(
             with claimed(folder):
                 header = (reader := Reader(folder)).header
                 settings, campaign = resume_campaign(reader, given, progress)
-                places = {
-                    key: Path.cwd() if key in given else directory_of(header) for key in NAMES
-                }
+                own = Location(reader).directory
+                places = {key: Path.cwd() if key in given else own for key in NAMES}
                 with searching(settings, campaign, header, places) as one_pass:
                     _search(campaign, one_pass, folder, progress)
         elif resume and not given.keys() & {"models", "seeds"}:
@@ -94,6 +96,8 @@ def _start(given: dict[str, Any], folder: Path, overwrite: bool, progress: bool)
     campaign = Campaign(plan)
     records, inputs = plan.seeds.read([0])
     header, places = make_header(settings, plan), dict.fromkeys(NAMES, Path.cwd())
+    # The id tells this run from another with the same settings that takes its place.
+    header |= {"id": uuid4().hex, "folder": str(folder.resolve())}
     with claimed(folder), searching(settings, campaign, header, places) as one_pass:
         # Again, under the lock: another run may have finished here while the models loaded.
         _refuse_to_overwrite(folder, overwrite)
@@ -131,5 +135,8 @@ def _search(campaign: Campaign, one_pass: OnePass, folder: Path, progress: bool)
             campaign.note_layers()
             of_seeds, of_run = campaign.seed_coverage.state(), campaign.coverage.state()
             states = {"seeds": of_seeds, "run": of_run} if of_seeds and of_run else None
+        except UnsteadyError as error:
+            campaign.progress.unsteady = error.model
+            raise
         finally:
             writer.commit(states)

@@ -94,6 +94,7 @@ def _take_in(result: ShardResult, campaign: Campaign, writer: Writer) -> None:
     for index, _, standing in result.screened:
         campaign.standings[index] = standing
     campaign.progress.steps += result.steps
+    campaign.progress.count_dropped(result.dropped)
     campaign.plan.panel.calls += result.model_calls
     if result.coverage:
         campaign.merge(*result.coverage)

@@ -9,7 +9,7 @@ from typing import Any
 from dxkit.api.header import domain_state, make_header
 from dxkit.api.planning import make_plan
 from dxkit.errors import InputError
-from dxkit.protocols.ledger import Standing, StoredFinding
+from dxkit.protocols.ledger import Reason, Standing, StoredFinding
 from dxkit.protocols.oracle import Fault
 from dxkit.runner.campaign import Campaign
 from dxkit.runner.coverage import Coverage
@@ -44,6 +44,7 @@ class ShardResult:
     kept: list[StoredFinding] = field(default_factory=list)
     set_apart: list[StoredFinding] = field(default_factory=list)
     coverage: tuple[Coverage, Coverage] | None = None
+    dropped: dict[Reason, int] = field(default_factory=dict)
     steps: int = 0
     model_calls: int = 0
     complete: bool = False
@@ -77,6 +78,7 @@ class Worker:
         return replace(
             ledger.result,
             coverage=(campaign.seed_coverage, merged) if merged else None,
+            dropped=campaign.progress.dropped,
             steps=campaign.progress.steps,
             model_calls=plan.panel.calls,
             complete=complete,

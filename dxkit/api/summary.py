@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
-from dxkit.protocols.ledger import Standing
+from dxkit.protocols.ledger import Reason, Standing
 from dxkit.store.reader import Reader
 
 TOP_FAULTS = 5
@@ -36,6 +36,8 @@ def summarise(reader: Reader) -> dict[str, Any]:
         "out_of_scope": standings[Standing.OUT_OF_SCOPE],
         "findings": sum(by_constraint.values()),
         "findings_by_constraint": by_constraint,
+        "dropped": {reason: progress.dropped.get(reason, 0) for reason in get_args(Reason)},
+        "unsteady_model": progress.unsteady,
         "replaced": reader.count("replaced"),
         "kept": reader.count("kept"),
         "distinct_faults": len(faults),

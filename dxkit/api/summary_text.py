@@ -1,12 +1,11 @@
 """A run's figures, for a person."""
 
-import shlex
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dxkit.registry import Registry
-from dxkit.words import counted, coverage_text, text_table
+from dxkit.words import counted, coverage_text, quoted, text_table
 
 _ENDINGS = {
     "time": "The time ran out before every seed was searched.",
@@ -14,6 +13,13 @@ _ENDINGS = {
     "plateau": "Stopped short of the coverage that was asked for: a whole round added none.",
     "abandoned": "The strategy stopped before every seed was searched.",
     "interrupted": "The run is not finished.",
+}
+_DROPPED = {
+    "no_fault": "showed no fault once stored and run through every model",
+    "near_tie": "lay too near a tie to hold on another machine",
+    "outside_constraint": "lay outside the constraint",
+    "referee": "changed the referee's answer",
+    "repeated": "came from a seed that had its finding already",
 }
 
 
@@ -51,6 +57,10 @@ def _headline(summary: Mapping[str, Any], refereed: bool) -> str:
     if count := summary["out_of_scope"]:
         why = "that the oracle does not ask about" + ", or the referee answers otherwise" * refereed
         lines.append(f"Left out: {counted(count, 'seed')} {why}.")
+    if dropped := [f"{n:,} {_DROPPED[why]}" for why, n in summary["dropped"].items() if n]:
+        lines += textwrap.wrap(f"Candidates dropped: {'; '.join(dropped)}.", 100)
+    if model := summary["unsteady_model"]:
+        lines.append(f"These findings may not hold: {model} gave other outputs for the same input.")
     if summary["ending"] in _ENDINGS:
         lines.append(_ENDINGS[summary["ending"]])
     return "\n".join([*lines, *textwrap.wrap(summary["caveat"], 100)])
@@ -72,31 +82,51 @@ def _models(summary: Mapping[str, Any], units: Mapping[str, str]) -> str:
     return text_table(rows)
 
 
+def _on_what_was_dropped(summary: Mapping[str, Any]) -> list[str]:
+    """More steps would not help, if candidates were found and nearly all of them dropped."""
+    cures = {
+        "near_tie": "Most faults were dropped as near ties. If the models round less than their "
+        "option tolerance assumes, lower it: -m MODEL,tolerance=1e-6.",
+        "outside_constraint": "Most faults lay outside the constraint once they were stored. Check "
+        "that the constraint's step and its contains agree, after the domain's rounding.",
+        "referee": "Most faults also changed the referee's answer. Try a narrower --constraint.",
+    }
+    reason = max(cures, key=summary["dropped"].get)
+    return textwrap.wrap(cures[reason], 100) * (
+        summary["dropped"][reason] > 20 * summary["findings"]
+    )
+
+
 def _next_steps(summary: Mapping[str, Any], models: Sequence[Mapping[str, Any]]) -> str:
-    run = shlex.quote(summary["run"])
+    run = quoted(summary["run"])
     commands = []
     if summary["ending"] in ("time", "abandoned", "interrupted"):
         commands.append((f"dxkit run --out {run} --resume", "search the rest"))
     if summary["findings"]:
-        destination = shlex.quote(f"{summary['run']}/findings")
+        destination = quoted(f"{summary['run']}/findings")
         offered = (entry.component for entry in Registry().entries if entry.kind == "command")
         commands += [(f"dxkit {one.name} {run}", one.next_step) for one in offered if one.next_step]
         commands.append((f"dxkit export {run} {destination}", "write the findings as files"))
         commands.append((f"dxkit replay {run}", "check them again"))
     if summary["kept"]:
-        destination = shlex.quote(f"{summary['run']}/kept")
+        destination = quoted(f"{summary['run']}/kept")
         commands.append((f"dxkit export {run} {destination} --kept", "write the kept inputs"))
     if commands and summary["already_disagree"]:
-        destination = shlex.quote(f"{summary['run']}/set-apart")
+        destination = quoted(f"{summary['run']}/set-apart")
         commands.append((f"dxkit export {run} {destination} --set-apart", "write those seeds"))
+    advice = _on_what_was_dropped(summary)
     if commands:
         width = max(len(command) for command, _ in commands)
-        return "\n".join(["Next:", *(f"  {one:<{width}}  # {why}" for one, why in commands)])
+        return "\n".join(
+            [*advice, "Next:", *(f"  {one:<{width}}  # {why}" for one, why in commands)]
+        )
     if len(models) > 1 and all(model["sample"] == models[0]["sample"] for model in models):
         return (
             "The models give identical outputs, so they look like the same model. If they should "
             "differ, check what each -m names."
         )
+    if advice:
+        return "\n".join(advice)
     if summary["ending"] == "coverage":
         return "Next: ask for a higher --until-coverage, or leave it out to search every seed."
     if summary["already_disagree"] == summary["seeds"]:

@@ -15,6 +15,7 @@ from dxkit.api.loading import load_like
 from dxkit.api.progress import progress_bar
 from dxkit.errors import InputError
 from dxkit.model.fingerprint import fingerprint
+from dxkit.model.rounding import differs
 from dxkit.protocols.criterion import Criterion
 from dxkit.protocols.inputs import Inputs
 from dxkit.runner.coverage import Coverage, can_be_saved, state_of
@@ -138,8 +139,8 @@ def _answers_alike(
     if sample is None or sample["in"].shape[1:] != seeds.sample().shape[1:]:
         return False
     then, now = sample["out"], panel.evaluate(sample["in"], models=[model]).outputs[model]
-    allowed = panel.probes[model].model.tolerance * then.abs().max()
-    return then.shape == now.shape and bool((then - now).abs().max() <= allowed)
+    usual = panel.evaluate(seeds.sample(), models=[model]).outputs[model]
+    return not differs(then, now, panel.probes[model].model.tolerance, usual)
 
 
 def _require_state(spec: str, criterion: Criterion) -> None:

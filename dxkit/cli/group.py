@@ -1,6 +1,8 @@
 """The `dxkit` group: plugins' commands, and what each kind of failure looks like."""
 
+import io
 import logging
+import sys
 import traceback
 from enum import IntEnum
 from typing import Any
@@ -23,6 +25,9 @@ class Dxkit(click.Group):
     def main(self, *args: Any, **kwargs: Any) -> Any:
         log, handler = logging.getLogger("dxkit"), _Stderr()
         level = log.level
+        if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors != "backslashreplace":
+            # A pipe on Windows is in cp1252, which lacks most of the letters that names may hold.
+            sys.stdout.reconfigure(errors="backslashreplace")
         log.addHandler(handler)
         log.setLevel(logging.INFO)
         try:

@@ -16,7 +16,8 @@ from dxkit.errors import InputError
     type=click.Choice(["same", "fixed"]),
     default="same",
     show_default=True,
-    help="Exit with 1 unless every finding still holds (same), or none does (fixed).",
+    help="Exit with 1 unless every finding still holds (same), or none does and every seed "
+    "still gets its answer (fixed).",
 )
 @click.option(
     "--junit",
@@ -39,7 +40,8 @@ def replay(run: Path, junit: Path | None, as_json: bool, **chosen: Any) -> None:
     result = quietly(replaying.replay, run, **chosen)
     if junit:
         gate.write_junit(junit, result, str(run))
-    values = {key: getattr(result, key) for key in ("findings", "reproduced", "lost", "passed")}
+    keys = ("findings", "reproduced", "lost", "fixed", "passed")
+    values = {key: getattr(result, key) for key in keys}
     show(as_json, values, gate.gate_text(result))
     if not result.passed:
         raise click.exceptions.Exit(ExitStatus.EXPECTATION_FAILED)

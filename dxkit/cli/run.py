@@ -1,4 +1,3 @@
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -6,6 +5,7 @@ import click
 
 from dxkit.cli.flags import flags
 from dxkit.cli.output import given, quietly, show
+from dxkit.words import quoted
 
 
 @click.command()
@@ -37,7 +37,7 @@ def run(config: Path | None, resume: bool, overwrite: bool, as_json: bool, **cho
         result = quietly(running.run, **settings, resume=resume, overwrite=overwrite, progress=True)
     except KeyboardInterrupt as interrupt:
         if holds_run(out := Path(settings["out"])):
-            command = f"dxkit run --out {shlex.quote(str(out))} --resume"
+            command = f"dxkit run --out {quoted(out)} --resume"
             interrupt.add_note(f"The run is kept; carry on with: {command}")
         raise
     show(as_json, result.summary(), str(result))

@@ -131,11 +131,13 @@ def _votes(
     """For each step, how many rows change as the gradient says, and how many do not."""
     noise = ROUNDING * (slope.output * slope.weights).abs().sum(1) + UNDERFLOW
     for step in STEPS:
-        way = _drawn(start, generator).sub_(0.5).sign_().mul_(step * spread)
+        # As float32 can take it: beside a timestamp, a short step is none at all.
+        way = _drawn(start, generator).sub_(0.5).sign_().mul_(step * spread).add_(start).sub_(start)
         expected = 2 * (slope.gradient * way).reshape(len(start), -1).sum(1)
-        with torch.no_grad():
-            ahead = model(way.add_(start))
-            behind = model(way.neg_().add_(start, alpha=2))
+        with torch.enable_grad():  # Without, a transformer takes another path.
+            ahead, behind = (
+                model(start.add(way, alpha=sign).requires_grad_()).detach() for sign in (1, -1)
+            )
         found = ((ahead - behind) * slope.weights).sum(1)
         telling = (torch.maximum(found.abs(), expected.abs()) > noise) & found.isfinite()
         agreeing = (found - expected).abs() <= MOST_ERROR * found.abs()

@@ -46,7 +46,8 @@ class Model:
     batch size that it takes. `gradient` says whether to steer by its gradient, rather than testing
     that. `precision` is what it computes in, if that cannot be seen. `neuron_axis` is the axis of
     a feature map that holds the neurons, where inferring it fails. `tolerance` is how far outputs
-    may move with the batch or machine, as a share of the largest; a finding must hold by that much.
+    may move with the batch or machine, as a share of how much each varies; a finding must hold by
+    that much.
 
     It is run in evaluation mode, and left as it was found.
     """

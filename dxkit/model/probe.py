@@ -25,6 +25,8 @@ log = logging.getLogger("dxkit")
 
 # Of a batch size, only so many leading bits may be set.
 SIZE_BITS = 3
+# Looking for NaN makes the CPU wait for another device, so there it is done only so often.
+LOOK_EVERY = 8
 
 Reduce = Callable[[Tensor], Tensor]
 Result = tuple[Tensor, Mapping[str, Activations]]
@@ -46,6 +48,7 @@ class Probe:
         self.model, self.traits, found = try_out(model, sample)
         self._scripted = is_scripted(model)
         self._fused, self._nan_known = found.fused, self.traits.nan_share > 0
+        self._gradients_seen = 0
         self._calls, self.unread = found.calls, found.unread
         self.bytes_per_input, self.input_bytes = found.bytes_per_input, sample[0].nbytes
         self.class_names = model.class_names if isinstance(model.class_names, Sequence) else None
@@ -128,7 +131,12 @@ class Probe:
 
     def _without_nan(self, output: Tensor, gradient: Tensor | None) -> Tensor | None:
         """One model's NaN, as from a root at zero, must not spoil the others' gradients."""
-        if gradient is None or gradient.sum().isfinite():
+        self._gradients_seen += 1
+        if gradient is None:
+            return None
+        if not gradient.is_cpu and self._gradients_seen % LOOK_EVERY:
+            return gradient.nan_to_num(0, 0, 0)
+        if gradient.sum().isfinite():
             return None
         # An output that is NaN is told of elsewhere, or is what the search is for.
         if not self._nan_known and not gradient[output.isfinite().all(1)].isfinite().all():

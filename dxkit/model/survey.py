@@ -164,7 +164,7 @@ class _Walker:
         # It may have been copied since, as by a cast.
         if self.sightings and not self._latest.is_quantized:
             self.sightings[-1].counted_elsewhere |= torch.equal(
-                self._latest.flatten().float(), output.flatten()
+                self._latest.flatten().float().cpu(), output.flatten().cpu()
             )
         if self.sightings and self.sightings[-1].counted_elsewhere:
             self.last = self.sightings[-1].operation.name

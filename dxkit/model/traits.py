@@ -14,6 +14,7 @@ from dxkit.model.model import Model, Precision, full_batches, returned_by
 from dxkit.model.precision import precision_of
 from dxkit.model.refusals import RefusedInputError, tried_on
 from dxkit.model.returns import chosen_key, parts_of, tensor_among
+from dxkit.model.rounding import differs
 from dxkit.model.samples import affordable, batch_of, rows_that_fit
 from dxkit.model.saturation import SMALLEST_PROBABILITY
 from dxkit.model.survey import Survey, survey
@@ -109,10 +110,10 @@ def _as_it_runs(model: Model, sample: Tensor) -> tuple[Model, Tensor]:
 
 
 def _depends_on_the_batch(model: Model, sample: Tensor, output: Tensor) -> bool:
-    def differs(rows: Tensor, together: Tensor) -> bool:
+    def shows(rows: Tensor, together: Tensor) -> bool:
         return not _close(model, together, torch.cat([tried_on(model, r) for r in rows.split(1)]))
 
-    if differs(sample, output):
+    if shows(sample, output):
         return True
     if not all(torch.equal(sample[0], row) for row in sample[1:]):
         return False
@@ -120,7 +121,7 @@ def _depends_on_the_batch(model: Model, sample: Tensor, output: Tensor) -> bool:
     pair = torch.cat([sample[:1], sample[:1]])
     pair[1].mul_(0.5)
     with suppress(Exception):
-        return differs(pair, model(pair))
+        return shows(pair, model(pair))
     return False
 
 
@@ -206,8 +207,7 @@ def _guarding_buffers(model: Model) -> Iterator[None]:
 
 def _close(model: Model, output: Tensor, other: Tensor) -> bool:
     """Well inside the tolerance, which also has to cover the inputs that were not tried."""
-    output, other = (values.nan_to_num(0, 0, 0) for values in (output, other))
-    return bool((output - other).abs().max() <= model.tolerance / 4 * output.abs().max())
+    return not differs(output, other, model.tolerance / 4)
 
 
 def _accepts_channels_last(model: Model, sample: Tensor, output: Tensor) -> bool:

@@ -36,7 +36,7 @@ class Ascent:
         rows = gradient.reshape(len(gradient), -1).nan_to_num(0, 0, 0)
         tiny = torch.finfo(rows.dtype).tiny
         # Behind a saturated softmax the squares would underflow, so scale by the largest first.
-        rows = rows / rows.abs().amax(1, keepdim=True).clamp_min(tiny)
+        rows.div_(rows.amax(1, keepdim=True).maximum(-rows.amin(1, keepdim=True)).clamp_min(tiny))
         rms = rows.norm(dim=1, keepdim=True) / rows.shape[1] ** 0.5
         return rows.div_(rms.clamp_min(tiny)).view(gradient.shape)
 

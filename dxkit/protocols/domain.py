@@ -38,7 +38,8 @@ class Domain(Protocol):
         """Records, best read lazily.
 
         The result may have `names` and `labels`, one for each, and `skipped`: for each input that
-        could not be read, its place in the source → a message with its name, cause and cure.
+        could not be read, its place in the source → a message with its name, cause and cure. Where
+        names are paths, `folder` is where they start.
         """
 
     def to_tensor(self, records: Sequence[Any]) -> Tensor:

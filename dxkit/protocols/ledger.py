@@ -17,6 +17,9 @@ LayerValues = dict[str, dict[str, dict[str, float]]]
 Ending = Literal["finished", "time", "coverage", "plateau", "abandoned"]
 """Why a run ended. `plateau`: a round added no coverage. `abandoned`: seeds were left open."""
 
+Reason = Literal["no_fault", "near_tie", "outside_constraint", "referee", "repeated"]
+"""Why a candidate was dropped."""
+
 
 class Standing(IntEnum):
     """What screening made of a seed. The numbers are stored."""
@@ -52,6 +55,7 @@ class Progress:
     """How far a run has come. `steps` and `model_calls` are summed over inputs.
 
     A round is one pass for each constraint. `ending` is `None` while it runs, or if it was cut off.
+    `dropped` counts candidates. `unsteady` names a model that gave two answers for one input.
     """
 
     steps: int = 0
@@ -64,6 +68,12 @@ class Progress:
     coverage: CoverageValues = field(default_factory=dict)
     coverage_at_round_start: CoverageValues | None = None
     layers: LayerValues = field(default_factory=dict)
+    dropped: dict[Reason, int] = field(default_factory=dict)
+    unsteady: str | None = None
+
+    def count_dropped(self, more: Mapping[Reason, int]) -> None:
+        for reason, count in more.items():
+            self.dropped[reason] = self.dropped.get(reason, 0) + count
 
 
 class Ledger(Protocol):

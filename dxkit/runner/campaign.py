@@ -11,8 +11,8 @@ import torch
 from dxkit.errors import InputError
 from dxkit.protocols.case import Case, Evaluation, Outputs
 from dxkit.protocols.ledger import Ending, Ledger, Progress, Standing
+from dxkit.runner.asking import judge
 from dxkit.runner.candidates import Candidates, unchanged
-from dxkit.runner.confirm import judge
 from dxkit.runner.coverage import Coverage, is_fraction
 from dxkit.runner.panel import finite_rows, select_evaluation
 from dxkit.runner.plan import Plan
@@ -72,9 +72,15 @@ class Campaign:
         """Run the next seeds for the first time. Gives their records, and their case."""
         plan = self.plan
         records, inputs = plan.seeds.read(indices)
-        evaluation = plan.panel.observe(inputs, plan.panel.criteria)
-        self.require_finite(evaluation.outputs, indices, changed=False)
-        case = plan.seeds.case(indices, inputs, evaluation.outputs)
+        while True:
+            evaluation = plan.panel.observe(inputs, plan.panel.criteria)
+            self.require_finite(evaluation.outputs, indices, changed=False)
+            case = plan.seeds.case(indices, inputs, evaluation.outputs)
+            seen = Evaluation(inputs, evaluation.outputs, {})
+            at_fault = judge(plan.oracle, case.outputs, case)
+            # Those that are set apart must hold under plain inference, as findings do.
+            if not at_fault.any() or plan.panel.repeats(select_evaluation(seen, at_fault)):
+                break
         self.seed_coverage.update(evaluation)
         self.cover(evaluation)
 
@@ -83,14 +89,13 @@ class Campaign:
             standings[~plan.oracle.applies(case)] = Standing.OUT_OF_SCOPE
         if plan.referee:
             standings[~plan.referee.upholds(inputs, case)] = Standing.OUT_OF_SCOPE
-        at_fault = judge(plan.oracle, case.outputs, case)
         standings[at_fault] = Standing.ALREADY_AT_FAULT
         new = [Standing(standing) for standing in standings.tolist()]
         stored = plan.seeds.domain.encode(inputs, records)
         if at_fault.any():
-            seen = Evaluation(inputs, evaluation.outputs, {})
-            batch = Candidates(case, records, stored, [{}] * len(case), seen)[at_fault]
-            for one in unchanged(plan.court, batch, plan.seeds.name):
+            batch = Candidates(case, records, stored, [{}] * len(case), seen)
+            batch = batch[at_fault.nonzero()[:, 0]]
+            for one in unchanged(plan.oracle, plan.seeds.domain, batch, plan.seeds.name):
                 ledger.set_apart(one)
         ledger.screened(indices, stored, new)
         for index, standing in zip(indices, new, strict=True):
@@ -157,9 +162,9 @@ class Campaign:
         trial = copy.deepcopy(plan.fitted)
         trial.update(evaluation)
         trial.values()
-        sample = plan.seeds.case(range(len(inputs)), inputs, evaluation.outputs)
+        labels = plan.seeds.case(range(len(inputs)), inputs, {}).labels
         setup = replace(
-            plan.court.setup(sample),
+            plan.confirmer.setup(inputs, labels),
             training=plan.training,
             criteria=self.coverage.criteria,
             mutators=plan.mutators,

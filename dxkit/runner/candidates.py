@@ -1,9 +1,7 @@
 """Candidates on their way to the store: judged only as they will be read back."""
 
-import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import compress
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -11,13 +9,12 @@ from torch import Tensor
 
 from dxkit.protocols.case import Case, Evaluation, Outputs
 from dxkit.protocols.constraint import Recipe
+from dxkit.protocols.domain import Domain
 from dxkit.protocols.ledger import StoredFinding
-from dxkit.protocols.oracle import Fault
+from dxkit.protocols.oracle import Fault, Oracle
+from dxkit.runner.asking import answers_of
 from dxkit.runner.companions import stored_companions
-from dxkit.runner.confirm import answers_of
-from dxkit.runner.court import Court
 from dxkit.runner.panel import select_evaluation
-from dxkit.runner.seeds import read_back
 
 
 @dataclass(frozen=True)
@@ -28,46 +25,33 @@ class Candidates:
     recipes: list[Recipe]
     evaluation: Evaluation
 
-    def __getitem__(self, which: Tensor) -> "Candidates":
-        lists = (self.seed_records, self.stored, self.recipes)
-        records, stored, recipes = (list[Any](compress(one, which.tolist())) for one in lists)
-        seen = select_evaluation(self.evaluation, which)
-        return Candidates(self.case[which], records, stored, recipes, seen)
-
-
-def as_stored(
-    court: Court, inputs: Tensor, case: Case, records: list[Any], recipes: Sequence[Recipe] | None
-) -> Candidates:
-    domain = court.domain
-    stored = domain.encode(domain.snap(inputs.detach()), records)
-    return Candidates(
-        # From the records, in case a strategy has changed its copy of the seeds.
-        case=replace(case, seeds=domain.to_tensor(records)),
-        seed_records=records,
-        stored=stored,
-        recipes=json.loads(json.dumps(list(recipes or [{}] * len(case)))),
-        evaluation=court.panel.observe(read_back(domain, stored), court.panel.criteria),
-    )
+    def __getitem__(self, rows: Tensor) -> "Candidates":
+        """By their positions."""
+        lists, places = (self.seed_records, self.stored, self.recipes), rows.tolist()
+        records, stored, recipes = (
+            [one[place] for place in places] for one in map(list[Any], lists)
+        )
+        seen = select_evaluation(self.evaluation, rows)
+        return Candidates(self.case[rows], records, stored, recipes, seen)
 
 
 def to_store(
-    court: Court,
+    oracle: Oracle,
+    domain: Domain,
     batch: Candidates,
-    faults: Mapping[int, list[Fault]],
+    faults: Sequence[list[Fault]],
     origin: Callable[[int], Mapping[str, Any]],
-) -> Iterator[tuple[int, StoredFinding]]:
-    """The rows that `faults` names. `origin` gives the fields that a row cannot tell."""
+) -> list[StoredFinding]:
+    """`origin` gives the fields that a row cannot tell."""
     if not faults:
-        return
+        return []
     case, outputs, indices = batch.case, batch.evaluation.outputs, batch.case.index.tolist()
-    seeds = court.domain.encode(case.seeds, batch.seed_records)
-    before, after = answers_of(court.oracle, case.outputs), answers_of(court.oracle, outputs)
+    seeds = domain.encode(case.seeds, batch.seed_records)
+    before, after = answers_of(oracle, case.outputs), answers_of(oracle, outputs)
     packed_before, packed_after = _packed(case.outputs), _packed(outputs)
-    beside = stored_companions(
-        court.oracle, court.domain, batch.evaluation.inputs, batch.seed_records
-    )
-    for row, shown in faults.items():
-        stored = StoredFinding(
+    beside = stored_companions(oracle, domain, batch.evaluation.inputs, batch.seed_records)
+    return [
+        StoredFinding(
             **origin(row),
             seed_index=indices[row],
             label=None if case.labels is None else int(case.labels[row]),
@@ -81,18 +65,20 @@ def to_store(
             outputs=packed_after[row],
             companions=beside[row],
         )
-        yield row, stored
+        for row, shown in enumerate(faults)
+    ]
 
 
-def unchanged(court: Court, batch: Candidates, name: Callable[[int], str]) -> list[StoredFinding]:
+def unchanged(
+    oracle: Oracle, domain: Domain, batch: Candidates, name: Callable[[int], str]
+) -> list[StoredFinding]:
     """Seeds in the form of findings, with no constraint and no faults."""
 
     def origin(row: int) -> dict[str, Any]:
         seed_name = name(int(batch.case.index[row]))
         return {"seed_name": seed_name, "pass_number": 0, "constraint": "", "steps": 0}
 
-    rows = to_store(court, batch, {row: [] for row in range(len(batch.case))}, origin)
-    return [stored for _, stored in rows]
+    return to_store(oracle, domain, batch, [[]] * len(batch.case), origin)
 
 
 def _packed(outputs: Outputs) -> list[bytes]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -10,10 +11,12 @@ from dxkit.protocols.case import Case, Evaluation, Rows, select_rows, where_rows
 from dxkit.protocols.constraint import Ascent
 from dxkit.protocols.setup import Setup
 from dxkit.protocols.strategy import Search
-from dxkit.runner.confirm import judge, recipes_of
+from dxkit.runner.asking import judge, recipes_of
 from dxkit.runner.flight import Flight, Queue
 from dxkit.runner.landing import Lander
 from dxkit.runner.roster import Roster
+
+Batch = TypeVar("Batch", Tensor, Case)
 
 
 class Climb:
@@ -52,7 +55,7 @@ class Climb:
     def finish_spent(self, flight: Flight, found: Tensor) -> Tensor:
         """Close the seeds that are out of steps. True for those that go on."""
         spent = self._search.spent(flight.case) >= self._search.steps
-        self._search.finish(flight.case[~found & spent])
+        self._search.finish(_some(flight.case, ~found & spent))
         return ~found & ~spent
 
     def move(
@@ -70,9 +73,9 @@ class Climb:
         ascent = replace(ascent, taken=ascent.taken.to(self._device))
         moved = self._search.constraint.step(flight.moves, ascent)
         flight.moves = where_rows(waits | self._lander.holds(flight.landing), flight.moves, moved)
-        self._search.spend(flight.case[~waits])
+        self._search.spend(_some(flight.case, ~waits))
         if (early := early & ~waits).any():
-            flight = self._leap(flight, early, ascent, seen.inputs.detach()[going])
+            flight = self._leap(flight, early, ascent, _some(seen.inputs.detach(), going))
         self._queue.put(flight, self._roster.promising(flight))
 
     def _start(self, case: Case) -> Flight:
@@ -88,7 +91,7 @@ class Climb:
         """Submit, unseen, the rows that the gradient says have arrived: that saves a pass."""
         assert ascent.left is not None
         inputs = self._search.constraint.inputs(flight.moves)
-        rise = ((inputs - before) * ascent.gradient).reshape(len(flight), -1).sum(1)
+        rise = (inputs - before).mul_(ascent.gradient).reshape(len(flight), -1).sum(1)
         arrived = self._roster.arrived(flight, early * rise.cpu() / ascent.left)
         found = self._through(self._search.submit, arrived, inputs, flight)
         self._roster.learn(int(arrived.sum()), int(found.sum()))
@@ -101,5 +104,12 @@ class Climb:
         taken = torch.zeros_like(rows)
         if rows.any():
             recipes = recipes_of(self._search.constraint, flight.moves, rows)
-            taken[rows] = door(inputs.detach()[rows].cpu(), flight.case[rows], recipes)
+            taken[rows] = door(
+                _some(inputs.detach(), rows).cpu(), _some(flight.case, rows), recipes
+            )
         return taken
+
+
+def _some(batch: Batch, rows: Tensor) -> Batch:
+    """Without a copy, if that is all of them."""
+    return batch if rows.all() else batch[rows]

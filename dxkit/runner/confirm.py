@@ -1,43 +1,149 @@
 """Decide whether a candidate is a finding. Nothing that a strategy says of it is trusted."""
 
-from collections.abc import Callable, Mapping, Sequence
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from dxkit.protocols.case import Case, Outputs, Rows, select_rows
+from dxkit.protocols.case import Case, Evaluation, Outputs, select_rows
 from dxkit.protocols.constraint import Constraint, Recipe
+from dxkit.protocols.domain import Domain
+from dxkit.protocols.ledger import Reason
 from dxkit.protocols.oracle import Fault, Oracle
-from dxkit.protocols.shapes import checked
+from dxkit.protocols.setup import Setup
+from dxkit.runner.asking import contains, faults_of, judge
+from dxkit.runner.candidates import Candidates
+from dxkit.runner.panel import Panel
+from dxkit.runner.preparing import setup_of
+from dxkit.runner.referee import Referee
+from dxkit.runner.seeds import read_back
 
 COPIED_BYTES = 2**18
 
 
-def confirm(
-    oracle: Oracle,
-    constraint: Constraint,
-    inputs: Tensor,
-    outputs: Outputs,
-    case: Case,
-    recipes: Sequence[Recipe],
-    tolerances: Mapping[str, float],
-) -> dict[int, list[Fault]]:
-    """Row → faults, for the rows that hold. `inputs` and `outputs` come from the stored form."""
-    versions, count = [outputs, *_disturbed(outputs, case, tolerances)], len(case)
-    fires = _for_each(versions, case, lambda *given: judge(oracle, *given))
-    holds = torch.cat(fires).view(-1, count).all(0) & contains(constraint, case, inputs, recipes)
-    if not holds.any():
-        return {}
-    if not holds.all():
-        versions, case = [select_rows(version, holds) for version in versions], case[holds]
-    shown = list(chain(*_for_each(versions, case, lambda *given: faults_of(oracle, *given))))
-    return {
-        row: shown[at]
-        for at, row in enumerate(holds.nonzero()[:, 0].tolist())
-        if shown[at :: len(case)].count(shown[at]) == len(versions)
-    }
+@dataclass(frozen=True)
+class Verdicts:
+    """`faults` goes from each row that holds to what it shows. The rest are `dropped`."""
+
+    faults: dict[int, list[Fault]]
+    dropped: dict[Reason, int]
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    """The `findings`, with their activations, and the `faults` and first `rows` of each."""
+
+    findings: Candidates
+    faults: list[list[Fault]]
+    rows: list[int]
+    dropped: dict[Reason, int]
+
+
+@dataclass(frozen=True)
+class Confirmer:
+    domain: Domain
+    panel: Panel
+    oracle: Oracle
+    referee: Referee | None
+
+    def setup(self, sample: Tensor, labels: Tensor | None) -> Setup:
+        """Learn what the models usually give, from a few real inputs."""
+        case = Case(torch.arange(len(sample)), sample, self.panel.calibrate(sample), labels)
+        if self.referee:
+            self.referee.panel.calibrate(sample)
+        others = {self.referee.name: self.referee.kind} if self.referee else {}
+        return setup_of(self.oracle, self.domain, self.panel, case, others)
+
+    def read_back(
+        self, inputs: Tensor, case: Case, records: list[Any], recipes: Sequence[Recipe] | None
+    ) -> Candidates:
+        """As the store would give them back, with what the models make of that."""
+        domain = self.domain
+        stored = domain.encode(domain.snap(inputs.detach()), records)
+        # From the records, in case a strategy has changed its copy of the seeds.
+        case = replace(case, seeds=domain.to_tensor(records))
+        if self.panel.run_apart:  # The seeds may have been screened before that was known.
+            case = replace(case, outputs=self.panel.observe(case.seeds).outputs)
+        plain = json.loads(json.dumps(list(recipes or [{}] * len(case))))
+        seen = self.panel.observe(read_back(domain, stored), self.panel.criteria)
+        return Candidates(case, records, stored, plain, seen)
+
+    def confirm(self, constraint: Constraint, batch: Candidates) -> Confirmed:
+        """Those that pass `check`, and get the same outputs from plain inference."""
+        verdicts = self.check(constraint, batch.evaluation, batch.case, batch.recipes)
+        rows = list(verdicts.faults)
+        held = batch if len(rows) == len(batch.case) else batch[torch.tensor(rows).long()]
+        if rows and not (self.panel.repeats(held.evaluation) and self._seeds_repeat(held)):
+            anew = (batch.evaluation.inputs, batch.case, batch.seed_records, batch.recipes)
+            return self.confirm(constraint, self.read_back(*anew))
+        return Confirmed(held, list(verdicts.faults.values()), rows, verdicts.dropped)
+
+    def check(
+        self, constraint: Constraint, seen: Evaluation, case: Case, recipes: Sequence[Recipe]
+    ) -> Verdicts:
+        """A row holds if it is within its constraint, and shows the same faults by a margin."""
+        inputs, count = seen.inputs.detach(), len(case)
+        outputs = {name: output.detach() for name, output in seen.outputs.items()}
+        versions = [outputs, *self._disturbed(outputs, case)]
+        fires = torch.cat(_for_each(versions, case, self._judge)).view(-1, count)
+        within = contains(constraint, case, inputs, recipes)
+        faults = self._steady_faults(versions, case, fires.all(0) & within)
+        dropped: dict[Reason, int] = {
+            "no_fault": count - int(fires[0].sum()),
+            "outside_constraint": int((fires[0] & ~within).sum()),
+            "near_tie": int((fires[0] & within).sum()) - len(faults),
+        }
+        if self.referee and faults:
+            rows = torch.tensor(list(faults))
+            upheld = rows[self.referee.upholds(inputs[rows], case[rows])].tolist()
+            dropped["referee"] = len(faults) - len(upheld)
+            faults = {row: faults[row] for row in upheld}
+        return Verdicts(faults, dropped)
+
+    def _judge(self, outputs: Outputs, case: Case) -> Tensor:
+        return judge(self.oracle, outputs, case)
+
+    def _steady_faults(
+        self, versions: list[Outputs], case: Case, holds: Tensor
+    ) -> dict[int, list[Fault]]:
+        if not holds.any():
+            return {}
+        if not holds.all():
+            versions, case = [select_rows(version, holds) for version in versions], case[holds]
+        shown = list(chain(*_for_each(versions, case, lambda *one: faults_of(self.oracle, *one))))
+        return {
+            row: shown[at]
+            for at, row in enumerate(holds.nonzero()[:, 0].tolist())
+            if shown[at :: len(case)].count(shown[at]) == len(versions)
+        }
+
+    def _seeds_repeat(self, held: Candidates) -> bool:
+        """Where the fault is a change from the seed's answer, that answer must hold too."""
+        outputs, case = held.evaluation.outputs, held.case
+        if self._judge(outputs, replace(case, outputs=outputs)).all():
+            return True
+        return self.panel.repeats(Evaluation(case.seeds, case.outputs, {}))
+
+    def _disturbed(self, outputs: Outputs, case: Case) -> list[Outputs]:
+        """The outputs as another batch or machine might round them, at the most unhelpful.
+
+        Each model in turn moves against the rest, which undoes any near tie between models. So the
+        margin holds for every oracle, without the oracle knowing of it.
+        """
+        nudges = {
+            name: self.panel.nudge(name, output, case.outputs[name])
+            for name, output in outputs.items()
+        }
+        ends = {name: (one + nudges[name], one - nudges[name]) for name, one in outputs.items()}
+        return [
+            {name: ends[name][way if name == odd else 1 - way] for name in outputs}
+            for odd in outputs
+            for way in (0, 1)
+        ]
 
 
 def _for_each(
@@ -48,63 +154,3 @@ def _for_each(
         return [ask(version, case) for version in versions]
     stacked = {name: torch.cat([version[name] for version in versions]) for name in versions[0]}
     return [ask(stacked, case[torch.arange(len(case)).repeat(len(versions))])]
-
-
-def judge(oracle: Oracle, outputs: Outputs, case: Case) -> Tensor:
-    return checked(oracle.judge(outputs, case), [len(case)], oracle, "judge", boolean=True)
-
-
-def contains(
-    constraint: Constraint, case: Case, inputs: Tensor, recipes: Sequence[Recipe]
-) -> Tensor:
-    verdicts = constraint.contains(case.seeds, inputs, recipes)
-    return checked(verdicts, [len(case)], constraint, "contains", boolean=True)
-
-
-def recipes_of(constraint: Constraint, state: Rows, which: Tensor) -> list[Recipe]:
-    """`which` is true for the rows that are wanted."""
-    if hasattr(constraint, "recipes"):
-        return constraint.recipes(select_rows(state, which))
-    return [{}] * int(which.sum())
-
-
-def faults_of(oracle: Oracle, outputs: Outputs, case: Case) -> list[list[Fault]]:
-    """At least one for each row, whether or not the oracle can name it."""
-    named = oracle.faults(outputs, case) if hasattr(oracle, "faults") else [[]] * len(case)
-    return [shown or [Fault("", "", "fault")] for shown in named]
-
-
-def answers_of(oracle: Oracle, outputs: Outputs) -> list[dict[str, str]]:
-    """For each row, model → its answer in words."""
-    words = getattr(oracle, "answers", _numbers)
-    columns = [map(str, words(output, name)) for name, output in outputs.items()]
-    return [dict(zip(outputs, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
-def _numbers(output: Tensor, model: str) -> list[str]:
-    more = " ..." if output.shape[1] > 4 else ""
-    return [" ".join(f"{value:.4g}" for value in row) + more for row in output[:, :4].tolist()]
-
-
-def nudge(output: Tensor, at_seed: Tensor, tolerance: float) -> Tensor:
-    both = torch.cat([output, at_seed], 1).nan_to_num(0, 0, 0)
-    signs = 1 - 2 * (output.argsort(1).argsort(1) % 2)
-    return signs * tolerance * both.abs().amax(1, keepdim=True)
-
-
-def _disturbed(outputs: Outputs, case: Case, tolerances: Mapping[str, float]) -> list[Outputs]:
-    """The outputs as another batch or machine might round them, at the most unhelpful.
-
-    Values next in rank move opposite ways, which undoes any near tie within a model. Each model
-    in turn moves against the rest, which undoes any near tie between models. So the margin holds
-    for every oracle, without the oracle knowing of it.
-    """
-    nudges = {
-        name: nudge(output, case.outputs[name], tolerances[name])
-        for name, output in outputs.items()
-    }
-    return [
-        {name: outputs[name] + (way if name == odd else -way) * nudges[name] for name in outputs}
-        for odd in outputs
-        for way in (1, -1)
-    ]

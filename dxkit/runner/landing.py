@@ -13,7 +13,7 @@ from torch import Tensor
 from dxkit.protocols.case import Case, Outputs, Rows
 from dxkit.protocols.shapes import checked
 from dxkit.protocols.strategy import Search
-from dxkit.runner.confirm import contains, recipes_of
+from dxkit.runner.asking import contains, recipes_of
 
 # Coarse inputs, such as flags, may have nothing in the band. So each landing that fails leaves the
 # ascent alone for this many steps more than the one before.

@@ -44,6 +44,7 @@ def search_seeds(campaign: Campaign, ledger: Ledger, indices: range, constraint:
         try:
             with old_objects_frozen():
                 campaign.plan.strategy.run(search)
+            campaign.plan.panel.require_unchanged()
             return search.complete
         except Exception as error:
             if not is_out_of_memory(error):

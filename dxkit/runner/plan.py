@@ -10,7 +10,7 @@ from dxkit.protocols.mutator import Mutator
 from dxkit.protocols.objective import Objective
 from dxkit.protocols.oracle import Oracle
 from dxkit.protocols.strategy import Strategy
-from dxkit.runner.court import Court
+from dxkit.runner.confirm import Confirmer
 from dxkit.runner.coverage import Coverage
 from dxkit.runner.panel import Panel
 from dxkit.runner.referee import Referee
@@ -38,5 +38,5 @@ class Plan:
     training: Inputs | None
 
     @property
-    def court(self) -> Court:
-        return Court(self.seeds.domain, self.panel, self.oracle, self.referee)
+    def confirmer(self) -> Confirmer:
+        return Confirmer(self.seeds.domain, self.panel, self.oracle, self.referee)

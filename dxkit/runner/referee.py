@@ -7,15 +7,15 @@ from torch import Tensor
 
 from dxkit.errors import InputError
 from dxkit.model.probe import Probe
-from dxkit.protocols.case import Case, Outputs
-from dxkit.protocols.shapes import checked, name_of
-from dxkit.runner.confirm import nudge
+from dxkit.protocols.case import Case
+from dxkit.protocols.shapes import name_of
+from dxkit.runner.asking import agree, knows_answers
 from dxkit.runner.panel import Panel
 
 
 class Referee:
     def __init__(self, name: str, probe: Probe, oracle: Any, panel: Panel) -> None:
-        if not (hasattr(oracle, "agree") or hasattr(oracle, "answers")):
+        if not knows_answers(oracle):
             raise InputError(
                 f"A referee must give the seed's answer, and {name_of(oracle)} does not say what "
                 "an answer is. Give it an answers or agree method, or drop --referee."
@@ -28,24 +28,17 @@ class Referee:
                 f"{widths[1]:,}. Name one that was trained for the same task."
             )
         self.name, self.kind = name, probe.traits.kind
-        self._alone, self._oracle, self._models = Panel({name: probe}, {}), oracle, panel.probes
+        self.panel, self._oracle, self._models = Panel({name: probe}, {}), oracle, panel.probes
 
     def upholds(self, inputs: Tensor, case: Case) -> Tensor:
         """`[inputs]`: true where it answers as a model did for the seed, and not by a near tie."""
         if not len(inputs):
             return torch.zeros(0, dtype=torch.bool)
-        output = self._alone.observe(inputs).outputs[self.name]
-        aside = nudge(output, output, self._alone.tolerances()[self.name])
+        output = self.panel.observe(inputs).outputs[self.name]
+        aside = self.panel.nudge(self.name, output)
         verdicts = [
-            self._agree({model: case.outputs[model], self.name: output + aside})
-            & self._agree({model: case.outputs[model], self.name: output - aside})
+            agree(self._oracle, {model: case.outputs[model], self.name: output + aside})
+            & agree(self._oracle, {model: case.outputs[model], self.name: output - aside})
             for model in self._models
         ]
         return torch.stack(verdicts).any(0)
-
-    def _agree(self, pair: Outputs) -> Tensor:
-        oracle, count = self._oracle, len(pair[self.name])
-        if hasattr(oracle, "agree"):
-            return checked(oracle.agree(pair), [count], oracle, "agree", boolean=True)
-        words = (oracle.answers(output, name) for name, output in pair.items())
-        return torch.tensor([first == second for first, second in zip(*words, strict=True)])

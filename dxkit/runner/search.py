@@ -1,6 +1,6 @@
 """The `Search` that a strategy is handed: see the protocol for what each method promises."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from itertools import takewhile
 from typing import Any
 
@@ -11,9 +11,9 @@ from dxkit.protocols.case import Case, Evaluation
 from dxkit.protocols.constraint import Recipe
 from dxkit.protocols.ledger import Ledger, Standing, StoredFinding
 from dxkit.protocols.oracle import Fault
+from dxkit.runner.asking import contains, judge
 from dxkit.runner.campaign import UNSEEN, Campaign
-from dxkit.runner.candidates import Candidates, as_stored, to_store
-from dxkit.runner.confirm import contains, judge
+from dxkit.runner.candidates import Candidates, to_store
 from dxkit.runner.memory import release_free_memory
 from dxkit.runner.panel import finite_rows, select_evaluation
 
@@ -89,20 +89,24 @@ class SearchPass:
         return self._spent[case.index].long()
 
     def submit(self, inputs: Tensor, case: Case, recipes: Sequence[Recipe] | None = None) -> Tensor:
-        accepted = torch.zeros(len(case), dtype=torch.bool)
+        accepted, stored = torch.zeros(len(case), dtype=torch.bool), []
         if not case:
             return accepted
         batch = self._read_back(inputs, case, recipes)
-        seen = batch.evaluation
-        confirmed = self._plan.court.confirm(self.constraint, seen, batch.case, batch.recipes)
-        for row, finding in self._stored(batch, confirmed):
+        confirmed = self._plan.confirmer.confirm(self.constraint, batch)
+        for at, finding in enumerate(self._stored(confirmed.findings, confirmed.faults)):
             index = finding.seed_index
             # Several rows may come from one seed, and a later round may repeat a finding.
             if index in self._open and not self._ledger.holds(index, finding.input):
                 self._close(index, finding)
-                accepted[row] = True
-        if (covering := accepted & finite_rows(seen.outputs)).any():
-            self._campaign.cover(select_evaluation(seen, covering))
+                stored.append(at)
+        confirmed.dropped["repeated"] = len(confirmed.rows) - len(stored)
+        self._campaign.progress.count_dropped(confirmed.dropped)
+        if stored:
+            accepted[[confirmed.rows[at] for at in stored]] = True
+            seen = confirmed.findings.evaluation
+            if (covering := accepted[confirmed.rows] & finite_rows(seen.outputs)).any():
+                self._campaign.cover(seen if covering.all() else select_evaluation(seen, covering))
         self._ledger.checkpoint()
         return accepted
 
@@ -118,10 +122,10 @@ class SearchPass:
         fit = contains(self.constraint, batch.case, seen.inputs, batch.recipes)
         rows = (fit & ~judge(self.oracle, seen.outputs, batch.case)).nonzero()[:, 0]
         if len(rows):
-            adding = rows[self._campaign.absorb(select_evaluation(seen, rows))].tolist()
-            for row, stored in self._stored(batch, {row: [] for row in adding}):
+            adding = rows[self._campaign.absorb(select_evaluation(seen, rows))]
+            for stored in self._stored(batch[adding], [[]] * len(adding)):
                 self._ledger.kept(stored)
-                kept[row] = True
+            kept[adding] = True
         self._ledger.checkpoint()
         return kept
 
@@ -140,20 +144,18 @@ class SearchPass:
             )
         case = self._plan.seeds.case(indices, case.seeds, case.outputs)
         records = [self._open[index] for index in indices]
-        batch = as_stored(self._plan.court, inputs, case, records, recipes)
+        batch = self._plan.confirmer.read_back(inputs, case, records, recipes)
         self._campaign.require_finite(batch.evaluation.outputs, indices, changed=True)
         return batch
 
-    def _stored(
-        self, batch: Candidates, faults: Mapping[int, list[Fault]]
-    ) -> Iterator[tuple[int, StoredFinding]]:
+    def _stored(self, batch: Candidates, faults: Sequence[list[Fault]]) -> list[StoredFinding]:
         steps, indices = self.spent(batch.case).tolist(), batch.case.index.tolist()
 
         def origin(row: int) -> dict[str, Any]:
             own = {"steps": steps[row], "seed_name": self._plan.seeds.name(indices[row])}
             return own | {"pass_number": self._number, "constraint": self._constraint_spec}
 
-        return to_store(self._plan.court, batch, faults, origin)
+        return to_store(self.oracle, self._plan.seeds.domain, batch, faults, origin)
 
     def _close(self, index: int, finding: StoredFinding | None) -> None:
         self._ledger.closed(self._number, index, finding)
@@ -176,7 +178,7 @@ class SearchPass:
             return None
         due = [row for row, index in enumerate(indices) if self._is_due(index)]
         self._open.update((indices[row], records[row]) for row in due)
-        return case[torch.tensor(due, dtype=torch.long)]
+        return case if len(due) == len(case) else case[torch.tensor(due, dtype=torch.long)]
 
     def _is_due(self, index: int) -> bool:
         searchable = self._campaign.standings[index] == Standing.SEARCHABLE

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from dxkit.errors import InputError
+from dxkit.model.samples import rows_that_fit
 from dxkit.protocols.case import Case, Outputs
 from dxkit.protocols.domain import Domain
 from dxkit.protocols.inputs import Inputs
@@ -46,7 +47,9 @@ class Seeds:
         return Case(index, inputs, outputs, labels)
 
     def sample(self) -> Tensor:
-        return self.read(range(min(self.count, SAMPLE_SIZE)))[1]
+        first = self.read([0])[1]
+        count = min(self.count, sample_size(first))
+        return first if count == 1 else self.read(range(count))[1]
 
     def inputs(self) -> Inputs:
         if self.stride > 1:
@@ -91,6 +94,11 @@ class Seeds:
             "for a division, logarithm or root in the model, and at its weights; or leave that "
             "one out. To search for such inputs, name an --oracle that allows them."
         )
+
+
+def sample_size(one: Tensor) -> int:
+    """How many inputs like this one the models are tried on."""
+    return min(rows_that_fit(one), SAMPLE_SIZE)
 
 
 def place_of(index: int, skipped: Sequence[int]) -> int:

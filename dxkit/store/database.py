@@ -1,10 +1,12 @@
 """Open `run.sqlite`, and turn SQLite's errors into messages."""
 
 import json
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
+from urllib.parse import quote
 
 from dxkit.errors import InputError
 from dxkit.store.schema import APPLICATION_ID, FORMAT_VERSION
@@ -15,14 +17,18 @@ BUSY_SECONDS = 30
 def connect(path: Path) -> sqlite3.Connection:
     """Never creates the file. Writable where it can be: a killed commit must be rolled back."""
     with explained(path):
-        uri = f"{path.resolve().as_uri()}?mode=rw"
-        connection = sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS)
+        connection = sqlite3.connect(uri_of(path.resolve()), uri=True, timeout=BUSY_SECONDS)
         try:
             _check_format(connection, path)
         except BaseException:
             connection.close()
             raise
     return connection
+
+
+def uri_of(path: PurePath) -> str:
+    """`as_uri` would make the server of a network path the URI's host, which SQLite refuses."""
+    return f"file:///{quote(os.fsencode(path.as_posix().removeprefix('/')))}?mode=rw"
 
 
 @contextmanager
@@ -39,10 +45,17 @@ def explained(path: Path) -> Iterator[None]:
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
             raise damaged(path, error) from error
+        if code == sqlite3.SQLITE_READONLY:
+            raise read_only(path.parent) from error
         raise InputError(
             f"{path} cannot be used: {error}. What it held is intact. Check the free space and "
-            "permissions, and that no other program holds it; a run goes on with --resume."
+            "permissions, and that no other program holds it. A search that was cut short goes on "
+            "with `dxkit run --resume`."
         ) from error
+
+
+def read_only(folder: Path) -> InputError:
+    return InputError(f"{folder} is read-only. Make it writable, or work on a copy of it.")
 
 
 def damaged(path: Path, cause: object) -> InputError:

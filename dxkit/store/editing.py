@@ -1,12 +1,12 @@
 """Change a stored run after its search. Each call is one transaction."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from dxkit.protocols.ledger import StoredFinding
 from dxkit.store.database import opened
-from dxkit.store.folder import claimed
-from dxkit.store.schema import FILE_NAME, FINDING_COLUMNS, FINDING_FIELDS, digest, finding_to_row
+from dxkit.store.folder import editing
+from dxkit.store.reader import Reader
+from dxkit.store.schema import FINDING_COLUMNS, FINDING_FIELDS, digest, finding_to_row
 
 _UPDATE = (
     f"UPDATE findings SET (digest, {FINDING_COLUMNS}) = (?{', ?' * len(FINDING_FIELDS)}) "
@@ -14,10 +14,10 @@ _UPDATE = (
 )
 
 
-def replace_findings(folder: Path, findings: Mapping[int, StoredFinding]) -> list[int]:
+def replace_findings(reader: Reader, findings: Mapping[int, StoredFinding]) -> list[int]:
     """The ids that were replaced: not those whose seed has given that very input already."""
     done = []
-    with claimed(folder), opened(folder / FILE_NAME) as connection, connection as database:
+    with editing(reader), opened(reader.path) as connection, connection as database:
         for number, finding in findings.items():
             key = (finding.seed_index, digest(finding.input))
             held = "SELECT 1 FROM findings WHERE seed_index = ? AND digest = ?"
@@ -31,8 +31,8 @@ def replace_findings(folder: Path, findings: Mapping[int, StoredFinding]) -> lis
     return done
 
 
-def write_notes(folder: Path, name: str, values: Mapping[int, float | str]) -> None:
+def write_notes(reader: Reader, name: str, values: Mapping[int, float | str]) -> None:
     rows = [(int(number), name, value) for number, value in values.items()]
-    with claimed(folder), opened(folder / FILE_NAME) as connection, connection as database:
+    with editing(reader), opened(reader.path) as connection, connection as database:
         database.execute("DELETE FROM notes WHERE name = ?", (name,))
         database.executemany("INSERT INTO notes VALUES (?, ?, ?)", rows)

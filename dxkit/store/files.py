@@ -22,7 +22,8 @@ def scratch_in(folder: Path, destination: Path) -> Iterator[Path]:
             yield Path(scratch)
     except OSError as error:
         raise InputError(
-            f"{destination} cannot be written: {error.strerror or error}. Choose another place."
+            f"{destination} cannot be written: {error.strerror or error}. Check its folder's "
+            "permissions and free space, or use another place."
         ) from error
 
 

@@ -3,8 +3,8 @@
 import json
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
-from dataclasses import asdict
+from contextlib import closing, contextmanager, nullcontext
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,11 @@ from filelock import FileLock, Timeout
 
 from dxkit.errors import InputError
 from dxkit.protocols.ledger import Progress
-from dxkit.store.database import explained
+from dxkit.store.database import explained, read_only
 from dxkit.store.reader import Reader
-from dxkit.store.schema import FILE_NAME, SCHEMA, TABLES
+from dxkit.store.schema import FILE_NAME, SCHEMA, TABLES, progress_to_meta
+
+_held: ContextVar[frozenset[Path]] = ContextVar("held", default=frozenset())
 
 
 def holds_run(folder: Path) -> bool:
@@ -30,16 +32,29 @@ def claimed(folder: Path) -> Iterator[None]:
         lock.acquire()
     except Timeout as error:
         raise InputError(
-            f"Another run is writing to {folder}. Wait for it, or choose another --out."
+            f"Another run is writing to {folder}, or a command such as shrink is changing it. Wait "
+            "until that has finished."
         ) from error
     except OSError as error:
+        if holds_run(folder):
+            raise read_only(folder) from error
         raise InputError(
             f"{folder} cannot be a run's folder: {error.strerror}. Choose another --out."
         ) from error
+    token = _held.set(_held.get() | {folder.resolve()})
     try:
         yield
     finally:
+        _held.reset(token)
         lock.release()
+
+
+@contextmanager
+def editing(reader: Reader) -> Iterator[None]:
+    """Claim a run that was opened earlier, unless the caller holds it already."""
+    with nullcontext() if reader.folder.resolve() in _held.get() else claimed(reader.folder):
+        reader.require_same_run()
+        yield
 
 
 @contextmanager
@@ -52,7 +67,7 @@ def new_run(
     _remove(draft)
     meta = {
         "header": json.dumps(header),
-        "progress": json.dumps(asdict(Progress())),
+        **progress_to_meta(Progress()),
         "domain": json.dumps(domain_state),
         "first_seed": first_seed,
     }

@@ -1,10 +1,13 @@
 """Read a run folder. Each call opens the file briefly, so a run may still be writing to it."""
 
 import json
+import sqlite3
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors import SafetensorError
 from safetensors.torch import load
 from torch import Tensor
@@ -26,10 +29,18 @@ class Reader:
             inner = ", ".join(sorted(str(one.parent) for one in folder.glob(f"*/{FILE_NAME}"))[:5])
             cure = f"one of its runs: {inner}" if inner else "a folder given to `dxkit run --out`"
             raise InputError(f"{folder} holds no {FILE_NAME}. Name {cure}.")
-        self.header: dict[str, Any] = json.loads(self._meta("header"))
+        with opened(self.path) as connection:
+            self._header_text = self._meta_in(connection, "header")
+            self.header: dict[str, Any] = json.loads(self._header_text)
+
+    def require_same_run(self) -> None:
+        with self._opened():
+            pass
 
     def progress(self) -> Progress:
-        return Progress(**json.loads(self._meta("progress")))
+        rows = self._query("SELECT value FROM meta WHERE key = 'confirmation'")
+        further = json.loads(rows[0][0]) if rows else {}
+        return Progress(**json.loads(self._meta("progress")), **further)
 
     def domain_state(self) -> Any:
         return json.loads(self._meta("domain"))
@@ -45,21 +56,33 @@ class Reader:
     ) -> Iterator[list[tuple[int, StoredFinding]]]:
         """Findings with their ids, which count from 0, a page at a time."""
         sql = f"SELECT id, digest, {FINDING_COLUMNS} FROM {table} WHERE id >= ? ORDER BY id LIMIT ?"
+        constraints = self.header["settings"]["constraints"]
         while rows := self._query(sql, start, size):
             try:
                 page = [(row[0], finding_from_row(row[2:])) for row in rows]
             except (TypeError, ValueError) as error:
                 raise damaged(self.path, error) from error
-            for row, (number, finding) in zip(rows, page, strict=True):
+            for due, (row, (number, finding)) in enumerate(zip(rows, page, strict=True), start):
+                if number != due:
+                    raise damaged(self.path, f"finding {due} is missing")
                 if digest(finding.input) != row[1]:
                     raise damaged(self.path, f"finding {number} does not match its checksum")
+                if table != "set_apart" and finding.constraint not in constraints:
+                    raise damaged(self.path, f"finding {number} has a constraint of another run")
             yield page
             start = rows[-1][0] + 1
+
+    def outputs(self, packed: bytes) -> dict[str, np.ndarray]:
+        """A finding's stored outputs, by their names."""
+        values, outputs = np.frombuffer(packed, "<f4").copy(), {}
+        for name, width in self.header["outputs"].items():
+            outputs[name], values = values[:width], values[width:]
+        return outputs
 
     def verdicts(self) -> list[tuple[str, list[list[str]], dict[str, str], int]]:
         """Each distinct constraint, faults and answers, with how many findings have them."""
         columns = '"constraint", faults, answers'
-        with opened(self.path) as connection:
+        with self._opened() as connection:
             rows = connection.execute(
                 f"SELECT {columns}, count(*) FROM findings GROUP BY {columns}"
             )
@@ -77,7 +100,7 @@ class Reader:
         return [row[0] for row in self._query("SELECT DISTINCT name FROM notes ORDER BY name")]
 
     def history(self) -> list[dict[str, Any]]:
-        with opened(self.path) as connection:
+        with self._opened() as connection:
             return [
                 {"seconds": row[0], "findings": row[1], "coverage": json.loads(row[2])}
                 for row in connection.execute("SELECT * FROM history ORDER BY seconds")
@@ -100,10 +123,25 @@ class Reader:
             raise damaged(self.path, error) from error
 
     def _meta(self, key: str) -> Any:
-        if not (rows := self._query("SELECT value FROM meta WHERE key = ?", key)):
+        with self._opened() as connection:
+            return self._meta_in(connection, key)
+
+    def _meta_in(self, connection: sqlite3.Connection, key: str) -> Any:
+        if not (
+            row := connection.execute("SELECT value FROM meta WHERE key = ?", [key]).fetchone()
+        ):
             raise damaged(self.path, f"its {key} is missing")
-        return rows[0][0]
+        return row[0]
 
     def _query(self, sql: str, *parameters: object) -> list[Any]:
-        with opened(self.path) as connection:
+        with self._opened() as connection:
             return connection.execute(sql, parameters).fetchall()
+
+    @contextmanager
+    def _opened(self) -> Iterator[sqlite3.Connection]:
+        with opened(self.path) as connection:
+            if self._meta_in(connection, "header") != self._header_text:
+                raise InputError(
+                    f"{self.folder} was replaced by another run after it was opened. Open it again."
+                )
+            yield connection

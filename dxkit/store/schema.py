@@ -7,7 +7,7 @@ from dataclasses import fields
 from functools import lru_cache
 from typing import Any
 
-from dxkit.protocols.ledger import StoredFinding
+from dxkit.protocols.ledger import Progress, StoredFinding
 from dxkit.protocols.oracle import Fault
 
 FILE_NAME = "run.sqlite"
@@ -64,6 +64,13 @@ CREATE TABLE criteria (
 FINDING_FIELDS = [field.name for field in fields(StoredFinding)]
 FINDING_COLUMNS = ", ".join(f'"{name}"' for name in FINDING_FIELDS)
 _JSON_FIELDS = {"recipe", "faults", "seed_answers", "answers", "companions"}
+
+
+def progress_to_meta(progress: Progress) -> dict[str, str]:
+    """The fields that not every run has stand under a key of their own."""
+    values = dict(vars(progress))
+    further = {key: values.pop(key) for key in ("dropped", "unsteady")}
+    return {"progress": json.dumps(values), "confirmation": json.dumps(further)}
 
 
 def digest(stored: bytes) -> bytes:

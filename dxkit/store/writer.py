@@ -1,8 +1,10 @@
 """The `Ledger` of a run folder: gathers what the search reports, and commits it in batches."""
 
 import json
+import logging
+import sqlite3
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from safetensors.torch import save
@@ -11,8 +13,17 @@ from torch import Tensor
 from dxkit.protocols.ledger import Progress, Standing, StoredFinding
 from dxkit.protocols.oracle import Fault
 from dxkit.store.database import connect, explained
-from dxkit.store.schema import FILE_NAME, FINDING_COLUMNS, FINDING_FIELDS, digest, finding_to_row
+from dxkit.store.schema import (
+    FILE_NAME,
+    FINDING_COLUMNS,
+    FINDING_FIELDS,
+    digest,
+    finding_to_row,
+    progress_to_meta,
+)
 from dxkit.store.states import numbered
+
+log = logging.getLogger("dxkit")
 
 # Each commit waits for the disk, so a fast search would spend its time there without a pause.
 COMMIT_SECONDS = 0.25
@@ -91,13 +102,7 @@ class Writer:
     def commit(self, states: CriteriaStates | None = None) -> None:
         """One transaction, and safe to repeat: Ctrl-C may land between it and the tidying up."""
         findings = [_row(one) for *_, one in self._closed if one]
-        criteria = [
-            (scope, *key, save(numbered(state)))
-            for scope, by_key in (states or {}).items()
-            for key, state in by_key.items()
-        ]
         now = self._progress()
-        progress = json.dumps(vars(now))
         moment = (now.seconds, self.findings + len(findings), json.dumps(now.coverage))
         with explained(self._path), self._connection as database:
             database.executemany("INSERT OR IGNORE INTO seeds VALUES (?, ?, ?)", self._screened)
@@ -106,11 +111,12 @@ class Writer:
             database.executemany(_INSERT.format("findings"), findings)
             database.executemany(_INSERT.format("kept"), map(_row, self._kept))
             database.executemany(_INSERT.format("set_apart"), map(_row, self._set_apart))
-            database.execute("UPDATE meta SET value = ? WHERE key = 'progress'", (progress,))
+            meta = progress_to_meta(now).items()
+            database.executemany("INSERT OR REPLACE INTO meta VALUES (?, ?)", meta)
             database.execute("INSERT OR REPLACE INTO history VALUES (?, ?, ?)", moment)
             # A saved state is valid only for exactly what was stored with it.
             database.execute("DELETE FROM criteria")
-            database.executemany("INSERT INTO criteria VALUES (?, ?, ?, ?)", criteria)
+            database.executemany("INSERT INTO criteria VALUES (?, ?, ?, ?)", self._rows(states))
         self.findings += len(findings)
         self.closed_count += len(marks)
         self.unsearched += sum(row[2] != Standing.SEARCHABLE for row in self._screened)
@@ -120,6 +126,24 @@ class Writer:
 
     def close(self) -> None:
         self._connection.close()
+
+    def _rows(self, states: CriteriaStates | None) -> Iterator[tuple[object, ...]]:
+        """None, if any is past SQLite's limit for one value: the states only save time."""
+        each = [
+            (scope, *key, one) for scope, by in (states or {}).items() for key, one in by.items()
+        ]
+        # With room for the names and shapes.
+        limit = 0.9 * self._connection.getlimit(sqlite3.SQLITE_LIMIT_LENGTH)
+        for _, model, criterion, state in each:
+            if sum(value.nbytes for value in state.values()) > limit:
+                log.warning(
+                    "The state of %s for %s is too large to store. Nothing is lost: --resume will "
+                    "work the coverage out again from the stored inputs.",
+                    *(criterion, model),
+                )
+                return
+        for *key, state in each:
+            yield *key, save(numbered(state))
 
     def _count(self, sql: str) -> int:
         return self._connection.execute(sql).fetchone()[0]

@@ -7,7 +7,7 @@ from dxkit.api.results import Run
 
 
 def assert_fixed(run: Run | str | PathLike[str], models: Any = None, **settings: Any) -> None:
-    """Fail, naming the faults, if any finding still holds. Takes what `dxkit.replay` takes."""
+    """Fail, naming the faults, unless every finding is fixed. Takes what `dxkit.replay` takes."""
     __tracebackhide__ = True
     result = replay(run, models, **settings, expect="fixed")
     if not result.passed:

@@ -1,8 +1,7 @@
 """A comparison, for a person."""
 
-import shlex
-
 import dxkit
+from dxkit import tools
 from dxkit_compare.comparing import Comparison, Trial
 
 
@@ -22,12 +21,12 @@ def comparison_text(found: Comparison) -> str:
         lines.append("The time ran out before every seed was searched.")
     lines.append(_verdict(found))
     for name, folder in found.runs.items():
-        run, export = dxkit.Run(folder).summary(), f"dxkit export {shlex.quote(folder)}"
+        run, export = dxkit.Run(folder).summary(), f"dxkit export {tools.quoted(folder)}"
         if run["already_disagree"]:
-            seeds = shlex.quote(f"{folder}/set-apart")
+            seeds = tools.quoted(f"{folder}/set-apart")
             lines.append(f"  {export} {seeds} --set-apart  # the {name} on real inputs")
         if run["findings"]:
-            lines.append(f"  {export} {shlex.quote(f'{folder}/findings')}  # the {name} found")
+            lines.append(f"  {export} {tools.quoted(f'{folder}/findings')}  # the {name} found")
     return "\n".join(lines)
 
 

@@ -67,7 +67,7 @@ class Images:
         if first and (brightest := max(pixels.max() for pixels in first)) <= DARK_LEVEL:
             log.warning(
                 "The first images are nearly black, at level %d of 255 or less. If they hold 0 "
-                "and 1, or 12 bits, scale them to their format's full range.",
+                "and 1, scale them to their format's full range.",
                 brightest,
             )
         return seeds

@@ -53,6 +53,9 @@ class FileImages(Sequence[Picture]):
 
     def __init__(self, source: Path, reshape: Reshaping) -> None:
         self._files = Listing(source)
+        self.folder = (
+            source if source.is_dir() or source.suffix.lower() == ".zip" else source.parent
+        )
         self.names: list[str] = []
         self.skipped: dict[int, str] = {}
         channels, self.looks_grey, scaled_up = 1, True, True

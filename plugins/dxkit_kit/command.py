@@ -1,8 +1,8 @@
-import shlex
 from pathlib import Path
 
 import click
 
+from dxkit import tools
 from dxkit_kit.scaffold import HOOKS, new_plugin
 
 
@@ -26,7 +26,7 @@ def new(name: str, kind: str, out: Path | None) -> None:
     (source,) = folder.glob(f"*/{kind}.py")
     click.echo(
         f"Wrote the {kind} {name}; make it yours in {source}\n\nNext:\n"
-        f"  pip install -e {shlex.quote(str(folder.absolute()))} pytest\n"
-        f"  pytest {shlex.quote(str(folder))}\n"
+        f"  pip install -e {tools.quoted(folder.absolute())} pytest\n"
+        f"  pytest {tools.quoted(folder)}\n"
         f"  dxkit list {name}"
     )

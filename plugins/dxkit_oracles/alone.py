@@ -9,6 +9,8 @@ from dxkit_oracles.classes import Classes, leads
 
 # A seed whose class leads by less than this share of the largest logit has no answer to leave.
 TIE = 1e-3
+# A class this far below the best has no probability in float32. It may be masked, with -1e9.
+MASKED = 100
 
 
 class _Leaves:
@@ -79,7 +81,8 @@ class Changed(_Leaves):
         if self.by is not None:
             return torch.ones(len(case), dtype=torch.bool)
         logits = self._classes.logits(case.outputs)
-        return (leads(logits).amax(2) > TIE * logits.abs().amax(2)).all(1)
+        possible = logits.masked_fill(logits < logits.amax(2, keepdim=True) - MASKED, 0)
+        return (leads(logits).amax(2) > TIE * possible.abs().amax(2)).all(1)
 
     def judge(self, outputs: Outputs, case: Case) -> Tensor:
         if self.by is None:

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -116,14 +117,16 @@ def trace(run: Path, out: Path | None, overwrite: bool, as_json: bool, **flags: 
     """
     from dxkit_repair import tracing
 
-    done = tools.quietly(tracing.trace, run, **flags)
-    path = out or dxkit.Run(run).path / "trace.csv"
-    rows = [
-        [one.index, one.name, f"{one.score:.4f}", int(rank < done.suspects)]
-        for rank, one in enumerate(done.samples)
-    ]
-    head = ["index", "name", "score", "suspect"]
-    tools.write_csv(path, [head, *rows], overwrite=overwrite or not out)
+    opened = dxkit.Run(run)
+    with nullcontext() if out else opened.locked():
+        done = tools.quietly(tracing.trace, opened, **flags)
+        path = out or opened.path / "trace.csv"
+        rows = [
+            [one.index, one.name, f"{one.score:.4f}", int(rank < done.suspects)]
+            for rank, one in enumerate(done.samples)
+        ]
+        head = ["index", "name", "score", "suspect"]
+        tools.write_csv(path, [head, *rows], overwrite=overwrite or not out)
     first = [[str(one.name or one.index), f"{one.score:.3f}"] for one in done.samples[:SHOWN]]
     text = (
         f"Of the {len(done.samples):,} training samples labelled {done.after}, {done.suspects:,} "

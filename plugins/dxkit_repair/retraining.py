@@ -5,6 +5,7 @@ import hashlib
 import logging
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -20,6 +21,7 @@ from dxkit_repair.copies import Copies, Labelled, trainable
 from dxkit_repair.dataset import FindingsDataset, Vote
 from dxkit_repair.extras import fgsm_inputs, random_inputs
 from dxkit_repair.weights import destinations, save_weights
+from dxkit_triage.grouping import as_run
 
 log = logging.getLogger("dxkit.repair")
 
@@ -81,7 +83,14 @@ def retrain(
         raise dxkit.InputError(
             "--rounds, --epochs and --search-limit must be 1 or more, and --rate from 0 to 1."
         )
-    with torch.inference_mode(False), torch.enable_grad(), tempfile.TemporaryDirectory() as scratch:
+    run = as_run(run, components.get("domain"))
+    with (
+        # With `out` it writes nothing to the run, which may then be read-only.
+        nullcontext() if out else run.locked(),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        tempfile.TemporaryDirectory() as scratch,
+    ):
         opened = tools.reopen(run, models, referee=False, **components)
         run, found = opened.run, FindingsDataset(opened.run, vote, originals=True)
         paths = destinations(run, _trainable(opened, found), Path(out) if out else None, overwrite)

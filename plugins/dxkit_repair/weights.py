@@ -23,7 +23,7 @@ def destinations(
         named = re.search(r",weights=([^,]+)", specs.get(name, ""))
         old = run.directory / Path(named[1]).expanduser() if named else None
         path = (out or run.path) / (re.sub(r"[^\w.-]", "_", name) + SUFFIX)
-        if not out and old and old.is_file() and os.access(old.parent, os.W_OK):
+        if not out and old and old.is_file() and _is_own(run, old):
             path = old.with_suffix(SUFFIX)
         if path in paths.values():
             path = path.with_name(f"{len(paths) + 1}-{path.name}")
@@ -36,6 +36,12 @@ def destinations(
             draft.touch()
         trial.unlink()
     return paths
+
+
+def _is_own(run: dxkit.Run, file: Path) -> bool:
+    """A copy of a run may still read from the project that it came from, but never writes there."""
+    together = all(one.resolve().is_relative_to(run.directory) for one in (file, run.path))
+    return (together or not run.moved) and os.access(file.parent, os.W_OK)
 
 
 def save_weights(module: nn.Module, path: Path) -> None:

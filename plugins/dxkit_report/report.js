@@ -64,6 +64,7 @@ function showVerdict() {
     !findings.length && !covering && "That is no proof that there is none: try more steps, seeds or a wider limit.",
     summary.already_disagree && `Set apart, and not counted as findings: ${counted(summary.already_disagree, "seed")} ` +
       `with a fault before any change (${percent(summary.already_disagree / summary.screened)}).`,
+    summary.unsteady_model && `These findings may not hold: ${summary.unsteady_model} gave other outputs for the same input.`,
     summary.caveat,
     summary.kept && !covering && `Also kept, for coverage: ${counted(summary.kept, "input")}.`,
     summary.screened < summary.seeds && `The run stopped before it had seen all ${number(summary.seeds)} seeds.`,

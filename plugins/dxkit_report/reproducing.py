@@ -1,8 +1,10 @@
 """The command that makes a run again."""
 
-import shlex
+import sys
 from collections.abc import Mapping
 from typing import Any
+
+from dxkit import tools
 
 _SINGULAR = {"models": "model", "criteria": "criterion"}
 
@@ -17,6 +19,8 @@ def command_for(settings: Mapping[str, Any]) -> tuple[str, list[str]]:
             if value is True:
                 words.append(flag)
             elif value is not None and value is not False:
-                words.append(f"{flag} {shlex.quote(str(value))}")
+                words.append(f"{flag} {tools.quoted(value)}")
                 objects += [key] * str(value).startswith("<")
-    return " \\\n  ".join([*words, "--out again"]), list(dict.fromkeys(objects))
+    # cmd and PowerShell continue a line in different ways.
+    between = " " if sys.platform == "win32" else " \\\n  "
+    return between.join([*words, "--out again"]), list(dict.fromkeys(objects))

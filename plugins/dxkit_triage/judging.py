@@ -51,12 +51,13 @@ def judge(
     run = as_run(run, components.get("domain"))
     note_distances(run, train)
     if referee is not None:
-        reopened = tools.reopen(run, models, referee=referee, **components)
-        verdicts: dict[int, float] = {}
-        for batch in reopened.batches():
-            upheld: Any = reopened.upheld(batch)
-            verdicts.update(zip(batch.ids.tolist(), upheld.int().tolist(), strict=True))
-        run.annotate(REFEREE, verdicts)
+        with run.locked():
+            reopened = tools.reopen(run, models, referee=referee, **components)
+            verdicts: dict[int, float] = {}
+            for batch in reopened.batches():
+                upheld: Any = reopened.upheld(batch)
+                verdicts.update(zip(batch.ids.tolist(), upheld.int().tolist(), strict=True))
+            run.annotate(REFEREE, verdicts)
     rows = [(finding.similarity, finding.notes) for finding in run]
     distances, of_seeds, agreed = (
         # Shrinking drops a finding's notes, and those that are left are no fair sample.
@@ -83,13 +84,17 @@ def note_distances(run: dxkit.Run, train: Any) -> None:
         if unusable or all(PERCENTILE in finding.notes for finding in run):
             return
     try:
-        limit = run.settings["train_limit"] if train is None else None
-        data, findings = TrainingData(run.load(train, limit=limit)), iter(run)
+        with run.locked():
+            limit = run.settings["train_limit"] if train is None else None
+            _note_distances(run, TrainingData(run.load(train, limit=limit)))
     except dxkit.InputError as error:
         if train is not None:
             raise
         log.warning("Distances from the run's training data are left out: %s", error)
-        return
+
+
+def _note_distances(run: dxkit.Run, data: TrainingData) -> None:
+    findings = iter(run)
     notes: dict[str, dict[int, float]] = {PERCENTILE: {}, SEED_PERCENTILE: {}}
     while some := list(itertools.islice(findings, AT_ONCE)):
         for name, field in ((PERCENTILE, "input"), (SEED_PERCENTILE, "seed")):

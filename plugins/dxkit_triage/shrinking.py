@@ -11,7 +11,7 @@ from tqdm import tqdm
 import dxkit
 from dxkit import tools
 from dxkit_triage.descent import descend
-from dxkit_triage.grouping import size_of, size_unit_of
+from dxkit_triage.grouping import as_run, size_of, size_unit_of
 from dxkit_triage.smallest import Smallest
 
 # Of a constraint's own simpler inputs.
@@ -54,7 +54,8 @@ def shrink(
     if steps < 1:
         raise dxkit.InputError(f"--steps must be 1 or more, not {steps}.")
     shrunk = unconfirmed = 0
-    with torch.inference_mode(False), torch.enable_grad():
+    run = as_run(run, components.get("domain"))
+    with run.locked(), torch.inference_mode(False), torch.enable_grad():
         opened = tools.reopen(run, models, **components)
         opened.require_own_models()
         musts = _faults_to_keep(opened.run, all_faults)
@@ -67,12 +68,12 @@ def shrink(
                 if holds.any():
                     shrunk += _shrink(Smallest(opened, batch[holds], musts), steps)
                 bar.update(len(batch))
-    run = opened.run
-    before, after = (
-        statistics.median([size_of(run.domain, one.seed, one.input) for one in forms] or [0])
-        for forms in (run.originals, run)
-    )
-    return Shrinking(len(run), shrunk, unconfirmed, before, after, size_unit_of(run.domain))
+        run = opened.run
+        before, after = (
+            statistics.median([size_of(run.domain, one.seed, one.input) for one in forms] or [0])
+            for forms in (run.originals, run)
+        )
+        return Shrinking(len(run), shrunk, unconfirmed, before, after, size_unit_of(run.domain))
 
 
 def _faults_to_keep(run: dxkit.Run, all_faults: bool) -> dict[int, set[dxkit.Fault]]:

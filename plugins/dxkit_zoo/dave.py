@@ -14,7 +14,10 @@ class Frame(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         if frames.shape[2:] != (SIDE, SIDE):
+            # Only CUDA and the CPU have its backward pass.
+            device, frames = frames.device, frames if frames.is_cuda else frames.cpu()
             frames = nn.functional.interpolate(frames, SIDE, mode="bilinear", antialias=True)
+            frames = frames.to(device)
         return 2 * frames - 1
 
 

@@ -10,7 +10,7 @@ LEVEL = 1 / 255
 
 def whole_levels(images: Tensor) -> Tensor:
     """From 0 to 255, so that a limit is checked exactly."""
-    return (images * 255).round()
+    return (images * 255).round_()
 
 
 def per_image(values: Tensor) -> Tensor:

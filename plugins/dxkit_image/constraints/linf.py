@@ -33,23 +33,25 @@ class Linf:
         check_images("linf", setup)
 
     def start(self, seeds: Tensor) -> Rows:
-        return {"seeds": seeds, "inputs": seeds, "heading": torch.zeros_like(seeds)}
+        return {"seeds": seeds, "inputs": seeds, "heading": seeds.new_zeros(1).expand_as(seeds)}
 
     def step(self, state: Rows, ascent: Ascent) -> Rows:
         seeds, reach = state["seeds"], self.eps * LEVEL
-        heading = MOMENTUM * state["heading"] + ascent.gradient
+        heading = ascent.gradient.add(state["heading"], alpha=MOMENTUM)
+        # One tensor serves for each result in turn, since a photo may take a hundred megabytes.
+        inputs = torch.empty_like(seeds)
         if ascent.size is None:
             # The first move goes far, which settles most seeds; later ones refine.
             stride = reach * (1 - (1 - LAST_STRIDE) * ascent.taken / ascent.budget)
             if ascent.left is not None:
-                whole = (seeds + reach * ascent.gradient.sign()).clamp_(0, 1).sub_(seeds)
-                rise = whole.mul_(ascent.gradient).sum((1, 2, 3))
+                whole = torch.sign(ascent.gradient, out=inputs).mul_(reach).add_(seeds).clamp_(0, 1)
+                rise = whole.sub_(seeds).mul_(ascent.gradient).sum((1, 2, 3))
                 share = (BEYOND * ascent.left.to(rise.device) / rise).nan_to_num(1)
                 stride = stride * torch.where(ascent.taken == 0, share.clamp(LEAST_SHARE, 1), 1)
-            move = per_image(stride) * heading.sign()
+            torch.sign(heading, out=inputs).mul_(per_image(stride))
         else:
-            move = ascent.size * LEVEL * ascent.gradient
-        inputs = (state["inputs"] + move).clamp(seeds - reach, seeds + reach).clamp(0, 1)
+            torch.mul(ascent.gradient, ascent.size * LEVEL, out=inputs)
+        inputs.add_(state["inputs"]).sub_(seeds).clamp_(-reach, reach).add_(seeds).clamp_(0, 1)
         return {"seeds": seeds, "inputs": inputs, "heading": heading}
 
     def sample(self, seeds: Tensor, generator: torch.Generator) -> Rows:
@@ -72,4 +74,4 @@ class Linf:
         return state["inputs"]
 
     def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[Recipe]) -> Tensor:
-        return (whole_levels(inputs) - whole_levels(seeds)).abs().flatten(1).amax(1) <= self.eps
+        return whole_levels(inputs).sub_(whole_levels(seeds)).abs_().flatten(1).amax(1) <= self.eps
