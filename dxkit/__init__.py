@@ -12,24 +12,24 @@ from dxkit.lazy import imported_on_use
 
 # So that plugins can announce components, and `dxkit --help` list them, without loading torch.
 if TYPE_CHECKING:
-    from dxkit.api.exporting import export
+    from dxkit.api.coverage import coverage
+    from dxkit.api.export import export
     from dxkit.api.measurement import Measurement
-    from dxkit.api.measuring import coverage
-    from dxkit.api.replaying import Replay, replay
+    from dxkit.api.replay import Replay, replay
     from dxkit.api.results import Finding, Run
-    from dxkit.api.running import run
+    from dxkit.api.run import run
     from dxkit.model.model import Model
     from dxkit.protocols import Activations, Fault
 else:
     __getattr__ = imported_on_use(
         __name__,
         {
-            ".api.exporting": ["export"],
+            ".api.export": ["export"],
             ".api.measurement": ["Measurement"],
-            ".api.measuring": ["coverage"],
-            ".api.replaying": ["Replay", "replay"],
+            ".api.coverage": ["coverage"],
+            ".api.replay": ["Replay", "replay"],
             ".api.results": ["Finding", "Run"],
-            ".api.running": ["run"],
+            ".api.run": ["run"],
             ".model.model": ["Model"],
             ".protocols": ["Activations", "Fault"],
             ".testing": [],

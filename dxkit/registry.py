@@ -11,8 +11,8 @@ import pluggy
 
 from dxkit.errors import InputError, one_line, suggest
 from dxkit.hookspecs import Component, Hooks
-from dxkit.specs.references import import_reference, is_reference
-from dxkit.specs.spec import Spec
+from dxkit.settings.references import import_reference, is_reference
+from dxkit.settings.spec import Spec
 
 log = logging.getLogger("dxkit")
 

@@ -24,11 +24,11 @@ from dxkit.cli import main
 from dxkit.cli.group import ExitStatus
 from dxkit.hookspecs import Hooks
 from dxkit.registry import Registry
-from dxkit.specs.options import options_of
+from dxkit.settings.options import options_of
 from dxkit_zoo import DIGITS
 
 FILE = Path(__file__).with_name("interface.txt")
-PLUGINS = sorted(path.parent.name for path in FILE.parent.parent.glob("plugins/*/__init__.py"))
+PLUGINS = sorted(path.parent.name for path in FILE.parent.parent.glob("plugins/**/py.typed"))
 MODULES = ["dxkit", "dxkit.protocols", "dxkit.testing", "dxkit.tools", *PLUGINS]
 # Of other classes, programs only receive objects.
 CONSTRUCTED = {

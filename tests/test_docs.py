@@ -14,9 +14,9 @@ import pytest
 import dxkit
 from dxkit import tools
 from dxkit.registry import KINDS, Registry
-from dxkit.specs.options import options_of
-from dxkit.specs.spec import Spec
-from dxkit_papers.command import EXPERIMENTS
+from dxkit.settings.options import options_of
+from dxkit.settings.spec import Spec
+from dxkit_examples.papers.command import EXPERIMENTS
 from tests import interface, reference_pages
 from tests.conftest import ROOT
 

@@ -17,7 +17,7 @@ import dxkit
 from dxkit import protocols, tools
 from tests.conftest import ROOT, call
 
-PLUGINS = sorted(path.parent.name for path in ROOT.glob("plugins/*/__init__.py"))
+PLUGINS = sorted(path.parent.name for path in ROOT.glob("plugins/**/py.typed"))
 
 
 def test_every_plugin_folder_is_packaged_registered_and_linted():

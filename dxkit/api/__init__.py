@@ -1,1 +1,1 @@
-"""The public functions. Specs become objects here, and the runner meets the store."""
+"""The public functions and their results, a file for each."""

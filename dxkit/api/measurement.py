@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from dxkit.errors import InputError
-from dxkit.protocols.ledger import CoverageValues
+from dxkit.protocols.recorder import CoverageValues
 from dxkit.protocols.shapes import checked, name_of
 from dxkit.runner.coverage import Coverage, reaches, unit_of
-from dxkit.runner.panel import Panel
+from dxkit.runner.models import ModelSet
 
 
 @dataclass(frozen=True)
@@ -51,14 +51,16 @@ class Measurement:
         ]
 
 
-def measurement_of(count: int, panel: Panel, real: Coverage, noise: Coverage | None) -> Measurement:
+def measurement_of(
+    count: int, model_set: ModelSet, real: Coverage, noise: Coverage | None
+) -> Measurement:
     layers: dict[str, dict[str, Any]] = {model: {} for model in real.criteria}
     counts: dict[str, dict[str, Any]] = {model: {} for model in real.criteria}
     for model, spec, criterion in real.each():
         if hasattr(criterion, "counts"):
             counts[model][spec] = {word: int(count) for word, count in criterion.counts().items()}
         if hasattr(criterion, "by_neuron"):
-            channels = {layer.name: layer.channels for layer in panel.probes[model].layers}
+            channels = {layer.name: layer.channels for layer in model_set.probes[model].layers}
             layers[model][spec] = _layers(
                 criterion, noise and noise.criteria[model][spec], channels
             )

@@ -10,28 +10,28 @@ from typing import Any
 
 import numpy as np
 
-from dxkit.api.components import is_object_label, make
-from dxkit.api.header import restored, stored_domain
-from dxkit.api.labels import KnownClasses, with_labels
-from dxkit.api.loading import as_source, load_like
-from dxkit.api.locating import Location
-from dxkit.api.notebook import notebook_html
-from dxkit.api.summary import summarise
-from dxkit.api.summary_text import summary_text
 from dxkit.errors import InputError
+from dxkit.loading.components import is_object_label, make
+from dxkit.loading.header import restored, stored_domain
+from dxkit.loading.labels import KnownClasses, with_labels
+from dxkit.loading.location import Location
+from dxkit.loading.seeds import as_source, load_like
+from dxkit.output.notebook import notebook_html
+from dxkit.output.summary import summary_text
 from dxkit.protocols.constraint import Recipe
 from dxkit.protocols.domain import Domain
 from dxkit.protocols.inputs import Inputs
-from dxkit.protocols.ledger import StoredFinding
 from dxkit.protocols.oracle import Fault
+from dxkit.protocols.recorder import StoredFinding
 from dxkit.protocols.setup import OutputKind
 from dxkit.runner.seeds import place_of, read_back
-from dxkit.specs.references import is_reference
-from dxkit.specs.spec import Spec
+from dxkit.settings.references import is_reference
+from dxkit.settings.spec import Spec
 from dxkit.store.database import damaged
 from dxkit.store.editing import write_notes
 from dxkit.store.folder import editing
 from dxkit.store.reader import Reader
+from dxkit.store.summary import summarise
 
 
 @dataclass(frozen=True, eq=False)

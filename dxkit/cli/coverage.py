@@ -52,10 +52,10 @@ def coverage(
     if fail_under is not None and not 0 <= fail_under <= 1:
         raise InputError(f"--fail-under is a share from 0 to 1, such as 0.9, not {fail_under:g}.")
 
-    from dxkit.api import measuring
-    from dxkit.api.measurement_text import measurement_text
+    from dxkit.api.coverage import coverage as measure
+    from dxkit.output.measurement import measurement_text
 
-    measured = quietly(measuring.coverage, list(chosen.pop("models")), **chosen, progress=True)
+    measured = quietly(measure, list(chosen.pop("models")), **chosen, progress=True)
     short = [] if fail_under is None else measured.under(fail_under)
     show(as_json, asdict(measured), "" if as_json else measurement_text(measured, by, unreached))
     for model, spec in short:

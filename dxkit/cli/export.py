@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from dxkit.cli.flags import flags
-from dxkit.words import counted
+from dxkit.output.words import counted
 
 
 @click.command()
@@ -17,10 +17,11 @@ from dxkit.words import counted
 @flags(overwrite="Replace an earlier export.", domain="The run's domain, if that is not a plugin.")
 def export(run: Path, dest: Path, domain: str | None, **chosen: bool) -> None:
     """Write a run's findings to DEST.npz, DEST.csv, or a folder of files."""
-    from dxkit.api import exporting, results
+    from dxkit.api.export import export as write
+    from dxkit.api.results import Run
 
-    opened = results.Run(run, domain=domain)
-    exporting.export(opened, dest, **chosen)
+    opened = Run(run, domain=domain)
+    write(opened, dest, **chosen)
     others = {"kept": (opened.kept, "kept input"), "set_apart": (opened.set_apart, "seed")}
     rows, noun = next((others[key] for key in others if chosen[key]), (opened, "finding"))
     click.echo(f"Wrote {counted(len(rows), noun)} to {dest}")

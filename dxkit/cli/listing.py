@@ -9,8 +9,8 @@ from dxkit.cli.output import show
 from dxkit.errors import InputError, suggest
 from dxkit.hookspecs import Component
 from dxkit.registry import KINDS, Entry, Registry
-from dxkit.specs.options import options_of
-from dxkit.specs.references import is_reference
+from dxkit.settings.options import options_of
+from dxkit.settings.references import is_reference
 
 
 @click.command("list")

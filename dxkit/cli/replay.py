@@ -35,13 +35,14 @@ def replay(run: Path, junit: Path | None, as_json: bool, **chosen: Any) -> None:
     if junit and junit.suffix.lower() != ".xml" and junit.exists():
         raise InputError(f"{junit} exists, and is no .xml file. Give --junit another name.")
 
-    from dxkit.api import gate, replaying
+    from dxkit.api.replay import replay as check_again
+    from dxkit.output.replay import replay_text, write_junit
 
-    result = quietly(replaying.replay, run, **chosen)
+    result = quietly(check_again, run, **chosen)
     if junit:
-        gate.write_junit(junit, result, str(run))
+        write_junit(junit, result, str(run))
     keys = ("findings", "reproduced", "lost", "fixed", "passed")
     values = {key: getattr(result, key) for key in keys}
-    show(as_json, values, gate.gate_text(result))
+    show(as_json, values, replay_text(result))
     if not result.passed:
         raise click.exceptions.Exit(ExitStatus.EXPECTATION_FAILED)

@@ -5,7 +5,7 @@ import click
 
 from dxkit.cli.flags import flags
 from dxkit.cli.output import given, quietly, show
-from dxkit.words import quoted
+from dxkit.output.words import quoted
 
 
 @click.command()
@@ -23,8 +23,8 @@ def run(config: Path | None, resume: bool, overwrite: bool, as_json: bool, **cho
     dxkit run -m old.py:Net,weights=old.pt -m new.py:Net,weights=new.pt \\
         --seeds photos/ --constraint light:max=51 --out runs/first
     """
-    from dxkit.api import running
-    from dxkit.api.config import read_config
+    from dxkit.api.run import run as search
+    from dxkit.settings.config import read_config
     from dxkit.store.folder import holds_run
 
     settings = read_config(config) | given(chosen)
@@ -34,7 +34,7 @@ def run(config: Path | None, resume: bool, overwrite: bool, as_json: bool, **cho
         # The run knows its settings, and flags may have overridden the file's.
         settings = {"out": settings["out"]} | given(chosen)
     try:
-        result = quietly(running.run, **settings, resume=resume, overwrite=overwrite, progress=True)
+        result = quietly(search, **settings, resume=resume, overwrite=overwrite, progress=True)
     except KeyboardInterrupt as interrupt:
         if holds_run(out := Path(settings["out"])):
             command = f"dxkit run --out {quoted(out)} --resume"

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from dxkit.errors import InputError, one_line
 from dxkit.model.devices import OutOfMemoryError, is_out_of_memory
-from dxkit.model.gradients import NAN_CURE
+from dxkit.model.inspection.gradients import NAN_CURE
+from dxkit.model.inspection.layers import Call
+from dxkit.model.inspection.traits import as_scores, channels_last, try_out
 from dxkit.model.model import Model, full_batches
 from dxkit.model.operations import Operation
 from dxkit.model.saturation import keep_slope, off_the_ends
-from dxkit.model.survey import Call
-from dxkit.model.traits import as_scores, channels_last, try_out
 from dxkit.model.watching import is_scripted, watching
 from dxkit.protocols.activations import Activations, Layer
 

@@ -10,11 +10,11 @@ from torch import Tensor
 from dxkit.protocols.case import Case, Evaluation, Outputs
 from dxkit.protocols.constraint import Recipe
 from dxkit.protocols.domain import Domain
-from dxkit.protocols.ledger import StoredFinding
 from dxkit.protocols.oracle import Fault, Oracle
+from dxkit.protocols.recorder import StoredFinding
 from dxkit.runner.asking import answers_of
 from dxkit.runner.companions import stored_companions
-from dxkit.runner.panel import select_evaluation
+from dxkit.runner.models import select_evaluation
 
 
 @dataclass(frozen=True)

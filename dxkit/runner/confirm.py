@@ -12,12 +12,12 @@ from torch import Tensor
 from dxkit.protocols.case import Case, Evaluation, Outputs, select_rows
 from dxkit.protocols.constraint import Constraint, Recipe
 from dxkit.protocols.domain import Domain
-from dxkit.protocols.ledger import Reason
 from dxkit.protocols.oracle import Fault, Oracle
+from dxkit.protocols.recorder import Reason
 from dxkit.protocols.setup import Setup
 from dxkit.runner.asking import contains, faults_of, judge
 from dxkit.runner.candidates import Candidates
-from dxkit.runner.panel import Panel
+from dxkit.runner.models import ModelSet
 from dxkit.runner.preparing import setup_of
 from dxkit.runner.referee import Referee
 from dxkit.runner.seeds import read_back
@@ -46,17 +46,17 @@ class Confirmed:
 @dataclass(frozen=True)
 class Confirmer:
     domain: Domain
-    panel: Panel
+    model_set: ModelSet
     oracle: Oracle
     referee: Referee | None
 
     def setup(self, sample: Tensor, labels: Tensor | None) -> Setup:
         """Learn what the models usually give, from a few real inputs."""
-        case = Case(torch.arange(len(sample)), sample, self.panel.calibrate(sample), labels)
+        case = Case(torch.arange(len(sample)), sample, self.model_set.calibrate(sample), labels)
         if self.referee:
-            self.referee.panel.calibrate(sample)
+            self.referee.model_set.calibrate(sample)
         others = {self.referee.name: self.referee.kind} if self.referee else {}
-        return setup_of(self.oracle, self.domain, self.panel, case, others)
+        return setup_of(self.oracle, self.domain, self.model_set, case, others)
 
     def read_back(
         self, inputs: Tensor, case: Case, records: list[Any], recipes: Sequence[Recipe] | None
@@ -66,10 +66,10 @@ class Confirmer:
         stored = domain.encode(domain.snap(inputs.detach()), records)
         # From the records, in case a strategy has changed its copy of the seeds.
         case = replace(case, seeds=domain.to_tensor(records))
-        if self.panel.run_apart:  # The seeds may have been screened before that was known.
-            case = replace(case, outputs=self.panel.observe(case.seeds).outputs)
+        if self.model_set.run_apart:  # The seeds may have been screened before that was known.
+            case = replace(case, outputs=self.model_set.observe(case.seeds).outputs)
         plain = json.loads(json.dumps(list(recipes or [{}] * len(case))))
-        seen = self.panel.observe(read_back(domain, stored), self.panel.criteria)
+        seen = self.model_set.observe(read_back(domain, stored), self.model_set.criteria)
         return Candidates(case, records, stored, plain, seen)
 
     def confirm(self, constraint: Constraint, batch: Candidates) -> Confirmed:
@@ -77,7 +77,7 @@ class Confirmer:
         verdicts = self.check(constraint, batch.evaluation, batch.case, batch.recipes)
         rows = list(verdicts.faults)
         held = batch if len(rows) == len(batch.case) else batch[torch.tensor(rows).long()]
-        if rows and not (self.panel.repeats(held.evaluation) and self._seeds_repeat(held)):
+        if rows and not (self.model_set.repeats(held.evaluation) and self._seeds_repeat(held)):
             anew = (batch.evaluation.inputs, batch.case, batch.seed_records, batch.recipes)
             return self.confirm(constraint, self.read_back(*anew))
         return Confirmed(held, list(verdicts.faults.values()), rows, verdicts.dropped)
@@ -126,7 +126,7 @@ class Confirmer:
         outputs, case = held.evaluation.outputs, held.case
         if self._judge(outputs, replace(case, outputs=outputs)).all():
             return True
-        return self.panel.repeats(Evaluation(case.seeds, case.outputs, {}))
+        return self.model_set.repeats(Evaluation(case.seeds, case.outputs, {}))
 
     def _disturbed(self, outputs: Outputs, case: Case) -> list[Outputs]:
         """The outputs as another batch or machine might round them, at the most unhelpful.
@@ -135,7 +135,7 @@ class Confirmer:
         margin holds for every oracle, without the oracle knowing of it.
         """
         nudges = {
-            name: self.panel.nudge(name, output, case.outputs[name])
+            name: self.model_set.nudge(name, output, case.outputs[name])
             for name, output in outputs.items()
         }
         ends = {name: (one + nudges[name], one - nudges[name]) for name, one in outputs.items()}

@@ -12,9 +12,9 @@ from dxkit.errors import InputError
 from dxkit.protocols.activations import Activations
 from dxkit.protocols.case import Evaluation
 from dxkit.protocols.criterion import Criterion
-from dxkit.protocols.ledger import CoverageValues, LayerValues
+from dxkit.protocols.recorder import CoverageValues, LayerValues
 from dxkit.protocols.shapes import checked, name_of
-from dxkit.runner.panel import select_evaluation
+from dxkit.runner.models import select_evaluation
 
 log = logging.getLogger("dxkit")
 

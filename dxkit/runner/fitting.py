@@ -9,7 +9,7 @@ from typing import Any
 from dxkit.protocols.activations import channel_means
 from dxkit.protocols.criterion import Criterion
 from dxkit.runner.coverage import Coverage, can_be_saved
-from dxkit.runner.panel import Panel
+from dxkit.runner.models import ModelSet
 from dxkit.runner.seeds import Seeds, batches
 
 
@@ -22,17 +22,21 @@ def fit_key(spec: str, criterion: Criterion) -> str:
 
 
 def fit(
-    coverage: Coverage, panel: Panel, train: Seeds, size: int, advance: Callable[[int], object]
+    coverage: Coverage,
+    model_set: ModelSet,
+    train: Seeds,
+    size: int,
+    advance: Callable[[int], object],
 ) -> str:
     """Gives a digest of the inputs. Of criteria that can share a fit, one does the work."""
     groups = defaultdict(list)
     for model, spec, criterion in coverage.each():
         if hasattr(criterion, "fit"):
-            groups[model, fit_key(spec, criterion), panel.readings[model][spec]].append(spec)
+            groups[model, fit_key(spec, criterion), model_set.readings[model][spec]].append(spec)
     leaders, digest = {specs[0] for specs in groups.values()}, hashlib.sha256()
     criteria: Any = coverage.criteria
     for indices in batches(train.count, size):
-        evaluation = panel.observe(train.read(indices)[1], leaders)
+        evaluation = model_set.observe(train.read(indices)[1], leaders)
         train.require_finite(evaluation.outputs, indices)
         digest.update(evaluation.inputs.contiguous().numpy().data)
         for (model, *_), (leader, *_) in groups.items():

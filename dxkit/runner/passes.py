@@ -5,54 +5,54 @@ from collections.abc import Callable
 
 from dxkit.errors import InputError
 from dxkit.model.devices import is_out_of_memory
-from dxkit.protocols.ledger import Ending, Ledger
-from dxkit.runner.campaign import Campaign
+from dxkit.protocols.recorder import Ending, Recorder
 from dxkit.runner.memory import old_objects_frozen
 from dxkit.runner.search import SearchPass
+from dxkit.runner.state import RunState
 
 log = logging.getLogger("dxkit")
 
 
-def run_passes(campaign: Campaign, one_pass: Callable[[str], bool]) -> Ending:
-    """Carry on from `campaign.progress`, and say why the run ended.
+def run_passes(run_state: RunState, one_pass: Callable[[str], bool]) -> Ending:
+    """Carry on from `run_state.progress`, and say why the run ended.
 
     `one_pass` searches under a constraint, and says whether every seed is done.
     """
-    plan, progress = campaign.plan, campaign.progress
+    plan, progress = run_state.plan, run_state.progress
     constraints = list(plan.constraints)
-    campaign.start_clock()
-    while not (ending := campaign.stopped()):
+    run_state.start_clock()
+    while not (ending := run_state.stopped()):
         rounds, place = divmod(progress.pass_number, len(constraints))
         if rounds and plan.until_coverage is None:
             return "finished"
         if place == 0 and progress.round_number == rounds - 1:
-            coverage = campaign.coverage.values()
+            coverage = run_state.coverage.values()
             if coverage == progress.coverage_at_round_start:
                 return "plateau"
             progress.round_number, progress.coverage_at_round_start = rounds, coverage
         if one_pass(constraints[place]):
             progress.pass_number += 1
-        elif not campaign.stopped():
+        elif not run_state.stopped():
             return "abandoned"
     return ending
 
 
-def search_seeds(campaign: Campaign, ledger: Ledger, indices: range, constraint: str) -> bool:
+def search_seeds(run_state: RunState, recorder: Recorder, indices: range, constraint: str) -> bool:
     """If memory runs out, the seeds that were open start again, in batches of half the size."""
     while True:
-        search = SearchPass(campaign, ledger, constraint, indices)
+        search = SearchPass(run_state, recorder, constraint, indices)
         try:
             with old_objects_frozen():
-                campaign.plan.strategy.run(search)
-            campaign.plan.panel.require_unchanged()
+                run_state.plan.strategy.run(search)
+            run_state.plan.model_set.require_unchanged()
             return search.complete
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
-            if campaign.batch_size == 1:
+            if run_state.batch_size == 1:
                 raise InputError(
                     "Memory ran out, even for one input at a time. Use smaller inputs, fewer "
                     "models, or another --device."
                 ) from error
-        campaign.batch_size //= 2
-        log.warning("Memory ran out, so the batch size is now %d.", campaign.batch_size)
+        run_state.batch_size //= 2
+        log.warning("Memory ran out, so the batch size is now %d.", run_state.batch_size)

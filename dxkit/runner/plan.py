@@ -12,14 +12,14 @@ from dxkit.protocols.oracle import Oracle
 from dxkit.protocols.strategy import Strategy
 from dxkit.runner.confirm import Confirmer
 from dxkit.runner.coverage import Coverage
-from dxkit.runner.panel import Panel
+from dxkit.runner.models import ModelSet
 from dxkit.runner.referee import Referee
 from dxkit.runner.seeds import Seeds
 
 
 @dataclass(frozen=True)
 class Plan:
-    panel: Panel
+    model_set: ModelSet
     seeds: Seeds
     constraints: Mapping[str, Constraint]
     mutators: Mapping[str, Mutator]
@@ -39,4 +39,4 @@ class Plan:
 
     @property
     def confirmer(self) -> Confirmer:
-        return Confirmer(self.seeds.domain, self.panel, self.oracle, self.referee)
+        return Confirmer(self.seeds.domain, self.model_set, self.oracle, self.referee)

@@ -6,33 +6,33 @@ from typing import Any
 
 import torch
 
-from dxkit.model.gradients import NAN_CURE
+from dxkit.model.inspection.gradients import NAN_CURE
 from dxkit.protocols.case import Case
 from dxkit.protocols.domain import Domain
 from dxkit.protocols.setup import OutputKind, Setup
-from dxkit.runner.panel import Panel
+from dxkit.runner.models import ModelSet
 
 log = logging.getLogger("dxkit")
 
 
-def prepare(components: Iterable[object], setup: Setup, panel: Panel) -> None:
-    _warn_of_nan(panel)
+def prepare(components: Iterable[object], setup: Setup, model_set: ModelSet) -> None:
+    _warn_of_nan(model_set)
     # The oracle comes first: the others may already ask it things.
     for component in (setup.oracle, *setup.mutators.values(), *components):
         if hasattr(component, "prepare"):
             component.prepare(setup)
-    panel.accompany(setup.oracle, setup.sample.seeds)
+    model_set.accompany(setup.oracle, setup.sample.seeds)
 
 
 def setup_of(
     oracle: Any,
     domain: Domain,
-    panel: Panel,
+    model_set: ModelSet,
     sample: Case,
     other_kinds: Mapping[str, OutputKind] | None = None,
 ) -> Setup:
     """With no criteria or mutators."""
-    traits = {name: probe.traits for name, probe in panel.probes.items()}
+    traits = {name: probe.traits for name, probe in model_set.probes.items()}
     places = [one.device for one in traits.values() if one.differentiable]
     return Setup(
         device=places[0] if places else torch.device("cpu"),
@@ -42,17 +42,17 @@ def setup_of(
         sample=sample,
         differentiable=frozenset(name for name in traits if traits[name].differentiable),
         generator=torch.Generator(),
-        class_names=panel.class_names(),
+        class_names=model_set.class_names(),
         kinds={name: one.kind for name, one in traits.items()} | dict(other_kinds or {}),
-        models={name: probe.model for name, probe in panel.probes.items()},
+        models={name: probe.model for name, probe in model_set.probes.items()},
         black_boxes={
             name: str(one.gradient_flaw) for name, one in traits.items() if not one.differentiable
         },
     )
 
 
-def _warn_of_nan(panel: Panel) -> None:
-    for name, probe in panel.probes.items():
+def _warn_of_nan(model_set: ModelSet) -> None:
+    for name, probe in model_set.probes.items():
         if probe.traits.nan_share:
             outcome = (
                 "It counts as 0 there, so the search may find less."

@@ -9,31 +9,33 @@ from torch import Tensor
 
 from dxkit.protocols.case import Case, Evaluation
 from dxkit.protocols.constraint import Recipe
-from dxkit.protocols.ledger import Ledger, Standing, StoredFinding
 from dxkit.protocols.oracle import Fault
+from dxkit.protocols.recorder import Recorder, Standing, StoredFinding
 from dxkit.runner.asking import contains, judge
-from dxkit.runner.campaign import UNSEEN, Campaign
 from dxkit.runner.candidates import Candidates, to_store
 from dxkit.runner.memory import release_free_memory
-from dxkit.runner.panel import finite_rows, select_evaluation
+from dxkit.runner.models import finite_rows, select_evaluation
+from dxkit.runner.state import UNSEEN, RunState
 
 # Memory that is given back has to be fetched again, so that is done only so often.
 TIDY_BATCHES = 8
 
 
 class SearchPass:
-    def __init__(self, campaign: Campaign, ledger: Ledger, constraint: str, indices: range) -> None:
-        plan = campaign.plan
+    def __init__(
+        self, run_state: RunState, recorder: Recorder, constraint: str, indices: range
+    ) -> None:
+        plan = run_state.plan
         self.constraint = plan.constraints[constraint]
         self.oracle, self.objectives = plan.oracle, plan.objectives
-        self.batch_size, self.steps = campaign.batch_size, plan.steps
+        self.batch_size, self.steps = run_state.batch_size, plan.steps
         self.criteria: Sequence[str] = list(plan.criteria)
         self.keep_coverage = plan.keep_coverage
-        self.generator = campaign.generator
-        self._campaign, self._plan, self._ledger = campaign, plan, ledger
+        self.generator = run_state.generator
+        self._run_state, self._plan, self._recorder = run_state, plan, recorder
         self._constraint_spec = constraint
-        self._number = campaign.progress.pass_number
-        self._closed_before = ledger.closed_seeds(self._number)
+        self._number = run_state.progress.pass_number
+        self._closed_before = recorder.closed_seeds(self._number)
         self._unread, self._batches_read = indices, 0
         self._waiting = Case(torch.arange(0), torch.empty(0), {})
         self._open: dict[int, Any] = {}
@@ -43,11 +45,11 @@ class SearchPass:
 
     @property
     def running(self) -> bool:
-        return self._campaign.stopped() is None
+        return self._run_state.stopped() is None
 
     @property
     def faults(self) -> Set[Fault]:
-        return self._ledger.faults
+        return self._recorder.faults
 
     @property
     def complete(self) -> bool:
@@ -57,7 +59,7 @@ class SearchPass:
         while len(self._waiting) < count and self._unread and self.running:
             if more := self._read_more():
                 self._waiting = self._waiting + more
-            self._ledger.checkpoint()
+            self._recorder.checkpoint()
         taken, self._waiting = self._waiting[:count], self._waiting[count:]
         return taken
 
@@ -70,20 +72,20 @@ class SearchPass:
         criteria: Collection[str] = (),
         gradient: bool = False,
     ) -> Evaluation:
-        self._ledger.checkpoint()
+        self._recorder.checkpoint()
         snapped = self._plan.seeds.domain.snap(inputs.detach()).requires_grad_(gradient)
         if isinstance(models, Mapping):
-            evaluation = self._plan.panel.evaluate_rows(snapped, models, case.outputs)
+            evaluation = self._plan.model_set.evaluate_rows(snapped, models, case.outputs)
         else:
-            evaluation = self._plan.panel.evaluate(snapped, criteria, models)
-        self._campaign.require_finite(evaluation.outputs, case.index.tolist(), changed=True)
+            evaluation = self._plan.model_set.evaluate(snapped, criteria, models)
+        self._run_state.require_finite(evaluation.outputs, case.index.tolist(), changed=True)
         return evaluation
 
     def spend(self, case: Case) -> None:
         self._spent.index_add_(0, case.index, torch.ones_like(case.index, dtype=torch.int32))
         if (self._spent[case.index] > self.steps).any():
             raise RuntimeError(f"the strategy spent more than {self.steps} steps on one seed")
-        self._campaign.progress.steps += len(case)
+        self._run_state.progress.steps += len(case)
 
     def spent(self, case: Case) -> Tensor:
         return self._spent[case.index].long()
@@ -97,21 +99,21 @@ class SearchPass:
         for at, finding in enumerate(self._stored(confirmed.findings, confirmed.faults)):
             index = finding.seed_index
             # Several rows may come from one seed, and a later round may repeat a finding.
-            if index in self._open and not self._ledger.holds(index, finding.input):
+            if index in self._open and not self._recorder.holds(index, finding.input):
                 self._close(index, finding)
                 stored.append(at)
         confirmed.dropped["repeated"] = len(confirmed.rows) - len(stored)
-        self._campaign.progress.count_dropped(confirmed.dropped)
+        self._run_state.progress.count_dropped(confirmed.dropped)
         if stored:
             accepted[[confirmed.rows[at] for at in stored]] = True
             seen = confirmed.findings.evaluation
             if (covering := accepted[confirmed.rows] & finite_rows(seen.outputs)).any():
-                self._campaign.cover(seen if covering.all() else select_evaluation(seen, covering))
-        self._ledger.checkpoint()
+                self._run_state.cover(seen if covering.all() else select_evaluation(seen, covering))
+        self._recorder.checkpoint()
         return accepted
 
     def gain(self, evaluation: Evaluation) -> Tensor:
-        return self._campaign.coverage.gain(evaluation)
+        return self._run_state.coverage.gain(evaluation)
 
     def keep(self, inputs: Tensor, case: Case, recipes: Sequence[Recipe] | None = None) -> Tensor:
         kept = torch.zeros(len(case), dtype=torch.bool)
@@ -122,11 +124,11 @@ class SearchPass:
         fit = contains(self.constraint, batch.case, seen.inputs, batch.recipes)
         rows = (fit & ~judge(self.oracle, seen.outputs, batch.case)).nonzero()[:, 0]
         if len(rows):
-            adding = rows[self._campaign.absorb(select_evaluation(seen, rows))]
+            adding = rows[self._run_state.absorb(select_evaluation(seen, rows))]
             for stored in self._stored(batch[adding], [[]] * len(adding)):
-                self._ledger.kept(stored)
+                self._recorder.kept(stored)
             kept[adding] = True
-        self._ledger.checkpoint()
+        self._recorder.checkpoint()
         return kept
 
     def finish(self, case: Case) -> None:
@@ -145,7 +147,7 @@ class SearchPass:
         case = self._plan.seeds.case(indices, case.seeds, case.outputs)
         records = [self._open[index] for index in indices]
         batch = self._plan.confirmer.read_back(inputs, case, records, recipes)
-        self._campaign.require_finite(batch.evaluation.outputs, indices, changed=True)
+        self._run_state.require_finite(batch.evaluation.outputs, indices, changed=True)
         return batch
 
     def _stored(self, batch: Candidates, faults: Sequence[list[Fault]]) -> list[StoredFinding]:
@@ -158,22 +160,24 @@ class SearchPass:
         return to_store(self.oracle, self._plan.seeds.domain, batch, faults, origin)
 
     def _close(self, index: int, finding: StoredFinding | None) -> None:
-        self._ledger.closed(self._number, index, finding)
+        self._recorder.closed(self._number, index, finding)
         del self._open[index]
 
     def _read_more(self) -> Case | None:
         """Open the seeds worth searching among the next batch, screening them if they are new."""
-        campaign, seeds, batch = self._campaign, self._plan.seeds, self._unread[: self.batch_size]
-        new = campaign.standings[batch[0]] == UNSEEN
-        indices = list(takewhile(lambda index: (campaign.standings[index] == UNSEEN) == new, batch))
+        run_state, seeds, batch = self._run_state, self._plan.seeds, self._unread[: self.batch_size]
+        new = run_state.standings[batch[0]] == UNSEEN
+        indices = list(
+            takewhile(lambda index: (run_state.standings[index] == UNSEEN) == new, batch)
+        )
         self._unread, self._batches_read = self._unread[len(indices) :], self._batches_read + 1
         if self._batches_read % TIDY_BATCHES == 0:
             release_free_memory()
         if new:
-            records, case = campaign.screen(indices, self._ledger)
+            records, case = run_state.screen(indices, self._recorder)
         elif indices := [index for index in indices if self._is_due(index)]:
             records, inputs = seeds.read(indices)
-            case = seeds.case(indices, inputs, self._plan.panel.observe(inputs).outputs)
+            case = seeds.case(indices, inputs, self._plan.model_set.observe(inputs).outputs)
         else:
             return None
         due = [row for row, index in enumerate(indices) if self._is_due(index)]
@@ -181,5 +185,5 @@ class SearchPass:
         return case if len(due) == len(case) else case[torch.tensor(due, dtype=torch.long)]
 
     def _is_due(self, index: int) -> bool:
-        searchable = self._campaign.standings[index] == Standing.SEARCHABLE
+        searchable = self._run_state.standings[index] == Standing.SEARCHABLE
         return searchable and index not in self._closed_before

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from dxkit.errors import InputError
-from dxkit.model.samples import rows_that_fit
+from dxkit.model.inspection.samples import rows_that_fit
 from dxkit.protocols.case import Case, Outputs
 from dxkit.protocols.domain import Domain
 from dxkit.protocols.inputs import Inputs
 from dxkit.protocols.shapes import checked
-from dxkit.runner.panel import first_non_finite
+from dxkit.runner.models import first_non_finite
 
 SAMPLE_SIZE = 8
 Item = TypeVar("Item")

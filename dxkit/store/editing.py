@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from dxkit.protocols.ledger import StoredFinding
+from dxkit.protocols.recorder import StoredFinding
 from dxkit.store.database import opened
 from dxkit.store.folder import editing
 from dxkit.store.reader import Reader

@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from dxkit.errors import InputError
-from dxkit.protocols.ledger import Progress
+from dxkit.protocols.recorder import Progress
 from dxkit.store.database import explained, read_only
 from dxkit.store.reader import Reader
 from dxkit.store.schema import FILE_NAME, SCHEMA, TABLES, progress_to_meta

@@ -13,7 +13,7 @@ from safetensors.torch import load
 from torch import Tensor
 
 from dxkit.errors import InputError
-from dxkit.protocols.ledger import Progress, Standing, StoredFinding
+from dxkit.protocols.recorder import Progress, Standing, StoredFinding
 from dxkit.store.database import damaged, opened
 from dxkit.store.schema import FILE_NAME, FINDING_COLUMNS, digest, finding_from_row
 from dxkit.store.states import in_order

@@ -7,8 +7,8 @@ from dataclasses import fields
 from functools import lru_cache
 from typing import Any
 
-from dxkit.protocols.ledger import Progress, StoredFinding
 from dxkit.protocols.oracle import Fault
+from dxkit.protocols.recorder import Progress, StoredFinding
 
 FILE_NAME = "run.sqlite"
 APPLICATION_ID = int.from_bytes(b"dxkt")

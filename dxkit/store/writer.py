@@ -1,4 +1,4 @@
-"""The `Ledger` of a run folder: gathers what the search reports, and commits it in batches."""
+"""The `Recorder` of a run folder: gathers what the search reports, and commits it in batches."""
 
 import json
 import logging
@@ -10,8 +10,8 @@ from pathlib import Path
 from safetensors.torch import save
 from torch import Tensor
 
-from dxkit.protocols.ledger import Progress, Standing, StoredFinding
 from dxkit.protocols.oracle import Fault
+from dxkit.protocols.recorder import Progress, Standing, StoredFinding
 from dxkit.store.database import connect, explained
 from dxkit.store.schema import (
     FILE_NAME,

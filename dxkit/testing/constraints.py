@@ -16,9 +16,9 @@ WITHIN = "staying within the constraint"
 
 def check_constraint(constraint: Any, **settings: Any) -> None:
     """It is pushed one way for many steps, and then at random, with and without a fixed step."""
-    campaign, case = prepared(IDLE | settings | {"constraints": [constraint]})
-    (constraint,) = campaign.plan.constraints.values()
-    check = _Check(constraint, campaign.plan.seeds.domain, case.seeds)
+    run_state, case = prepared(IDLE | settings | {"constraints": [constraint]})
+    (constraint,) = run_state.plan.constraints.values()
+    check = _Check(constraint, run_state.plan.seeds.domain, case.seeds)
     for size in (None, 10.0):
         check.walk(size)
     check.chance()

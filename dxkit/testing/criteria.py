@@ -5,11 +5,11 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
-from dxkit.api.components import make
+from dxkit.loading.components import make
 from dxkit.protocols.activations import Activations
 from dxkit.protocols.case import select_rows
 from dxkit.runner.coverage import can_be_saved, unit_of, value_of
-from dxkit.runner.panel import Panel
+from dxkit.runner.models import ModelSet
 from dxkit.testing.clauses import BATCHES, SAVING, Clauses, close
 from dxkit.testing.samples import COUNT, IDLE, sample_plan
 
@@ -19,12 +19,12 @@ def check_criterion(criterion: Any, **settings: Any) -> None:
     criterion = make("criterion", criterion)
     clauses = Clauses(criterion)
     plan = sample_plan(IDLE | settings | {"criteria": []})
-    name, probe = next(iter(plan.panel.probes.items()))
+    name, probe = next(iter(plan.model_set.probes.items()))
     inputs = plan.seeds.read(range(min(plan.seeds.count, COUNT)))[1]
     if hasattr(criterion, "reduce"):
         _check_reduce(criterion, clauses)
     with clauses.shapes():
-        seen = Panel({name: probe}, {"it": criterion}).observe(inputs, ["it"])
+        seen = ModelSet({name: probe}, {"it": criterion}).observe(inputs, ["it"])
     halves = torch.arange(len(inputs)).chunk(2)
     check = _Check(criterion, clauses, *map(seen.activations[name]["it"].rows, halves))
 

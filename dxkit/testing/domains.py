@@ -3,9 +3,9 @@ from typing import Any
 
 import torch
 
-from dxkit.api.components import make
-from dxkit.api.header import domain_state
-from dxkit.api.loading import as_source
+from dxkit.loading.components import make
+from dxkit.loading.header import domain_state
+from dxkit.loading.seeds import as_source
 from dxkit.runner.seeds import read_back
 from dxkit.testing.clauses import BATCHES, SAVING, Clauses, close
 from dxkit.testing.samples import COUNT

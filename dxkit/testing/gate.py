@@ -1,9 +1,9 @@
 from os import PathLike
 from typing import Any
 
-from dxkit.api.gate import gate_text
-from dxkit.api.replaying import replay
+from dxkit.api.replay import replay
 from dxkit.api.results import Run
+from dxkit.output.replay import replay_text
 
 
 def assert_fixed(run: Run | str | PathLike[str], models: Any = None, **settings: Any) -> None:
@@ -11,4 +11,4 @@ def assert_fixed(run: Run | str | PathLike[str], models: Any = None, **settings:
     __tracebackhide__ = True
     result = replay(run, models, **settings, expect="fixed")
     if not result.passed:
-        raise AssertionError(gate_text(result))
+        raise AssertionError(replay_text(result))

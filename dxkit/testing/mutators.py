@@ -11,8 +11,8 @@ from dxkit.testing.samples import IDLE, Idle, prepared
 def check_mutator(mutator: Any, **settings: Any) -> None:
     """Its parameters alone, as they are stored, must say what it does to each seed."""
     # Not as part of a chain, which would refuse it before a clause could be named.
-    campaign, case = prepared(IDLE | settings | {"mutators": [mutator], "constraints": [Idle()]})
-    (mutator,) = campaign.plan.mutators.values()
+    run_state, case = prepared(IDLE | settings | {"mutators": [mutator], "constraints": [Idle()]})
+    (mutator,) = run_state.plan.mutators.values()
     clauses, seeds, count = Clauses(mutator), case.seeds, len(case)
     drawn, again = (mutator.draw(count, torch.Generator().manual_seed(0)) for _ in range(2))
     clauses.rows(drawn, count, "draw")
@@ -22,7 +22,7 @@ def check_mutator(mutator: Any, **settings: Any) -> None:
     with clauses.untouched("apply", seeds, drawn):
         changed = clauses.tensor(mutator.apply(seeds, drawn), seeds.shape, "apply")
     clauses.require(changed.isfinite().all(), "values", "apply gives NaN or infinity.")
-    snapped = campaign.plan.seeds.domain.snap(changed)
+    snapped = run_state.plan.seeds.domain.snap(changed)
     clauses.require(not close(snapped, seeds), "values", "apply changes nothing that is stored.")
 
     stored = json.loads(json.dumps({key: values.tolist() for key, values in drawn.items()}))

@@ -4,33 +4,33 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dxkit.runner.gradient import GradientAscent
+from dxkit.runner.ascent.loop import GradientAscent
 from dxkit.testing.clauses import BATCHES, Clauses
 from dxkit.testing.samples import prepared
 
 
 def check_objective(objective: Any, **settings: Any) -> None:
     """It scores the seeds, under the domain's oracle and the default criterion unless told."""
-    campaign, case = prepared(settings | {"objectives": [objective], "strategy": GradientAscent()})
-    (objective,), panel = campaign.plan.objectives, campaign.plan.panel
+    run_state, case = prepared(settings | {"objectives": [objective], "strategy": GradientAscent()})
+    (objective,), model_set = run_state.plan.objectives, run_state.plan.model_set
     clauses = Clauses(objective)
-    campaign.cover(panel.observe(case.seeds[:1], panel.criteria))
+    run_state.cover(model_set.observe(case.seeds[:1], model_set.criteria))
     with clauses.untouched("start", case):
         state = objective.start(case) if hasattr(objective, "start") else {}
     clauses.rows(state, len(case), "start")
 
     def score(inputs: Tensor, rows: slice) -> Tensor:
-        seen = panel.evaluate(inputs[rows], getattr(objective, "criteria", ()))
+        seen = model_set.evaluate(inputs[rows], getattr(objective, "criteria", ()))
         own = deepcopy({key: value[rows] for key, value in state.items()})
         with clauses.untouched("score", seen, case):
             scores = objective.score(seen, case[rows], own)
         clauses.rows(own, len(seen.inputs), "score, in the state that it leaves,")
         return clauses.tensor(scores, [len(seen.inputs)], "score")
 
-    inputs, drawn = case.seeds.clone().requires_grad_(), campaign.generator.get_state()
+    inputs, drawn = case.seeds.clone().requires_grad_(), run_state.generator.get_state()
     scores = score(inputs, slice(None))
     # A score that draws at random is bound to differ with the batch.
-    if torch.equal(drawn, campaign.generator.get_state()):
+    if torch.equal(drawn, run_state.generator.get_state()):
         part = score(inputs, slice(1, 4))
         # The models' own rounding differs with the batch too.
         same = torch.allclose(scores[1:4], part, 1e-3, 1e-3)

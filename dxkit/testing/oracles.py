@@ -9,8 +9,8 @@ from dxkit.testing.samples import IDLE, prepared
 
 def check_oracle(oracle: Any, **settings: Any) -> None:
     """It judges the seeds' own outputs, and outputs in which one model's rows are swapped."""
-    campaign, case = prepared(IDLE | settings | {"oracle": oracle})
-    oracle, count = campaign.plan.oracle, len(case)
+    run_state, case = prepared(IDLE | settings | {"oracle": oracle})
+    oracle, count = run_state.plan.oracle, len(case)
     clauses, (first, *_) = Clauses(oracle), case.outputs
     for outputs in (case.outputs, {**case.outputs, first: case.outputs[first].flip(0)}):
         with clauses.untouched("judge", outputs, case):

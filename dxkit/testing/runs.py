@@ -6,10 +6,10 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from dxkit.api.measuring import coverage
-from dxkit.api.models import load_models, model_list
-from dxkit.api.running import run
-from dxkit.api.settings import tidy
+from dxkit.api.coverage import coverage
+from dxkit.api.run import run
+from dxkit.loading.models import load_models, model_list
+from dxkit.loading.settings import tidy
 from dxkit.model.fingerprint import fingerprint
 from dxkit.model.model import Model
 from dxkit.registry import Registry

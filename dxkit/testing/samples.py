@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dxkit.api.planning import make_plan
-from dxkit.api.settings import tidy
+from dxkit.loading.plan import make_plan
+from dxkit.loading.settings import tidy
 from dxkit.protocols.case import Case, Outputs
 from dxkit.protocols.strategy import Search
-from dxkit.runner.campaign import Campaign
 from dxkit.runner.plan import Plan
+from dxkit.runner.state import RunState
 
 COUNT = 48
 
@@ -59,8 +59,10 @@ def sample_plan(settings: Mapping[str, Any]) -> Plan:
     return make_plan(tidy(samples() | dict(settings)), progress=False)[1]
 
 
-def prepared(settings: Mapping[str, Any]) -> tuple[Campaign, Case]:
+def prepared(settings: Mapping[str, Any]) -> tuple[RunState, Case]:
     """Components that have been through `prepare`, and the first seeds."""
-    campaign = Campaign(plan := sample_plan(settings))
+    run_state = RunState(plan := sample_plan(settings))
     inputs = plan.seeds.read(range(min(plan.seeds.count, COUNT)))[1]
-    return campaign, plan.seeds.case(range(len(inputs)), inputs, plan.panel.observe(inputs).outputs)
+    return run_state, plan.seeds.case(
+        range(len(inputs)), inputs, plan.model_set.observe(inputs).outputs
+    )

@@ -12,8 +12,8 @@ from torch import nn
 import dxkit
 import dxkit_repair
 import dxkit_triage
-from dxkit_papers import repair as papers
-from dxkit_papers.lab import Lab
+from dxkit_examples.papers import repair as papers
+from dxkit_examples.papers.lab import Lab
 from dxkit_repair.commands import retraining_text
 from dxkit_zoo.lenet import lenet
 from dxkit_zoo.training import fit

@@ -14,7 +14,7 @@ from torch import nn
 import dxkit
 from dxkit_bench.racing import bench
 from dxkit_bench.text import standings_text
-from dxkit_demo import demos
+from dxkit_examples.demo import demos
 from dxkit_tabular.domain import Table
 from dxkit_zoo import data_sets
 from dxkit_zoo.loader import load

@@ -14,7 +14,7 @@ from torch import nn
 
 import dxkit
 from dxkit import tools
-from dxkit.api.models import load_models
+from dxkit.loading.models import load_models
 from dxkit.model.copying import copied
 from dxkit.model.devices import full_float32
 from dxkit.model.precision import converted

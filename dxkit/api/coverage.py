@@ -1,0 +1,109 @@
+"""`dxkit.coverage`."""
+
+import copy
+import logging
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from dxkit.api.measurement import Measurement, measurement_of
+from dxkit.errors import InputError
+from dxkit.loading.components import make_all, make_one
+from dxkit.loading.models import load_models
+from dxkit.loading.seeds import infer_domain, load_seeds
+from dxkit.loading.settings import tidy, with_defaults
+from dxkit.loading.training import fitted_coverage, require_training, store_fit
+from dxkit.output.progress import progress_bar
+from dxkit.registry import Registry
+from dxkit.runner.models import ModelSet
+from dxkit.runner.seeds import batches
+from dxkit.runner.subset import SubsetChooser, check_subset_file, write_subset
+from dxkit.store.files import require_free
+from dxkit.store.fits import SUFFIX
+
+log = logging.getLogger("dxkit")
+
+
+def coverage(
+    models: Any,
+    inputs: Any,
+    criteria: Any = None,
+    *,
+    train: Any = None,
+    train_limit: int | None = None,
+    save_fit: str | PathLike[str] | None = None,
+    noise: bool = True,
+    subset: bool | str | PathLike[str] = False,
+    domain: Any = None,
+    limit: int | None = None,
+    batch_size: int | None = None,
+    device: str | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Measurement:
+    """Measure how much of each model `inputs` exercise, by every criterion in one pass.
+
+    `train` is training inputs, or a file written by `save_fit`. `noise` also measures as many
+    noise inputs, if the domain can make them. `subset` chooses a few inputs that keep the
+    coverage; as a path ending in .npz or .csv, it also writes them there.
+    """
+    given = {"models": models, "seeds": inputs, "criteria": criteria, "domain": domain}
+    given |= {"train": train, "train_limit": train_limit, "limit": limit}
+    given = tidy(given | {"batch_size": batch_size, "device": device})
+    fit_file = None if save_fit is None else _fit_file(Path(save_fit), overwrite)
+    subset_file = None if isinstance(subset, bool) else check_subset_file(Path(subset), overwrite)
+
+    registry = Registry()
+    domain = make_one(
+        registry, "domain", given.get("domain") or infer_domain(registry, given["seeds"])
+    )
+    settings = with_defaults(registry, domain, None, given)
+    criteria = make_all(registry, "criterion", settings["criteria"])
+    require_training(criteria, settings.get("train"))
+    if train is not None and not any(hasattr(one, "fit") for one in criteria.values()):
+        log.warning("No criterion needs training data, so --train is not read.")
+    models = load_models(registry, settings.get("models", []), settings.get("device"))
+    seeds, probes = load_seeds(domain, settings["seeds"], settings.get("limit"), models)
+    model_set = ModelSet(probes, criteria)
+    real = fitted_coverage(model_set, criteria, seeds, settings, progress)
+    if fit_file:
+        store_fit(real, model_set, seeds, fit_file, overwrite)
+
+    on_noise = copy.deepcopy(real) if noise and hasattr(domain, "noise") else None
+    chooser = SubsetChooser(real) if subset else None
+    generator = torch.Generator().manual_seed(0)
+    with progress_bar(progress, " inputs", seeds.count) as bar:
+        for indices in batches(seeds.count, settings.get("batch_size") or model_set.batch_size()):
+            batch = seeds.read(indices)[1]
+            evaluation = model_set.observe(batch, model_set.criteria)
+            seeds.require_finite(evaluation.outputs, indices)
+            real.update(evaluation)
+            if on_noise:
+                on_noise.update(
+                    model_set.observe(domain.noise(batch, generator), model_set.criteria)
+                )
+            if chooser:
+                chooser.offer(evaluation, indices)
+            bar.update(len(indices))
+
+    measurement = measurement_of(seeds.count, model_set, real, on_noise)
+    if chooser:
+        chosen, values = chooser.choose()
+        measurement = replace(
+            measurement, subset=list(map(seeds.place, chosen)), subset_coverage=values
+        )
+        if subset_file:
+            write_subset(subset_file, seeds, chosen, overwrite)
+    return measurement
+
+
+def _fit_file(path: Path, overwrite: bool) -> Path:
+    if path.suffix != SUFFIX:
+        raise InputError(
+            f"{path}: a saved fit is known by its ending. Name it {path.stem}{SUFFIX}."
+        )
+    require_free(path, overwrite)
+    return path

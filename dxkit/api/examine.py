@@ -1,0 +1,116 @@
+"""`dxkit.examine`: models and seeds, loaded and tried, for tools that are built on dxkit."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from torch import Tensor
+
+from dxkit.errors import InputError
+from dxkit.loading.components import make_one
+from dxkit.loading.labels import KnownClasses, with_labels
+from dxkit.loading.models import load_models
+from dxkit.loading.seeds import infer_domain, load_seeds
+from dxkit.loading.settings import tidy
+from dxkit.model.model import Model
+from dxkit.model.probe import Probe, Reading
+from dxkit.protocols.activations import Activations, Layer
+from dxkit.protocols.case import Case
+from dxkit.protocols.setup import OutputKind, Setup
+from dxkit.registry import Registry
+from dxkit.runner.models import ModelSet
+from dxkit.runner.preparing import setup_of
+from dxkit.runner.seeds import Seeds, pieces
+
+
+class Examined:
+    """What dxkit sees in one model.
+
+    `gradient` is `right`, `wrong`, `zero` or `none`. `gradient_flaw` says why it is not right, or
+    else what casts doubt on it, such as NaN. `steers` says whether a search uses it: one that is
+    wrong only where it is NaN is still used. `unread` names layers that cannot be read.
+    """
+
+    def __init__(self, probe: Probe) -> None:
+        self._probe, traits = probe, probe.traits
+        self.model: Model = probe.model
+        self.layers: Sequence[Layer] = probe.layers
+        self.class_names: Sequence[str] = list(probe.class_names or ())
+        self.unread: Sequence[str] = probe.unread
+        self.kind: OutputKind = traits.kind
+        self.precision: str = traits.precision
+        self.gradient: str = traits.gradient
+        self.gradient_flaw: str | None = traits.gradient_flaw
+        self.steers: bool = traits.differentiable
+        self.batch_dependent: bool = traits.batch_dependent
+
+    def read(self, inputs: Tensor, layers: Sequence[str] = ()) -> Activations:
+        """The outputs, and every value of the named layers, as `[inputs, channels × positions]`."""
+        reading = Reading(tuple(layers), lambda maps: maps.flatten(1))
+        return self._probe.run(inputs.detach(), {"": reading})[1][""]
+
+
+class Examination:
+    """`models` is by name, and `count` seeds were loaded.
+
+    `refused` says why some models could not be tried, if that was tolerated.
+    """
+
+    def __init__(self, seeds: Seeds, model_set: ModelSet, refused: Mapping[str, str]) -> None:
+        self._seeds, self._model_set, self.count, self.refused = (
+            seeds,
+            model_set,
+            seeds.count,
+            refused,
+        )
+        self.models: Mapping[str, Examined] = {
+            name: Examined(probe) for name, probe in model_set.probes.items()
+        }
+
+    @cached_property
+    def setup(self) -> Setup:
+        """What components are shown, but with no oracle."""
+        sample = self._case(range(len(self._seeds.sample())))
+        return setup_of(None, self._seeds.domain, self._model_set, sample)
+
+    def seeds(self, indices: Sequence[int]) -> Tensor:
+        return self._seeds.read(indices)[1]
+
+    def cases(self, every: int = 1) -> Iterator[Case]:
+        """The seeds, or every so many of them, a batch at a time, with each model's outputs."""
+        return map(self._case, pieces(range(0, self.count, every), self._model_set.batch_size()))
+
+    def _case(self, indices: Sequence[int]) -> Case:
+        inputs = self.seeds(indices)
+        return self._seeds.case(indices, inputs, self._model_set.observe(inputs).outputs)
+
+
+def examine(
+    models: Any,
+    seeds: Any,
+    *,
+    domain: Any = None,
+    labels: Any = None,
+    limit: int | None = None,
+    device: str | None = None,
+    tolerant: bool = False,
+) -> Examination:
+    """Load models and seeds as `dxkit.run` would, try each model on the first few, and stop.
+
+    If `tolerant`, a model that loads and then fails is left out, rather than raised.
+    """
+    given = tidy({"models": models, "seeds": seeds, "labels": labels, "limit": limit})
+    if "seeds" not in given:
+        raise InputError("No seeds were named. Add --seeds PATH.")
+    registry = Registry()
+    domain = make_one(registry, "domain", domain or infer_domain(registry, given["seeds"]))
+    loaded = load_models(registry, given.get("models", []), device)
+    refused: dict[str, str] = {}
+    inputs, probes = load_seeds(
+        domain, given["seeds"], limit, loaded, refused if tolerant else None
+    )
+    model_set = ModelSet(probes, {})
+    inputs = (
+        with_labels(inputs, given.get("labels"), KnownClasses.of(model_set)) if probes else inputs
+    )
+    return Examination(inputs, model_set, refused)

@@ -1,0 +1,147 @@
+"""`dxkit.export`."""
+
+import json
+import re
+import zipfile
+from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dxkit.api.results import Finding, Run
+from dxkit.errors import InputError
+from dxkit.output.tables import add_array, add_records, csv_writer
+from dxkit.store.files import scratch_in, written
+from dxkit.store.reader import Reader
+
+_OUR_FILES = re.compile(
+    r"(findings|kept|set-apart)\.csv|((finding|kept|set-apart)-\d{6,}-)?seed-\d{6,}\.\w+"
+)
+
+
+def export(
+    run: Run | str | PathLike[str],
+    destination: str | PathLike[str],
+    *,
+    kept: bool = False,
+    set_apart: bool = False,
+    originals: bool = False,
+    with_seeds: bool = False,
+    pictures: bool = False,
+    overwrite: bool = False,
+) -> Path:
+    """Write a run's findings to `.npz`, `.csv`, or a folder of files.
+
+    `kept`, `set_apart` and `originals` each write that sequence of the run instead. With
+    `pictures`, a folder gets pictures to look at, in place of the inputs themselves.
+    """
+    run = run if isinstance(run, Run) else Run(run)
+    destination = Path(destination).expanduser()
+    if kept + set_apart + originals > 1:
+        raise InputError("An export holds one of --kept, --set-apart and --originals. Choose one.")
+    rows = run.kept if kept else run.set_apart if set_apart else run.originals if originals else run
+    noun = "kept" if kept else "set-apart" if set_apart else "finding"
+    if pictures and not hasattr(run.domain, "picture"):
+        raise InputError(f"The domain {run.settings['domain']} draws nothing. Drop --pictures.")
+    if pictures and destination.suffix.lower() in (".npz", ".csv"):
+        raise InputError(f"{destination} cannot hold pictures. Name a folder.")
+    if destination.suffix.lower() == ".npz":
+        with written(destination, overwrite) as draft:
+            _write_npz(run, rows, draft, with_seeds)
+    elif destination.suffix.lower() == ".csv":
+        with written(destination, overwrite) as draft:
+            _write_csv(run, rows, draft, {})
+    else:
+        with scratch_in(_checked_folder(destination, overwrite), destination) as draft:
+            # Written aside first, so that a failure leaves an earlier export whole.
+            files = _file_columns(run, draft, noun, with_seeds, pictures)
+            _write_csv(run, rows, draft / f"{noun}{'s' * (noun == 'finding')}.csv", files)
+            for old in _earlier_export(destination):
+                old.unlink()
+            for file in list(draft.iterdir()):
+                file.replace(destination / file.name)
+    return destination
+
+
+def _earlier_export(folder: Path) -> list[Path]:
+    return [file for file in folder.glob("*") if _OUR_FILES.fullmatch(file.name) and file.is_file()]
+
+
+def _checked_folder(folder: Path, overwrite: bool) -> Path:
+    cure = "Name a folder, or a .npz or .csv file."
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. {cure}")
+    if not folder.is_dir() and folder.suffix[1:].isalpha():
+        raise InputError(f"{folder}: findings are not exported as {folder.suffix}. {cure}")
+    if _earlier_export(folder) and not overwrite:
+        raise InputError(f"{folder} holds an export. Add --overwrite, or choose another folder.")
+    return folder
+
+
+def _write_npz(run: Run, rows: Sequence[Finding], path: Path, with_seeds: bool) -> None:
+    # A run that is still going may grow meanwhile.
+    labels = [(one.seed_index, one.constraint) for one in rows]
+    like = _first_seed(run)
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as npz:
+        add_records(npz, "inputs", run.domain, (one.input for one in rows), len(labels), like)
+        if with_seeds:
+            add_records(npz, "seeds", run.domain, (one.seed for one in rows), len(labels), like)
+        for name in rows[0].companions if labels else ():
+            beside = (one.companions[name] for one in rows)
+            add_records(npz, name, run.domain, beside, len(labels), like)
+        add_array(npz, "seed_index", np.array([index for index, _ in labels], np.int64))
+        add_array(npz, "constraint", np.array([constraint for _, constraint in labels], str))
+
+
+def _file_columns(
+    run: Run, folder: Path, noun: str, with_seeds: bool, pictures: bool
+) -> dict[str, Callable[[Finding], str]]:
+    """For each column of file names, what writes a finding's file."""
+    domain: Any = run.domain
+
+    def stem(one: Finding) -> Path:
+        return folder / f"{noun}-{one.id:06}-seed-{one.seed_index:06}"
+
+    def save_picture(one: Finding) -> str:
+        domain.picture(one).save(path := stem(one).with_suffix(".png"))
+        return path.name
+
+    if pictures:
+        return {"file": save_picture}
+    if not hasattr(domain, "save"):
+        return {}
+    files = {"file": lambda one: domain.save(one.input, stem(one)).name}
+    if with_seeds:
+        files["seed_file"] = lambda one: (
+            domain.save(one.seed, folder / f"seed-{one.seed_index:06}").name
+        )
+    return files
+
+
+def _write_csv(
+    run: Run, rows: Sequence[Finding], path: Path, files: dict[str, Callable[[Finding], str]]
+) -> None:
+    models = list(Reader(run.path).header["outputs"])
+    own_cells: Any = getattr(run.domain, "to_cells", lambda _: {})
+    columns = ["id", *files, "seed_index", "seed_name", "constraint", "steps", "change"]
+    columns += [f"{model} {when}" for model in models for when in ("before", "after")]
+    similar = hasattr(run.domain, "similarity")
+    notes = Reader(run.path).note_names() if rows is run else []
+    columns += ["similarity"] * similar + notes
+    columns.append("recipe")  # Last, so that a reader can tell where the domain's own cells begin.
+    own = [f"input {name}" if name in columns else name for name in own_cells(_first_seed(run))]
+    with csv_writer(path) as write:
+        write([*columns, *own])
+        for one in rows:
+            cells = [one.id, *(save(one) for save in files.values()), one.seed_index, one.seed_name]
+            cells += [one.constraint, one.steps, one.change]
+            cells += [said[model] for model in models for said in (one.seed_answers, one.answers)]
+            cells += [f"{one.similarity:.4f}"] if similar else []
+            cells += [one.notes.get(name, "") for name in notes]
+            write([*cells, json.dumps(one.recipe), *own_cells(one.input).values()])
+
+
+def _first_seed(run: Run) -> Any:
+    return run.domain.decode(Reader(run.path).first_seed())

@@ -1,0 +1,310 @@
+"""`reopen`: a stored run with its models and components, for tools that work on findings."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dxkit.api.results import Run
+from dxkit.errors import InputError
+from dxkit.loading.components import as_list, is_object_label, labels, make_one
+from dxkit.loading.frames import fed_by
+from dxkit.loading.header import restored, stored_domain
+from dxkit.loading.location import Location
+from dxkit.loading.models import load_models, load_referee, model_list
+from dxkit.model.feeding import PREPROCESSING
+from dxkit.model.fingerprint import fingerprint
+from dxkit.model.model import Model
+from dxkit.model.probe import Probe
+from dxkit.output.words import counted
+from dxkit.protocols.case import Case, Evaluation
+from dxkit.protocols.constraint import Constraint, Recipe
+from dxkit.protocols.domain import Domain
+from dxkit.protocols.inputs import Inputs
+from dxkit.protocols.mutator import Mutator
+from dxkit.protocols.oracle import Fault
+from dxkit.protocols.recorder import StoredFinding
+from dxkit.registry import Registry
+from dxkit.runner.asking import agree
+from dxkit.runner.candidates import to_store
+from dxkit.runner.confirm import Confirmer
+from dxkit.runner.models import ModelSet
+from dxkit.runner.preparing import prepare
+from dxkit.runner.seeds import read_back, sample_size
+from dxkit.settings.spec import Spec
+from dxkit.store.database import damaged
+from dxkit.store.editing import replace_findings
+from dxkit.store.reader import Reader
+from dxkit.store.schema import digest
+
+log = logging.getLogger("dxkit")
+
+_AS_STORED = "{} as stored"
+_ORIGIN = ("pass_number", "constraint", "steps", "seed_name")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Stored findings under one constraint, with a row for each. `batch[rows]` takes some."""
+
+    ids: Tensor
+    constraint: Constraint
+    case: Case
+    inputs: Tensor
+    _stored: Sequence[StoredFinding] = field(repr=False)
+
+    @property
+    def recipes(self) -> list[Recipe]:
+        return [one.recipe for one in self._stored]
+
+    @property
+    def faults(self) -> list[Sequence[Fault]]:
+        return [one.faults for one in self._stored]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: Tensor) -> "Batch":
+        stored = [self._stored[row] for row in torch.arange(len(self))[rows].tolist()]
+        return Batch(self.ids[rows], self.constraint, self.case[rows], self.inputs[rows], stored)
+
+
+class Reopened:
+    """A `run` with its models. `setup` is what components were shown; `constraints` is by spec."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        confirmer: Confirmer,
+        sample: Tensor,
+        constraints: Mapping[str, Constraint],
+        mutators: Mapping[str, Mutator],
+    ) -> None:
+        self._reader, self._confirmer, self.constraints = reader, confirmer, constraints
+        self.run = Run(reader.folder, domain=confirmer.domain)
+        self._labelled = reader.header["labels_digest"] is not None
+        known = torch.zeros(len(sample), dtype=torch.long) if self._labelled else None
+        self.setup = setup = replace(confirmer.setup(sample, known), mutators=mutators)
+        # The oracle also reads what the run's own models answered, which may be of other kinds.
+        kinds = {_AS_STORED.format(name): kind for name, kind in self.run.kinds.items()}
+        shown = replace(setup, kinds={**setup.kinds, **kinds})
+        prepare(constraints.values(), shown, confirmer.model_set)
+
+    @cached_property
+    def _fingerprints(self) -> list[tuple[str, str | None]]:
+        return [(name, fingerprint(one)) for name, one in self.setup.models.items()]
+
+    def require_own_models(self) -> None:
+        """Raise unless they have the names and weights that the run was made with."""
+        stored = [(one["name"], one["fingerprint"]) for one in self._reader.header["models"]]
+        if self._fingerprints != stored:
+            raise InputError(
+                f"{self.run.path} was made with other models than these, and its findings must "
+                f"hold for those. Restore their weights and names: {', '.join(dict(stored))}."
+            )
+
+    def batches(self, originals: bool = False) -> Iterator[Batch]:
+        """All the findings. Each batch's `case` has the models' outputs for the seeds, anew."""
+        table = "originals" if originals else "findings"
+        for page in self._reader.pages(size=self._confirmer.model_set.batch_size(), table=table):
+            for spec, constraint in self.constraints.items():
+                if found := {number: one for number, one in page if one.constraint == spec}:
+                    stored = list(found.values())
+                    seeds = _read(
+                        self._reader, self._confirmer.domain, [one.seed for one in stored]
+                    )
+                    inputs = _read(
+                        self._reader, self._confirmer.domain, [one.input for one in stored]
+                    )
+                    index = torch.tensor([one.seed_index for one in stored])
+                    known = torch.tensor([one.label for one in stored]) if self._labelled else None
+                    case = Case(index, seeds, self.evaluate(seeds).outputs, known)
+                    yield Batch(torch.tensor(list(found)), constraint, case, inputs, stored)
+
+    def were_seeds(self, inputs: Inputs) -> Tensor:
+        """`[inputs]`: true for those that the run has seen as seeds."""
+        known, found = {mark for mark, _ in self._reader.screened().values()}, list[bool]()
+        for batch in inputs.batches():
+            records = list(inputs[len(found) : len(found) + len(batch)])
+            found += [digest(one) in known for one in self._confirmer.domain.encode(batch, records)]
+        return torch.tensor(found, dtype=torch.bool)
+
+    def evaluate(self, inputs: Tensor, gradient: bool = False) -> Evaluation:
+        """Run the models, with the inputs as they are given."""
+        if gradient:
+            return self._confirmer.model_set.evaluate(inputs.detach().requires_grad_())
+        return self._confirmer.model_set.observe(inputs)
+
+    def shows(self, batch: Batch, seen: Evaluation, recipes: Sequence[Recipe]) -> list[list[Fault]]:
+        """Each row's faults, if it would be confirmed and shows none but its finding's own."""
+        faults = self._confirmer.check(batch.constraint, seen, batch.case, recipes).faults
+        shown = (faults.get(row, []) for row in range(len(batch)))
+        return [
+            new if set(new) <= set(own) else []
+            for new, own in zip(shown, batch.faults, strict=True)
+        ]
+
+    def _answer_seeds_alike(self, batch: Batch) -> Tensor:
+        """`[inputs, models]`: true where the seed gets its label, or an answer that was stored."""
+        rows = [self._reader.outputs(one.seed_outputs) for one in batch._stored]
+        setup, verdicts = self.setup, []
+        stored = {
+            _AS_STORED.format(name): torch.from_numpy(np.stack([row[name] for row in rows]))
+            for name in self.run.kinds
+        }
+        for model in setup.models:
+            now, alike = batch.case.outputs[model], torch.zeros(len(batch), dtype=torch.bool)
+            if batch.case.labels is not None and now.shape[1] > 1:
+                alike |= now.argmax(1) == batch.case.labels
+            for name, then in stored.items():
+                if then.shape[1] == now.shape[1] or 1 in (then.shape[1], now.shape[1]):
+                    alike |= agree(setup.oracle, {name: then, model: now})
+            verdicts.append(alike)
+        return torch.stack(verdicts, 1)
+
+    def upheld(self, batch: Batch) -> Tensor | None:
+        """`[inputs]`: true where the referee gives the seed's answer. `None` with no referee."""
+        referee = self._confirmer.referee
+        return None if referee is None else referee.upholds(batch.inputs, batch.case)
+
+    def replace(self, batch: Batch, inputs: Tensor, recipes: Sequence[Recipe]) -> Tensor:
+        """`[inputs]`: true for rows in which `shows` sees a fault as they are stored.
+
+        These now stand for their findings. The first forms stay in `run.originals`.
+        """
+        if not batch:
+            return torch.zeros(0, dtype=torch.bool)
+        self.require_own_models()
+        old, ids = batch._stored, batch.ids.tolist()
+        records = [self._confirmer.domain.decode(one.seed) for one in old]
+        confirmer = self._confirmer
+        new = confirmer.confirm(
+            batch.constraint, confirmer.read_back(inputs, batch.case, records, recipes)
+        )
+        stored = to_store(
+            confirmer.oracle,
+            confirmer.domain,
+            new.findings,
+            new.faults,
+            lambda at: {key: getattr(old[new.rows[at]], key) for key in _ORIGIN},
+        )
+        pairs = zip(new.rows, stored, strict=True)
+        own = {ids[row]: one for row, one in pairs if set(one.faults) <= set(old[row].faults)}
+        done = replace_findings(self._reader, own)
+        return torch.isin(batch.ids, torch.tensor(done, dtype=torch.long))
+
+
+def reopen(
+    run: Run | str | PathLike[str],
+    models: Any = None,
+    *,
+    domain: Any = None,
+    constraints: Any = None,
+    mutators: Any = None,
+    oracle: Any = None,
+    referee: Any = None,
+    device: str | None = None,
+) -> Reopened:
+    """Load what a run was made with: its own models and referee, or those given.
+
+    This imports the code that the run names. Pass again whatever was a Python object.
+    `referee=False` leaves the run's own out.
+    """
+    reader = run._reader if isinstance(run, Run) else Reader(Path(run).expanduser())
+    location = Location(reader)
+    stored = location.settings.copy()
+    if is_object_label(stored["domain"]):
+        stored["domain"] = stored_domain(reader.header)
+    registry = Registry()
+    if domain is None and isinstance(run, Run) and is_object_label(stored["domain"]):
+        domain = run.domain
+    specs = [stored["domain"], stored["oracle"], *stored["constraints"], *stored["mutators"]]
+    own = [*stored["models"] * (models is None), *[stored["referee"]] * (referee is None)]
+    location.announce(filter(None, own), specs)
+
+    def place(given: Any) -> AbstractContextManager[Any]:
+        return location.entered() if given is None else nullcontext()
+
+    def component(kind: str, given: Any, spec: str) -> Any:
+        with place(given):
+            return make_one(registry, kind, spec if given is None else given)
+
+    def several(kind: str, chosen: Any) -> dict[str, Any]:
+        passed, specs = as_list(chosen) if chosen is not None else [], stored[f"{kind}s"]
+        given = dict(zip(labels(passed), passed, strict=True))
+        if unknown := given.keys() - set(specs):
+            raise InputError(
+                f"{reader.folder} has no {kind} {min(unknown)}. "
+                f"Pass those that it was made with: {', '.join(specs) or 'none'}."
+            )
+        return {spec: component(kind, given.get(spec), spec) for spec in specs}
+
+    domain = restored(component("domain", domain, stored["domain"]), reader)
+    oracle = component("oracle", oracle, stored["oracle"])
+    limits, mutators = several("constraint", constraints), several("mutator", mutators)
+    with place(models):
+        loaded = load_models(
+            registry, stored["models"] if models is None else model_list(models), device
+        )
+    if models is None:
+        _warn_of_changes(list(loaded.values()), reader)
+    else:
+        _warn_of_lost_options(model_list(models), stored["models"])
+    sample = _read(reader, domain, [reader.first_seed()])
+    if first := [one.seed for _, one in next(reader.pages(size=sample_size(sample)), [])]:
+        sample = _read(reader, domain, first)
+    probes = {name: Probe(fed_by(domain, one, sample), sample) for name, one in loaded.items()}
+    model_set = ModelSet(probes, {})
+    widths = {one["width"] for one in reader.header["models"]}
+    for name, probe in model_set.probes.items():
+        if probe.traits.width not in widths:
+            log.warning(
+                "%s gives %d outputs, unlike any of the run's models.", name, probe.traits.width
+            )
+    with place(referee):
+        named = stored["referee"] if referee is None else None if referee is False else referee
+        referee = load_referee(registry, named, device, domain, sample, oracle, model_set)
+    try:
+        return Reopened(
+            reader, Confirmer(domain, model_set, oracle, referee), sample, limits, mutators
+        )
+    except InputError as error:
+        if len(loaded) == len(stored["models"]):
+            raise
+        raise InputError(
+            f"{reader.folder} was made with {counted(len(stored['models']), 'model')}, and its "
+            f"oracle cannot judge {len(loaded)}. Give one -m for each, with its options."
+        ) from error
+
+
+def _warn_of_changes(models: Sequence[Model], reader: Reader) -> None:
+    for model, before in zip(models, reader.header["models"], strict=True):
+        if fingerprint(model) != before["fingerprint"]:
+            log.warning("The model %s has other weights than when the run was made.", model.name)
+
+
+def _warn_of_lost_options(given: Sequence[Any], stored: Sequence[str]) -> None:
+    """Without its preprocessing a model answers otherwise, and every fault would seem fixed."""
+    for new, old in zip(given, map(Spec.parse, stored), strict=False):
+        if isinstance(new, str) and (spec := Spec.parse(new)).name == old.name:
+            lost = [key for key in PREPROCESSING if key in old.options.keys() - spec.options.keys()]
+            if lost:
+                options = ",".join(f"{key}={old.options[key]}" for key in lost)
+                log.warning(
+                    "In the run, %s also had %s. Add that if it still applies.", old.name, options
+                )
+
+
+def _read(reader: Reader, domain: Domain, stored: list[bytes]) -> Tensor:
+    try:
+        return read_back(domain, stored)
+    except ValueError as error:
+        raise damaged(reader.path, error) from error

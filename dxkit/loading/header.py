@@ -1,0 +1,80 @@
+"""What a run records of how it was made, and using that again."""
+
+import json
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from dxkit.loading.components import is_object_label
+from dxkit.loading.settings import Settings, as_json
+from dxkit.model.fingerprint import fingerprint
+from dxkit.protocols.domain import Domain
+from dxkit.runner.coverage import unit_of
+from dxkit.runner.plan import Plan
+from dxkit.runner.seeds import Seeds
+from dxkit.store.database import damaged
+from dxkit.store.reader import Reader
+from dxkit.store.schema import digest
+
+# So many outputs for the first seeds show a change of code or options, which weights do not.
+SAMPLE_VALUES = 16
+
+
+def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
+    plain = as_json(vars(settings))
+    outputs = plan.model_set.observe(plan.seeds.sample()).outputs
+    return {
+        "dxkit": version("dxkit"),
+        "directory": str(Path.cwd()),
+        "settings": plain,
+        # Not inherited: a subclass may read or judge its records otherwise.
+        "opens_as": vars(type(plan.seeds.domain)).get("opens_as"),
+        "seeds": plan.seeds.count,
+        "skipped": list(plan.seeds.skipped),
+        "labels_digest": labels_digest(plan.seeds),
+        "training_digest": plan.fitted.training_digest,
+        "models": [
+            {
+                "name": name,
+                "source": source,
+                "fingerprint": fingerprint(probe.model),
+                "width": probe.traits.width,
+                "kind": probe.traits.kind,
+                "sample": outputs[name][:, :SAMPLE_VALUES].nan_to_num(0, 0, 0).tolist(),
+            }
+            for source, (name, probe) in zip(
+                plain["models"], plan.model_set.probes.items(), strict=True
+            )
+        ],
+        "caveat": str(getattr(plan.oracle, "caveat", "")),
+        "class_names": list(map(str, plan.model_set.class_names() or ())),
+        "outputs": {name: output.shape[1] for name, output in outputs.items()},
+        "units": {spec: unit_of(one) for spec, one in plan.criteria.items()},
+    }
+
+
+def labels_digest(seeds: Seeds) -> str | None:
+    labels = seeds.inputs().labels
+    return None if labels is None else digest(labels.numpy().tobytes()).hex()
+
+
+def domain_state(domain: Domain) -> Any:
+    """As it will be read back."""
+    return json.loads(json.dumps(domain.state_dict())) if hasattr(domain, "state_dict") else None
+
+
+def stored_domain(header: Mapping[str, Any]) -> str:
+    """The spec that opens the run, or the label of an object that must be given again."""
+    spec = header["settings"]["domain"]
+    return header.get("opens_as") or spec if is_object_label(spec) else spec
+
+
+def restored(domain: Domain, reader: Reader) -> Domain:
+    """The domain, told again what it learnt from the run's seeds."""
+    if hasattr(domain, "load_state_dict") and (state := reader.domain_state()) is not None:
+        try:
+            domain.load_state_dict(state)
+        except (ValueError, KeyError, TypeError) as error:
+            raise damaged(reader.path, f"the domain cannot read its state: {error}") from error
+    return domain

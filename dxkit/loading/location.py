@@ -1,0 +1,125 @@
+"""Find the files that a stored run names, also after its project has been copied or moved."""
+
+import logging
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, chdir
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from dxkit.errors import InputError
+from dxkit.loading.components import as_list, is_object_label
+from dxkit.settings.references import is_reference
+from dxkit.settings.spec import Spec
+from dxkit.store.fits import SUFFIX
+from dxkit.store.reader import Reader
+
+log = logging.getLogger("dxkit")
+
+_SOURCES = ("seeds", "labels", "train")
+# The other settings are also the keys of what is stored, so their text must stay as it is.
+_REWRITTEN = ("models", "referee", "domain", "oracle", "strategy", "preset", *_SOURCES)
+_NAMING_FILES = (*_REWRITTEN, "constraints", "mutators", "objectives", "criteria")
+
+
+class Location:
+    """Stored paths start at `directory`: the one beside the run, if that holds any of the files."""
+
+    def __init__(self, reader: Reader) -> None:
+        header = reader.header
+        self._stored, self._name = header["settings"], reader.folder
+        self._folder, self._original = reader.folder.resolve(), Path(header["directory"])
+        self._made_in = Path(header["folder"]) if "folder" in header else None
+        self.moved = (
+            self._folder != self._made_in
+            if self._made_in
+            else not self._folder.is_relative_to(self._original)
+        )
+
+    @cached_property
+    def directory(self) -> Path:
+        paths = [path for key in _NAMING_FILES for _, path in self._named(key)]
+        for root in self._neighbours() if self.moved else ():
+            if any(_exists(root / path) for path in paths):
+                return root
+        return self._original if self._original.is_dir() else Path.cwd()
+
+    def entered(self) -> AbstractContextManager[Any]:
+        return chdir(self.directory)
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """Each path leads to the file in `directory` if there is one, and else to the original."""
+        settings = dict(self._stored)
+        for key in _REWRITTEN:
+            for text, path in self._named(key):
+                new = self._resolved(text, path)
+                each = [_with_path(one, text, new) for one in as_list(settings[key])]
+                settings[key] = each if isinstance(settings[key], list) else each[0]
+        return settings
+
+    def training(self) -> Path:
+        train = self.settings["train"]
+        if train is None or is_object_label(train) or train.endswith(SUFFIX):
+            raise InputError(f"{self._name} names no file of training inputs. Add --train PATH.")
+        return self.directory / train
+
+    def announce(self, models: Iterable[str], components: Iterable[str]) -> None:
+        """A stored run may come from someone else, so say what it makes us import."""
+        if self.directory != self._original and self.directory != Path.cwd():
+            where = f", from beside it in {self.directory} (it was made in {self._original})"
+        elif self.directory != self._original:
+            where = f", from this directory (it was made in {self._original})"
+        else:
+            where = "" if self.directory == Path.cwd() else f", from {self.directory}"
+        named = [*models, *(spec for spec in components if is_reference(Spec.parse(spec).name))]
+        if named := [spec for spec in named if not is_object_label(spec)]:
+            log.info("Loading what the run names%s: %s", where, "; ".join(named))
+
+    def _neighbours(self) -> list[Path]:
+        """Where the project would be, had it been copied with the run."""
+        if self._made_in is None:
+            return list(self._folder.parents)
+        try:
+            way = os.path.relpath(self._original, self._made_in)
+        except ValueError:  # They were on different drives.
+            way = ".."
+        return [Path(os.path.normpath(self._folder / way)), self._folder.parent]
+
+    def _named(self, key: str) -> Iterator[tuple[str, Path]]:
+        """Each text in a setting that may name a file of the project, and its path in there."""
+        for value in as_list(self._stored.get(key) or []):
+            for text in [value] if key in _SOURCES else _possible_paths(Spec.parse(value)):
+                if (path := Path(text)).is_relative_to(self._original):
+                    yield text, path.relative_to(self._original)
+                elif text.strip(".") and not path.is_absolute():
+                    yield text, path
+
+    def _resolved(self, text: str, path: Path) -> str:
+        if self.directory == self._original:
+            return text
+        if _exists(self.directory / path):
+            return str(self.directory / path) if Path(text).is_absolute() else text
+        return str(self._original / path) if _exists(self._original / path) else text
+
+
+def _possible_paths(spec: Spec) -> list[str]:
+    """`net.onnx`, `net.py:Net`, `package.module:Net`, `hf:folder`, and the options' values."""
+    place, paths = spec.name.rpartition(":")[0], [spec.name, spec.name.partition(":")[2]]
+    if place.endswith(".py"):
+        paths = [place]
+    elif is_reference(spec.name):
+        paths.append(f"{place.replace('.', '/')}.py")
+    # A bare word, such as relu or 10, is more likely a value than the folder of that name.
+    return [one for one in (*paths, *spec.options.values()) if set(one) & set("./\\")]
+
+
+def _with_path(value: str, old: str, new: str) -> str:
+    """Only where `old` is a whole path, and not the end of a longer one."""
+    return re.sub(rf"(?<![^:=\s]){re.escape(old)}(?![^:,\s])", lambda _: new, value)
+
+
+def _exists(path: Path) -> bool:
+    return os.path.exists(path)  # noqa: PTH110 (it takes any text, and never raises)

@@ -1,0 +1,224 @@
+"""Turn what the user gave as models into named `Model`s."""
+
+import inspect
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from dxkit.errors import InputError, one_line, suggest
+from dxkit.loading.classes import read_classes
+from dxkit.loading.components import as_list, is_object_label, label, unique
+from dxkit.loading.frames import fed_by
+from dxkit.model.copying import copied
+from dxkit.model.devices import choose_quantised_engine, device_named
+from dxkit.model.estimators import class_names_of, is_regressor
+from dxkit.model.fingerprint import fingerprint
+from dxkit.model.graphs import named_devices
+from dxkit.model.model import Model, is_model
+from dxkit.model.precision import Conversion, converted, needs_cpu
+from dxkit.model.probe import Probe
+from dxkit.model.weights import load_weights
+from dxkit.registry import Registry
+from dxkit.runner.models import ModelSet
+from dxkit.runner.referee import Referee
+from dxkit.settings.options import bind, options_of
+from dxkit.settings.references import import_reference, is_reference
+from dxkit.settings.spec import Spec
+
+log = logging.getLogger("dxkit")
+
+_MODEL_OPTIONS = options_of(Model, skip=1)
+
+
+def model_list(given: Any) -> list[Any]:
+    """A mapping names its models."""
+    if not isinstance(given, Mapping):
+        return [fspath(one) if isinstance(one, PathLike) else one for one in as_list(given)]
+    return [
+        f"{one},name={name}" if isinstance(one, str) else replace(_as_model(one), name=name)
+        for name, one in given.items()
+    ]
+
+
+def source_of(given: object) -> str:
+    return label(given.function if isinstance(given, Model) else given)
+
+
+def load_models(registry: Registry, given: list[Any], device: str | None) -> dict[str, Model]:
+    if not given:
+        raise InputError("No model was named. Add -m MODEL, such as -m net.py:Net,weights=best.pt.")
+    place = device_named(device) if device else None
+    choose_quantised_engine()  # Loading a quantised model needs one.
+    loaded = [_load(registry, one) if isinstance(one, str) else _as_model(one) for one in given]
+    models: dict[str, Model] = {}
+    for model, name in zip(loaded, _names(given, loaded), strict=True):
+        name = unique(name, models)
+        if isinstance(model.class_names, str | Path):
+            model = replace(model, class_names=read_classes(Path(model.class_names)))
+        if model.class_names is None:
+            model = replace(model, class_names=class_names_of(model.function))
+        if model.outputs == "auto" and is_regressor(model.function):
+            model = replace(model, outputs="values")
+        models[name] = _moved(replace(model, name=name), place)
+    return models
+
+
+def _names(given: list[Any], models: list[Model]) -> list[str]:
+    """Files of one name, such as v1/best.pt and v2/best.pt, are told apart by their folders."""
+    names = [
+        one.name or getattr(one.function, "__name__", type(one.function).__name__).strip("<>")
+        for one in models
+    ]
+    longer = []
+    for one, name in zip(given, names, strict=True):
+        spec = Spec.parse(one if isinstance(one, str) else "")
+        file = Path(spec.options.get("weights", spec.name))
+        clashes = names.count(name) > 1 and file.stem == name and file.parent.name.strip(".")
+        longer.append(f"{file.parent.name}-{name}" if clashes else name)
+    return [new if longer.count(new) == 1 else old for old, new in zip(names, longer, strict=True)]
+
+
+def load_referee(
+    registry: Registry,
+    given: Any,
+    device: str | None,
+    domain: object,
+    sample: torch.Tensor,
+    oracle: object,
+    model_set: ModelSet,
+) -> Referee | None:
+    if given is None:
+        return None
+    (model,) = load_models(registry, model_list([given]), device).values()
+    marks = [fingerprint(probe.model) for probe in model_set.probes.values()]
+    if (own := fingerprint(model)) and own in marks:
+        log.warning("The referee has the weights of a model in the search, so it adds little.")
+    probe = Probe(fed_by(domain, model, sample), sample)
+    return Referee(unique("referee", model_set.probes), probe, oracle, model_set)
+
+
+def _as_model(given: Any) -> Model:
+    return given if isinstance(given, Model) else Model(given)
+
+
+def _load(registry: Registry, text: str) -> Model:
+    if is_object_label(text):
+        raise InputError(
+            f"The run was made with a Python object as a model, {text}. Pass it again, as models=."
+        )
+    spec = Spec.parse(text)
+    loaders = registry.of_kind("loader")
+    prefix, colon, rest = spec.name.partition(":")
+    if prefix + colon in loaders:
+        maker, source = registry.find("loader", prefix + colon).load(), rest
+    elif (suffix := Path(spec.name).suffix.lower()) in loaders:
+        maker, source = registry.find("loader", suffix).load(), spec.name
+    elif is_reference(spec.name):
+        maker, source = import_reference(spec.name), None
+    else:
+        files = ", ".join(name for name in loaders if name.startswith("."))
+        prefixes = "".join(f"{name}NAME, " for name in loaders if name.endswith(":"))
+        raise InputError(
+            f"{spec.name} does not name a model. Write file.py:name, package.module:name, "
+            f"{prefixes}or a file that ends in {files}; for a file of weights, "
+            "net.py:Net,weights=FILE. A pickled model is never loaded: load it in a .py file."
+        )
+    # Where names clash, the user's class or function has the first claim.
+    taken = options_of(maker).keys() - {"name"} if source or _makes_models(maker) else set()
+    loads_weights = source is not None and "weights" not in taken
+    ours = {*_MODEL_OPTIONS, "convert", *["weights", "weights_key"] * loads_weights} - taken
+    common = {key: value for key, value in spec.options.items() if key in ours}
+    own = replace(spec, options={k: v for k, v in spec.options.items() if k not in ours})
+    model = _from_python(maker, own) if source is None else _as_model(own.call(maker, source))
+    if "weights" in common:
+        model = _with_weights(model, spec, common.pop("weights"), common.pop("weights_key", None))
+    try:
+        if "convert" in common:
+            model = _converted(
+                model, **bind(_converted, {"convert": common.pop("convert")}, skip=1)
+            )
+        return replace(model, **bind(Model, common, skip=1))
+    except ValueError as error:
+        raise InputError(f"{text}: {error}.") from error
+
+
+def _makes_models(found: Any) -> bool:
+    """A class, or a function that is not itself a model: one of those needs just a batch."""
+    if not inspect.isroutine(found):
+        return inspect.isclass(found)
+    needed = [option for option in options_of(found).values() if option.required]
+    return len(needed) != 1 or needed[0].type in (int, float, bool, str, Path)
+
+
+def _converted(model: Model, convert: Conversion) -> Model:
+    parts = model.function.modules() if isinstance(model.function, nn.Module) else ()
+    if not parts or any(type(part).__module__.startswith("keras") for part in parts):
+        raise ValueError("only a plain nn.Module can be converted")
+    name = f"{model.name}-{convert}"
+    return replace(model, function=converted(model.function, convert), name=name, precision=None)
+
+
+def _from_python(found: Any, spec: Spec) -> Model:
+    options = dict(spec.options)
+    weights, key = options.pop("weights", None), options.pop("weights_key", None)
+    if _makes_models(found) or (inspect.isroutine(found) and (options or weights)):
+        try:
+            is_class, found = inspect.isclass(found), replace(spec, options=options).call(found)
+            if is_class and isinstance(found, nn.Module):
+                found.eval()
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"Making the model {spec.name} failed: {one_line(error)}. Check its options."
+            ) from error
+    elif options:
+        raise InputError(
+            f"{spec.name} is a model already, and has no option {next(iter(options))}. "
+            f"{suggest(next(iter(options)), _MODEL_OPTIONS)}"
+        )
+    if not is_model(found):
+        raise InputError(
+            f"{spec.name} gives a {type(found).__name__}, not a model. Name an nn.Module, a "
+            "dxkit.Model, or a class or function that makes one."
+        )
+    model, name = _as_model(found), spec.name.rpartition(":")[2]
+    if weights is not None:
+        model, name = _with_weights(model, spec, weights, key), Path(weights).stem
+    return replace(model, name=model.name or name)
+
+
+def _with_weights(model: Model, spec: Spec, weights: str, key: str | None) -> Model:
+    if not isinstance(model.function, nn.Module):
+        raise InputError(f"{spec.name} is not an nn.Module, so it takes no weights=.")
+    # An imported module may be shared with another -m that names other weights.
+    module = copied(model.function)
+    load_weights(module, weights, key)
+    return replace(model, function=module)
+
+
+def _moved(model: Model, device: torch.device | None) -> Model:
+    """A copy goes to the device: the user's module stays where it is."""
+    module, home = model.module, model.device
+    if device is None and home.type != "cpu":
+        return model
+    device = device or home  # A trace that was loaded onto the CPU may still name a GPU.
+    if home == device and (module is None or named_devices(module) <= {device}):
+        return model
+    if module is None or (device.type != "cpu" and needs_cpu(module)):
+        reason = "only an nn.Module can be moved" if module is None else "it is quantised"
+        log.warning("The model %s runs on %s, not %s: %s.", model.name, home, device, reason)
+        return model
+    try:
+        return replace(model, function=copied(model.function, device))
+    except Exception as error:  # Memory, a dtype that the device lacks, or a refusal to be copied.
+        raise InputError(
+            f"The model {model.name} cannot be copied to {device}: {one_line(error)}. Try another "
+            "--device, or put it there yourself in a .py file."
+        ) from error

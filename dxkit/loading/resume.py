@@ -1,0 +1,121 @@
+"""Carry on with a stored run, after making sure that it is the same run."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from dxkit.errors import InputError
+from dxkit.loading.components import as_list, is_object_label
+from dxkit.loading.header import domain_state, labels_digest, make_header
+from dxkit.loading.location import Location
+from dxkit.loading.plan import make_plan
+from dxkit.loading.settings import LISTS, SHARDING, SOURCES, Settings, as_json, tidy
+from dxkit.model.rounding import differs
+from dxkit.protocols.recorder import Standing
+from dxkit.runner.plan import Plan
+from dxkit.runner.seeds import pieces
+from dxkit.runner.state import RunState
+from dxkit.store.reader import Reader
+from dxkit.store.schema import digest
+
+# These may differ on resuming. Models and inputs may have moved, and are compared by content.
+_FREE = {"time", "until_coverage", "batch_size", "device", "models", *SHARDING, *SOURCES}
+_COMPONENTS = ("preset", "domain", "oracle", "strategy", *LISTS)
+_CURE = "Resume with what it was started with, or start a new run in another --out."
+
+
+def resumed_state(
+    reader: Reader, given: Mapping[str, Any], progress: bool
+) -> tuple[Settings, RunState]:
+    stored = reader.header["settings"]
+    for key, value in as_json(given).items():
+        if key not in _FREE and value != stored[key]:
+            raise InputError(
+                f"{reader.folder} was started with {key} = {stored[key]}, not {value}. {_CURE}"
+            )
+    # A time limit is for one sitting, and a stored run must not send us to an address unasked.
+    gone, location = {*given, "time", *SHARDING}, Location(reader)
+    kept = {key: value for key, value in location.settings.items() if key not in gone}
+    for key in SOURCES:
+        if is_object_label(kept.get(key) or ""):
+            raise InputError(f"{reader.folder} was made with {key} from Python. Pass them again.")
+    specs = [spec for key in _COMPONENTS for spec in as_list(kept.get(key) or [])]
+    models = [*kept.get("models", ()), *as_list(kept.get("referee") or [])]
+    location.announce(models, specs)
+    settings, plan = make_plan(
+        tidy(kept) | dict(given),
+        progress,
+        lambda key: contextlib.nullcontext() if key in given else location.entered(),
+    )
+    standings = _check_seeds(reader, plan)
+    _check_models(reader, plan, make_header(settings, plan)["models"])
+    if plan.fitted.training_digest != reader.header["training_digest"]:
+        raise InputError(f"--train is not what it was when {reader.folder} was started. {_CURE}")
+    if labels_digest(plan.seeds) != reader.header["labels_digest"]:
+        raise InputError(f"The labels are not those that {reader.folder} was started with. {_CURE}")
+    run_state = RunState(plan)
+    for index, standing in standings.items():
+        run_state.standings[index] = standing
+    _restore(reader, run_state, list(standings))
+    return settings, run_state
+
+
+def _check_models(reader: Reader, plan: Plan, models: list[dict[str, Any]]) -> None:
+    before, now = ([one["name"] for one in all_] for all_ in (reader.header["models"], models))
+    if before != now:
+        raise InputError(
+            f"{reader.folder} was started with the models {', '.join(before)}, not "
+            f"{', '.join(now)}. {_CURE}"
+        )
+    for old, new in zip(reader.header["models"], models, strict=True):
+        if (old["fingerprint"], old["width"]) != (new["fingerprint"], new["width"]):
+            raise InputError(
+                f"The model {new['name']} has other weights than when {reader.folder} was "
+                f"started. {_CURE}"
+            )
+        count = min(len(old["sample"]), len(new["sample"]))
+        then, since = (torch.tensor(one["sample"][:count]) for one in (old, new))
+        if differs(then, since, plan.model_set.probes[new["name"]].model.tolerance):
+            raise InputError(
+                f"The model {new['name']} gives other outputs for the first seeds than when "
+                f"{reader.folder} was started. {_CURE}"
+            )
+
+
+def _check_seeds(reader: Reader, plan: Plan) -> dict[int, Standing]:
+    screened = reader.screened()
+    if plan.seeds.count != reader.header["seeds"]:
+        raise InputError(
+            f"{reader.folder} was started with {reader.header['seeds']:,} seeds, not "
+            f"{plan.seeds.count:,}. {_CURE}"
+        )
+    if domain_state(plan.seeds.domain) != reader.domain_state():
+        raise InputError(
+            f"The seeds, or the domain's rules for them, are not what they were when "
+            f"{reader.folder} was started. {_CURE}"
+        )
+    for indices in pieces(list(screened), plan.batch_size):
+        records, inputs = plan.seeds.read(indices)
+        for index, stored in zip(indices, plan.seeds.domain.encode(inputs, records), strict=True):
+            if digest(stored) != screened[index][0]:
+                raise InputError(
+                    f"Seed {plan.seeds.place(index)} is not what it was when {reader.folder} was "
+                    f"started. {_CURE}"
+                )
+    return {index: standing for index, (_, standing) in screened.items()}
+
+
+def _restore(reader: Reader, run_state: RunState, screened: list[int]) -> None:
+    run_state.progress = reader.progress()
+    run_state.progress.ending = None
+    if state := reader.criteria_state("run"):
+        run_state.coverage.restore(state)
+        run_state.seed_coverage.restore(reader.criteria_state("seeds"))
+    else:
+        size = run_state.plan.batch_size
+        pages = (
+            page for one in ("originals", "kept") for page in reader.pages(size=size, table=one)
+        )
+        run_state.rebuild_coverage(screened, ([one.input for _, one in page] for page in pages))

@@ -1,0 +1,147 @@
+"""Load seeds, and try the models on them."""
+
+import itertools
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from dxkit.errors import InputError, one_line
+from dxkit.loading.frames import fed_by
+from dxkit.loading.sizes import warn_of_size
+from dxkit.model.inspection.refusals import RefusedInputError
+from dxkit.model.model import Model
+from dxkit.model.probe import Probe
+from dxkit.protocols.domain import Domain
+from dxkit.protocols.inputs import Inputs
+from dxkit.registry import Registry
+from dxkit.runner.seeds import Seeds
+from dxkit.store.folder import holds_run
+
+log = logging.getLogger("dxkit")
+
+SKIPS_NAMED = 5
+
+
+def as_source(given: Any) -> Any:
+    """Text is a path; arrays and the like pass as they are."""
+    return Path(given).expanduser() if isinstance(given, str | PathLike) else given
+
+
+def infer_domain(registry: Registry, source: Any) -> str | Domain:
+    """The one installed domain that recognises the seeds."""
+    if isinstance(source, Inputs):
+        return source.domain
+    if isinstance(source, Path) and not source.exists():
+        raise InputError(f"{source} does not exist. Check the path, which starts at {Path.cwd()}.")
+    if isinstance(source, Path) and holds_run(source):
+        raise InputError(f"{source} is a run. Write its findings as files first: `dxkit export`.")
+    domains = registry.of_kind("domain")
+    found: dict[str, Any] = {}
+    for name in domains:
+        try:
+            factory = registry.find("domain", name).load()
+            if hasattr(factory, "recognises") and factory.recognises(source):
+                found[name] = factory
+        except Exception as error:  # A broken domain stops only those who ask for it.
+            log.warning("The domain %s could not look at the seeds: %s.", name, one_line(error))
+    general = {base for one in found.values() for base in getattr(one, "__mro__", ())[1:]}
+    matches = [name for name, factory in found.items() if factory not in general]
+    if len(matches) != 1:
+        raise InputError(
+            f"It is not plain what kind of input {_named(source)} holds: it may be empty, damaged "
+            f"or of another format. Name the domain with --domain: {', '.join(matches or domains)}."
+        )
+    return matches[0]
+
+
+def load_seeds(
+    domain: Domain,
+    source: Any,
+    limit: int | None,
+    models: Mapping[str, Model],
+    failures: dict[str, str] | None = None,
+) -> tuple[Seeds, dict[str, Probe]]:
+    """The first reading of the seeds that every model accepts, and the models tried on it.
+
+    Given `failures`, models that fail are noted there instead, and the first reading will do.
+    """
+    first = None
+    for seeds in _readings(domain, source, limit):
+        sample, probes, errors = seeds.sample(), {}, {}
+        if first is None:
+            warn_of_size(domain, sample[0], models.values())
+        for name, model in models.items():
+            try:
+                probes[name] = _probe(domain, model, sample)
+            except InputError as error:
+                if failures is None and not isinstance(error, RefusedInputError):
+                    raise
+                errors[name] = error
+        if not any(isinstance(error, RefusedInputError) for error in errors.values()):
+            break
+        first = first or (seeds, probes, errors)
+    else:
+        assert first is not None
+        seeds, probes, errors = first
+    if errors and failures is None:
+        refusal = next(iter(errors.values()))
+        raise InputError(f"{_named(source)}: {refusal}") from refusal
+    if failures is not None:
+        failures.update((name, str(error)) for name, error in errors.items())
+    return seeds, probes
+
+
+def _probe(domain: Domain, model: Model, sample: Tensor) -> Probe:
+    probe = Probe(fed := fed_by(domain, model, sample), sample)
+    if fed.gradient is False and model.gradient is not False:  # Not by the user's choice.
+        probe.traits = replace(probe.traits, gradient_flaw="it takes a data frame, not tensors")
+    return probe
+
+
+def load_like(domain: Domain, sample: Tensor, source: Any, limit: int | None) -> Seeds:
+    """Further inputs, read so that they have the shape of the seeds."""
+    wanted, shapes = list(sample.shape[1:]), []
+    for inputs in _readings(domain, source, limit):
+        shapes.append(list(inputs.sample().shape[1:]))
+        if shapes[-1] == wanted:
+            return replace(inputs, noun="training input")
+    raise InputError(
+        f"{_named(source)} holds inputs of the shape {shapes[0]}, where the others have {wanted}. "
+        "Give inputs of the same kind."
+    )
+
+
+def _readings(domain: Domain, source: Any, limit: int | None) -> Iterator[Seeds]:
+    if isinstance(source, Inputs) and len(source):
+        yield Seeds(domain, source, min(len(source), limit or len(source)))
+        return
+    try:
+        records = source if isinstance(source, Inputs) else domain.load(source)
+    except OSError as error:
+        raise InputError(
+            f"{error.filename or _named(source)} cannot be read: {error.strerror or error}. "
+            "Check the path and its permissions."
+        ) from error
+    if not len(records):
+        why = next(iter(getattr(records, "skipped", {}).values()), "Give at least one.")
+        raise InputError(f"{_named(source)} holds no inputs that can be used. {why}")
+    _warn_of_skipped(Seeds(domain, records, min(len(records), limit or len(records))))
+    others = domain.alternatives(records) if hasattr(domain, "alternatives") else ()
+    for reading in itertools.chain([records], others):
+        yield Seeds(domain, reading, min(len(reading), limit or len(reading)))
+
+
+def _warn_of_skipped(seeds: Seeds) -> None:
+    for why in itertools.islice(seeds.skipped.values(), SKIPS_NAMED):
+        log.warning("Skipped: %s", why)
+    if len(seeds.skipped) > SKIPS_NAMED:
+        log.warning("Skipped: %s more.", f"{len(seeds.skipped) - SKIPS_NAMED:,}")
+
+
+def _named(source: Any) -> str:
+    return str(source) if isinstance(source, Path) else f"the given {type(source).__name__}"

@@ -1,0 +1,157 @@
+"""`--train`: fit the criteria on inputs, or load a fit that was saved."""
+
+import hashlib
+import inspect
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from dxkit.errors import InputError
+from dxkit.loading.components import is_object_label
+from dxkit.loading.seeds import load_like
+from dxkit.model.fingerprint import fingerprint
+from dxkit.model.rounding import differs
+from dxkit.output.progress import progress_bar
+from dxkit.protocols.criterion import Criterion
+from dxkit.protocols.inputs import Inputs
+from dxkit.runner.coverage import Coverage, can_be_saved, state_of
+from dxkit.runner.fitting import fit, fit_key
+from dxkit.runner.models import ModelSet
+from dxkit.runner.seeds import Seeds
+from dxkit.settings.options import options_of
+from dxkit.settings.spec import Spec
+from dxkit.store.fits import SUFFIX, Fit, read_fits, write_fits
+
+# The key of one input and its outputs, which show a change of preprocessing that weights do not.
+SAMPLE = "<sample>"
+
+
+def require_training(criteria: Mapping[str, Criterion], train: Any) -> None:
+    needing = [spec for spec, criterion in criteria.items() if hasattr(criterion, "fit")]
+    if needing and train is None:
+        raise InputError(
+            f"The criterion {needing[0]} is measured against training data. Add --train PATH."
+        )
+    if isinstance(train, Path) and not train.exists():
+        raise InputError(f"{train} does not exist. Check the path of --train.")
+
+
+def training_for(
+    users: Mapping[str, Any], seeds: Seeds, train: Any, limit: int | None
+) -> Inputs | None:
+    """The inputs themselves, if any of the components asks for them."""
+    asking = [spec for spec, one in users.items() if getattr(one, "uses_training", False)]
+    if not asking:
+        return None
+    if train is None or (isinstance(train, Path) and train.suffix == SUFFIX):
+        raise InputError(f"{asking[0]} needs the training inputs. Give them as --train PATH.")
+    return load_like(seeds.domain, seeds.sample(), train, limit).inputs()
+
+
+def fitted_coverage(
+    model_set: ModelSet,
+    criteria: Mapping[str, Criterion],
+    seeds: Seeds,
+    settings: Mapping[str, Any],
+    progress: bool,
+) -> Coverage:
+    """Every model's criteria, ready for their first `update`."""
+    coverage, train = Coverage(model_set.probes, criteria), settings.get("train")
+    if not any(hasattr(criterion, "fit") for criterion in criteria.values()):
+        return coverage
+    if isinstance(train, Path) and train.suffix == SUFFIX:
+        if settings.get("train_limit"):
+            raise InputError(f"{train} is fitted already, on all that it saw. Drop --train-limit.")
+        _load(coverage, model_set, train, seeds)
+        with train.open("rb") as file:
+            coverage.training_digest = hashlib.file_digest(file, "sha256").hexdigest()
+        return coverage
+    inputs = load_like(seeds.domain, seeds.sample(), train, settings.get("train_limit"))
+    with progress_bar(progress, " training inputs", inputs.count) as bar:
+        size = settings.get("batch_size") or model_set.batch_size()
+        coverage.training_digest = fit(coverage, model_set, inputs, size, bar.update)
+    return coverage
+
+
+def store_fit(
+    coverage: Coverage, model_set: ModelSet, seeds: Seeds, path: Path, overwrite: bool
+) -> None:
+    marks = {name: fingerprint(probe.model) for name, probe in model_set.probes.items()}
+    fits = {}
+    for model, spec, criterion in coverage.each():
+        if hasattr(criterion, "fit"):
+            _require_state(spec, criterion)
+            key = _saved_key(spec, criterion)
+            fits[model, key] = Fit(model, marks[model], key, state_of(criterion))
+    if not fits:
+        raise InputError("No criterion is fitted, so there is no fit to save. Drop --save-fit.")
+    inputs = seeds.sample()[:1]
+    for model, outputs in model_set.observe(inputs).outputs.items():
+        fits[model, SAMPLE] = Fit(model, marks[model], SAMPLE, {"in": inputs, "out": outputs})
+    write_fits(path, list(fits.values()), overwrite)
+
+
+def _load(coverage: Coverage, model_set: ModelSet, path: Path, seeds: Seeds) -> None:
+    fits = read_fits(path)
+    for model, criteria in coverage.criteria.items():
+        mark = fingerprint(model_set.probes[model].model)
+        # By weights, so that a model may be renamed; by name first, since twins may share them.
+        same = [fit for fit in fits if fit.fingerprint == mark]
+        own = [fit for fit in same if fit.model == model] or (same if mark else [])
+        states = {fit.key: fit.state for fit in own}
+        if not _answers_alike(model_set, model, states.pop(SAMPLE, None), seeds):
+            raise InputError(
+                f"{path} was not fitted on the model {model} with these weights and options. "
+                "Give --train the training inputs."
+            )
+        for spec, criterion in criteria.items():
+            if hasattr(criterion, "fit"):
+                _require_state(spec, criterion)
+                if (key := _saved_key(spec, criterion)) not in states:
+                    raise InputError(
+                        f"{path} has no fit for {spec} as it is now, which needs {key}. It holds: "
+                        f"{'; '.join(states)}. Give --train the training inputs."
+                    )
+                state = {name: value.clone() for name, value in states[key].items()}
+                criterion.load_state_dict(state)  # type: ignore[attr-defined]
+
+
+def _saved_key(spec: str, criterion: Any) -> str:
+    """Without a `fit_key`: its class, all its options, and the text of its `fit`."""
+    kind, given = type(criterion), Spec.parse(spec).options
+    options = options_of(kind)
+    if hasattr(criterion, "fit_key") or given.keys() - options.keys():
+        return fit_key(spec, criterion)
+    values = [
+        f"{name}={one.convert(given[name]) if name in given else one.default}"
+        for name, one in options.items()
+    ]
+    with suppress(OSError, TypeError):
+        values.append(f"code {zlib.crc32(inspect.getsource(kind.fit).encode()):08x}")
+    return f"{kind.__qualname__}({', '.join(values)})"
+
+
+def _answers_alike(
+    model_set: ModelSet, model: str, sample: Mapping[str, Tensor] | None, seeds: Seeds
+) -> bool:
+    if sample is None or sample["in"].shape[1:] != seeds.sample().shape[1:]:
+        return False
+    then, now = sample["out"], model_set.evaluate(sample["in"], models=[model]).outputs[model]
+    usual = model_set.evaluate(seeds.sample(), models=[model]).outputs[model]
+    return not differs(then, now, model_set.probes[model].model.tolerance, usual)
+
+
+def _require_state(spec: str, criterion: Criterion) -> None:
+    if is_object_label(spec) and not hasattr(criterion, "fit_key"):
+        raise InputError(
+            f"The criterion {spec} is an object, so nothing tells its fit from one made with other "
+            "options. Give it a fit_key, or name it by a spec."
+        )
+    if not can_be_saved(criterion):
+        raise InputError(
+            f"The criterion {spec} cannot use a saved fit. Add state_dict and load_state_dict."
+        )

@@ -1,0 +1,1 @@
+"""Find out what a model is like, by trying it on a few seeds."""

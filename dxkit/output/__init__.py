@@ -1,0 +1,1 @@
+"""Results as people read them: text, notebooks, JUnit, .csv and .npz."""

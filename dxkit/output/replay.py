@@ -1,0 +1,69 @@
+"""A replay as a gate: in words, and as JUnit XML with a test for each fault."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+
+from dxkit.api.replay import Replay
+from dxkit.output.words import counted
+from dxkit.store.files import written
+
+IDS_SHOWN = 10
+_SEED_CHANGED = "have a seed that now gets another answer"
+# XML cannot carry these, even escaped.
+_NO_TEXT = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def breaches(result: Replay) -> dict[str, str]:
+    """Each fault in words → what is wrong with it, or nothing. The worst come first."""
+    lost = set(result.lost)
+    if result.expect == "same":
+        against = {"no longer hold": lost}
+    else:
+        every = {number for ids in result.faults.values() for number in ids}
+        against = {"still hold": every - lost, _SEED_CHANGED: lost - set(result.fixed)}
+    failing = set[int]().union(*against.values())
+    ranked = sorted(result.faults.items(), key=lambda pair: -len(failing.intersection(pair[1])))
+    return {
+        str(fault): "; ".join(
+            f"{len(some):,} of {len(ids):,} findings {verb}: {_some(some)}"
+            for verb, numbers in against.items()
+            if (some := [number for number in ids if number in numbers])
+        )
+        for fault, ids in ranked
+    }
+
+
+def _some(ids: Sequence[int]) -> str:
+    return ", ".join(map(str, ids[:IDS_SHOWN])) + ", ..." * (len(ids) > IDS_SHOWN)
+
+
+def replay_text(result: Replay) -> str:
+    lines = [f"  {fault}   {why}" for fault, why in breaches(result).items() if why]
+    more = [f"  and {len(lines) - IDS_SHOWN:,} more faults"] * (len(lines) > IDS_SHOWN)
+    head = [f"{result.reproduced:,} of {result.findings:,} findings reproduced."]
+    head += [
+        f"Not fixed: {counted(len(ids), 'finding')} whose seed {model} now answers otherwise, "
+        "before any change."
+        for model, ids in result.seed_changed.items()
+        if result.expect == "fixed"
+    ]
+    return "\n".join([*head, *lines[:IDS_SHOWN], *more])
+
+
+def write_junit(path: Path, result: Replay, run: str) -> None:
+    cases = breaches(result)
+    counts = {"tests": str(len(cases)), "failures": str(sum(map(bool, cases.values())))}
+    root = ElementTree.Element("testsuites", counts)
+    suite = ElementTree.SubElement(root, "testsuite", counts, name=f"dxkit {run}", errors="0")
+    for fault, why in cases.items():
+        case = ElementTree.SubElement(
+            suite, "testcase", classname=f"dxkit.{result.expect}", name=fault
+        )
+        if why:
+            ElementTree.SubElement(case, "failure", message=why).text = why
+    ElementTree.indent(root)
+    text = _NO_TEXT.sub("\ufffd", ElementTree.tostring(root, "unicode"))
+    with written(path, overwrite=True) as draft:
+        draft.write_text(f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n', "utf-8")

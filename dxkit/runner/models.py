@@ -1,0 +1,302 @@
+"""The models of a run, asked together."""
+
+import logging
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from dxkit.errors import InputError
+from dxkit.model.devices import OutOfMemoryError
+from dxkit.model.inspection.purity import is_pure
+from dxkit.model.probe import Probe, Reading, Result, joined
+from dxkit.model.rounding import differs, margin
+from dxkit.protocols.activations import channel_means
+from dxkit.protocols.case import Evaluation, Outputs, select_rows
+from dxkit.protocols.criterion import Criterion
+from dxkit.runner.companions import companions_of, output_name
+
+log = logging.getLogger("dxkit")
+
+# A batch's feature maps may take this much; larger batches than the caps gain nothing.
+BATCH_BYTES = 2**30
+MAX_BATCH_SIZE, MAX_IMAGES_ON_A_CPU = 512, 256
+# About how many tensors of an input's size the search holds at once, outside the models.
+INPUT_COPIES = 16
+# Under 1, so that it does not cancel out of the difference between a model and its twin.
+LENT = 0.9
+
+
+class UnsteadyError(InputError):
+    """A model gave other outputs for the same input."""
+
+    def __init__(self, model: str) -> None:
+        super().__init__(model)
+        self.model = model
+
+    def __str__(self) -> str:
+        return (
+            f"The model {self.model} gave other outputs for the same input, so its findings cannot "
+            "be confirmed. It is random, or keeps state, for some inputs: turn that off. If it "
+            "only rounds otherwise from call to call, raise its option tolerance."
+        )
+
+
+class ModelSet:
+    def __init__(self, probes: Mapping[str, Probe], criteria: Mapping[str, Criterion]) -> None:
+        self.probes = probes
+        self.criteria = list(criteria)
+        self.calls = 0
+        # The name of each output → its model.
+        self.sources = {name: name for name in probes}
+        self._oracle: object = None
+        # Models whose outputs for the record come from each input alone, with no layer watched.
+        self.run_apart: set[str] = set()
+        self._doubted = [name for name, probe in probes.items() if not is_pure(probe.model)]
+        self._usual = Evaluation(torch.empty(0), {}, {})
+        self.readings = {
+            name: {spec: _reading(probe, spec, criteria[spec]) for spec in criteria}
+            for name, probe in probes.items()
+        }
+        for name, probe in probes.items():
+            if probe.unread and criteria:
+                parts = ", ".join(probe.unread[:3]) + " and more" * (len(probe.unread) > 3)
+                log.warning("The coverage of %s leaves out what cannot be read: %s.", name, parts)
+            # That is in the nature of dynamic quantisation and of 16-bit sums.
+            if probe.traits.batch_dependent and probe.traits.precision in ("float32", "float64"):
+                log.warning(
+                    "The outputs of %s depend on the rest of the batch, so its findings hold for "
+                    "one input at a time. Is a BatchNorm in training mode?",
+                    name,
+                )
+
+    def accompany(self, oracle: object, sample: Tensor) -> None:
+        """From now on, also run what the oracle sets beside each input."""
+        self._oracle, self.sources = oracle, {name: name for name in self.probes}
+        for companion in companions_of(oracle, sample):
+            self.sources |= {output_name(model, companion): model for model in self.probes}
+
+    def batch_size(self) -> int:
+        """The largest power of two that the models' feature maps leave room for."""
+        needed = sum(probe.bytes_per_input for probe in self.probes.values())
+        needed += INPUT_COPIES * max(probe.input_bytes for probe in self.probes.values())
+        cramped = any(
+            probe.traits.channels_last and probe.traits.device.type == "cpu"
+            for probe in self.probes.values()
+        )
+        most = MAX_IMAGES_ON_A_CPU if cramped else MAX_BATCH_SIZE
+        fitting = min(max(BATCH_BYTES // max(needed, 1), 1), most)
+        return 1 << (fitting.bit_length() - 1)
+
+    def calibrate(self, sample: Tensor) -> Outputs:
+        """The outputs for a few real inputs, by which margins are sized from now on."""
+        self._usual = self.observe(sample)
+        while not self.repeats(self.observe(sample, self.criteria)):
+            self._usual = self.observe(sample)
+        return self._usual.outputs
+
+    def nudge(self, name: str, output: Tensor, at_seed: Tensor | None = None) -> Tensor:
+        """The margin, with values next in rank moving opposite ways, which undoes any near tie."""
+        model = self.sources[name]
+        usual, tolerance = self._usual.outputs[model], self.probes[model].model.tolerance
+        signs = 1 - 2 * (output.argsort(1).argsort(1) % 2)
+        return signs * margin(output, usual, tolerance, at_seed)
+
+    def repeats(self, seen: Evaluation) -> bool:
+        """Whether plain inference gives the same outputs. A model that does not is now run apart.
+
+        Watching a model's layers can change its path, as in torch's transformers, and so can the
+        rest of the batch. Any other change is refused.
+        """
+        again = self.observe(seen.inputs, models=self._doubted)
+        if not (changed := self._changed(seen.outputs, again.outputs)):
+            return True
+        plain = (self.observe(seen.inputs).outputs for _ in range(2))
+        if unsteady := changed & self.run_apart or self._changed(*plain):
+            raise UnsteadyError(min(unsteady))
+        for model in sorted(changed):
+            log.warning(
+                "The model %s gives other outputs while its layers are watched, or in another "
+                "batch. Its findings are confirmed by plain inference, one input at a time; its "
+                "coverage is that of the watched pass.",
+                model,
+            )
+        self.run_apart |= changed
+        return False
+
+    def require_unchanged(self) -> None:
+        """A model that keeps state may have drifted since `calibrate`, too slowly for `repeats`."""
+        calls, now = self.calls, self.observe(self._usual.inputs, models=self._doubted)
+        self.calls = calls
+        if drifted := self._changed(self._usual.outputs, now.outputs):
+            raise UnsteadyError(min(drifted))
+
+    def _changed(self, first: Outputs, second: Outputs) -> set[str]:
+        return {
+            model
+            for name, model in self.sources.items()
+            if name in first.keys() & second.keys()
+            and not first[name].equal(second[name])
+            and differs(
+                first[name],
+                second[name],
+                self.probes[model].model.tolerance / 4,  # Well inside the margin.
+                self._usual.outputs[model],
+            )
+        }
+
+    def class_names(self) -> Sequence[str] | None:
+        """From the first model that has any."""
+        return next(
+            (probe.class_names for probe in self.probes.values() if probe.class_names), None
+        )
+
+    def evaluate(
+        self, inputs: Tensor, criteria: Collection[str] = (), models: Collection[str] | None = None
+    ) -> Evaluation:
+        """For the ascent, with gradients if `inputs` asks for them.
+
+        A black box borrows those of a model like it, so that objectives can aim at it too.
+        """
+        return self._with_companions(inputs, criteria, partial(self._evaluate, models=models))
+
+    def evaluate_rows(
+        self, inputs: Tensor, wanted: Mapping[str, Tensor], otherwise: Mapping[str, Tensor]
+    ) -> Evaluation:
+        """Each model runs on its own rows. Rows that all of them want are run as usual."""
+        outputs, everyone = dict(otherwise), torch.stack(list(wanted.values())).all(0)
+        # A black box borrows gradients, so it must run beside the others.
+        if all(self.probes[name].traits.differentiable for name in wanted):
+            everyone = torch.zeros_like(everyone)
+        groups = [
+            (everyone, list(wanted)),
+            *((own & ~everyone, [name]) for name, own in wanted.items()),
+        ]
+        for which, models in groups:
+            if len(rows := which.nonzero()[:, 0]):
+                own = inputs if which.all() else inputs.index_select(0, rows.to(inputs.device))
+                for name, (output, _) in self._evaluate(own, (), models).items():
+                    outputs[name] = outputs[name].index_copy(0, rows, output)
+        return Evaluation(inputs, outputs, {name: {} for name in outputs})
+
+    def observe(
+        self, inputs: Tensor, criteria: Collection[str] = (), models: Collection[str] | None = None
+    ) -> Evaluation:
+        """For the record: a model whose outputs may depend on the batch sees each input alone."""
+        return self._with_companions(
+            inputs.detach(), criteria, partial(self._observe, models=models)
+        )
+
+    def _with_companions(
+        self,
+        inputs: Tensor,
+        criteria: Collection[str],
+        ask: Callable[[Tensor, Collection[str]], dict[str, Result]],
+    ) -> Evaluation:
+        results = ask(inputs, criteria)
+        for companion, batch in companions_of(self._oracle, inputs).items():
+            results |= {output_name(model, companion): one for model, one in ask(batch, ()).items()}
+        return _evaluation(inputs, results)
+
+    def _evaluate(
+        self, inputs: Tensor, criteria: Collection[str], models: Collection[str] | None
+    ) -> dict[str, Result]:
+        results = {}
+        for name, probe in self.probes.items():
+            if models is None or name in models:
+                alone = probe.traits.batch_dependent and not probe.traits.differentiable
+                results[name] = self._run(name, inputs, criteria, alone)
+        guides = [output for output, _ in results.values() if output.requires_grad]
+        for name, (output, readings) in results.items():
+            alike = [guide for guide in guides if guide.shape == output.shape]
+            if alike and not output.requires_grad:
+                results[name] = (
+                    output + LENT * (alike[0] - alike[0].detach()).nan_to_num(),
+                    readings,
+                )
+        return results
+
+    def _observe(
+        self, inputs: Tensor, criteria: Collection[str], models: Collection[str] | None
+    ) -> dict[str, Result]:
+        results = {}
+        for name in self.probes if models is None else models:
+            if name in self.run_apart:
+                activations = self._run(name, inputs, criteria, True)[1] if criteria else {}
+                results[name] = self._run(name, inputs, (), True)[0], activations
+            else:
+                alone = self.probes[name].traits.judged_alone
+                results[name] = self._run(name, inputs, criteria, alone)
+        return results
+
+    def _run(self, name: str, inputs: Tensor, criteria: Collection[str], alone: bool) -> Result:
+        self.calls += len(inputs)
+        probe, readings = self.probes[name], {key: self.readings[name][key] for key in criteria}
+        if alone:
+            return joined([probe.run(row, readings) for row in inputs.detach().split(1)])
+        return _in_pieces_if_need_be(probe, inputs, readings)
+
+
+def _in_pieces_if_need_be(probe: Probe, inputs: Tensor, readings: Mapping[str, Reading]) -> Result:
+    try:
+        return probe.run(inputs, readings)
+    except OutOfMemoryError:
+        # For a gradient, every piece's feature maps would be held anyway.
+        if inputs.requires_grad or len(inputs) == 1:
+            raise
+    return joined([_in_pieces_if_need_be(probe, half, readings) for half in inputs.chunk(2)])
+
+
+def select_evaluation(evaluation: Evaluation, which: Tensor) -> Evaluation:
+    return Evaluation(
+        evaluation.inputs[which],
+        select_rows(evaluation.outputs, which),
+        {
+            model: {spec: activations.rows(which) for spec, activations in readings.items()}
+            for model, readings in evaluation.activations.items()
+        },
+    )
+
+
+def finite_rows(outputs: Mapping[str, Tensor]) -> Tensor:
+    return torch.cat(list(outputs.values()), 1).isfinite().all(1)
+
+
+def first_non_finite(outputs: Mapping[str, Tensor]) -> tuple[str, int] | None:
+    """The model and row of an output that is NaN or infinite."""
+    for name, output in outputs.items():
+        finite = output.isfinite()
+        if not finite.all():
+            return name, int((~finite.all(1)).nonzero()[0])
+    return None
+
+
+def _reading(probe: Probe, spec: str, criterion: Criterion) -> Reading:
+    wants = getattr(criterion, "layers", lambda layer: layer.is_default)
+    if not callable(wants):
+        raise InputError(
+            f"The criterion {spec} has a member named layers, which must be a function from a "
+            "layer to true or false. If it holds something else, rename it."
+        )
+    layers = tuple(layer.name for layer in probe.layers if wants(layer))
+    if not layers:
+        known = ", ".join(layer.name for layer in probe.layers)
+        raise InputError(
+            f"The criterion {spec} reads no layer of the model {probe.model.name}. "
+            f"Choose among: {known}."
+        )
+    return Reading(layers, getattr(criterion, "reduce", channel_means))
+
+
+def _evaluation(inputs: Tensor, results: Mapping[str, Result]) -> Evaluation:
+    outputs = {name: result[0] for name, result in results.items()}
+    return Evaluation(inputs, outputs, {name: result[1] for name, result in results.items()})
+
+
+def join_evaluations(parts: list[Evaluation]) -> Evaluation:
+    results = {
+        name: joined([(part.outputs[name], part.activations[name]) for part in parts])
+        for name in parts[0].outputs
+    }
+    return _evaluation(torch.cat([part.inputs for part in parts]), results)

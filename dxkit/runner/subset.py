@@ -1,0 +1,74 @@
+"""Choose a few inputs that keep the coverage of many."""
+
+import copy
+import zipfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from dxkit.errors import InputError
+from dxkit.output.tables import add_array, add_records, csv_writer
+from dxkit.protocols.case import Evaluation
+from dxkit.protocols.recorder import CoverageValues
+from dxkit.runner.coverage import Coverage, unit_of
+from dxkit.runner.models import join_evaluations, select_evaluation
+from dxkit.runner.seeds import Seeds
+from dxkit.store.files import require_free, written
+
+
+class SubsetChooser:
+    """Greedy set cover in two rounds, so that only the activations of a shortlist are held."""
+
+    def __init__(self, empty: Coverage) -> None:
+        self._empty = copy.deepcopy(empty)
+        self._running = self._choosing()
+        if not any(self._running.criteria.values()):
+            raise InputError("A subset cannot keep a score. Add a criterion that counts things.")
+        self._indices: list[int] = []
+        self._shortlist: list[Evaluation] = []
+
+    def offer(self, evaluation: Evaluation, indices: Sequence[int]) -> None:
+        # One row at least, so that a shortlist is never empty.
+        rows = self._running.absorb(evaluation) or ([] if self._indices else [0])
+        light = replace(evaluation, inputs=torch.zeros(len(indices)))
+        self._shortlist.append(select_evaluation(light, torch.tensor(rows, dtype=torch.long)))
+        self._indices += [indices[row] for row in rows]
+
+    def choose(self) -> tuple[list[int], CoverageValues]:
+        """The inputs' indices, the most useful first, and what they reach."""
+        shortlist = join_evaluations(self._shortlist)
+        rows = self._choosing().absorb(shortlist)
+        if rows:
+            self._empty.update(select_evaluation(shortlist, torch.tensor(rows)))
+        return [self._indices[row] for row in rows], self._empty.values()
+
+    def _choosing(self) -> Coverage:
+        """Without scores, which more inputs can lower."""
+        coverage = copy.deepcopy(self._empty)
+        for model, criteria in coverage.criteria.items():
+            coverage.criteria[model] = {s: c for s, c in criteria.items() if unit_of(c) != "score"}
+        return coverage
+
+
+def check_subset_file(path: Path, overwrite: bool) -> Path:
+    if path.suffix.lower() not in (".npz", ".csv"):
+        raise InputError(f"{path}: a subset is written as .npz or .csv. Choose one of those.")
+    require_free(path, overwrite)
+    return path
+
+
+def write_subset(path: Path, seeds: Seeds, chosen: list[int], overwrite: bool) -> None:
+    with written(path, overwrite) as draft:
+        if path.suffix.lower() == ".csv":
+            with csv_writer(draft) as write:
+                write(["index", "name"])
+                for index in chosen:
+                    write([seeds.place(index), seeds.name(index)])
+        else:
+            records = (seeds.records[index] for index in chosen)
+            with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as npz:
+                add_records(npz, "inputs", seeds.domain, records, len(chosen), seeds.records[0])
+                add_array(npz, "index", np.array(list(map(seeds.place, chosen)), np.int64))

@@ -1,0 +1,66 @@
+"""A run's figures, counted from what is stored."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, get_args
+
+from dxkit.protocols.recorder import Reason, Standing
+from dxkit.store.reader import Reader
+
+TOP_FAULTS = 5
+
+
+def summarise(reader: Reader) -> dict[str, Any]:
+    progress, standings = reader.progress(), reader.standing_counts()
+    models = [model["name"] for model in reader.header["models"]]
+    by_constraint = dict.fromkeys(reader.header["settings"]["constraints"], 0)
+    odd_one_out, at_fault = dict.fromkeys(models, 0), dict.fromkeys(models, 0)
+    faults: Counter[tuple[str, ...]] = Counter()
+    for constraint, shown, answers, count in reader.verdicts():
+        by_constraint[constraint] += count
+        faults.update({tuple(fault): count for fault in shown})
+        for model in {fault[0] for fault in shown} & at_fault.keys():
+            at_fault[model] += count
+        # Where faults are not told in answers, as for angles, equal answers are mere chance.
+        named = all(answers.get(model, after) == after for model, _, after in shown)
+        named &= len(answers) == len(models)  # Companions are no voters.
+        if named and (odd := _odd_one_out(answers)) is not None:
+            odd_one_out[odd] += count
+    return {
+        "run": str(reader.folder),
+        "ending": progress.ending or "interrupted",
+        "seeds": reader.header["seeds"],
+        "skipped": len(reader.header["skipped"]),
+        "screened": sum(standings.values()),
+        "already_disagree": standings[Standing.ALREADY_AT_FAULT],
+        "out_of_scope": standings[Standing.OUT_OF_SCOPE],
+        "findings": sum(by_constraint.values()),
+        "findings_by_constraint": by_constraint,
+        "dropped": {reason: progress.dropped.get(reason, 0) for reason in get_args(Reason)},
+        "unsteady_model": progress.unsteady,
+        "replaced": reader.count("replaced"),
+        "kept": reader.count("kept"),
+        "distinct_faults": len(faults),
+        "top_faults": [
+            dict(zip(("model", "before", "after", "findings"), (*fault, count), strict=True))
+            for fault, count in faults.most_common(TOP_FAULTS)
+        ],
+        "at_fault": at_fault,
+        "odd_one_out": odd_one_out,
+        "caveat": reader.header["caveat"],
+        "steps": progress.steps,
+        "model_calls": progress.model_calls,
+        "seconds": progress.seconds,
+        "seed_coverage": progress.seed_coverage,
+        "coverage": progress.coverage,
+        "layers": progress.layers,
+        "units": reader.header["units"],
+    }
+
+
+def _odd_one_out(answers: Mapping[str, str]) -> str | None:
+    """The model that stands alone against two or more that all agree."""
+    counts = Counter(answers.values())
+    if len(answers) < 3 or len(counts) != 2:
+        return None
+    return next((model for model, answer in answers.items() if counts[answer] == 1), None)

@@ -1,0 +1,1 @@
+"""`--workers`: one process deals out the seeds and stores what the others find."""

@@ -1,0 +1,78 @@
+import itertools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+import dxkit
+import dxkit_report
+from dxkit import tools
+from dxkit_zoo.command import data_option
+
+NAMES = ["mnist", "imagenet", "driving", "pdf", "drebin", "fairness"]
+PICTURE, TABLE = "findings.png", "findings.csv"
+EXAMPLES = 3
+
+
+@click.command()
+@click.argument("name", type=click.Choice(NAMES), default="mnist", required=False)
+@data_option
+@tools.flags(
+    out="The folder to store the run in.  [default: dxkit-demo, numbered if that is taken]"
+)
+@tools.flags("limit", "overwrite", "as_json")
+def demo(
+    name: str,
+    data: Path | None,
+    out: Path | None,
+    limit: int | None,
+    overwrite: bool,
+    as_json: bool,
+) -> None:
+    """Find inputs on which three models disagree, in one of DeepXplore's five domains.
+
+    Or, with fairness, pairs of people whom one model judges by their sex.
+
+    mnist, the default, needs nothing. The others need --data, and say where to get it; they train
+    or download the models that they lack, once.
+    """
+    from dxkit_examples.demo import demos
+    from dxkit_examples.demo.sheet import draw_sheet
+
+    settings = demos.DEMOS[name].settings(data)
+    if limit is not None:
+        settings["limit"] = limit
+    click.echo(demos.DEMOS[name].introduction, err=True)
+    out = out or _free_folder(overwrite)
+    run = dxkit.run(**settings, out=out, overwrite=overwrite, progress=True)
+    if hasattr(run.domain, "picture"):
+        draw_sheet(run).save(run.path / PICTURE)
+        made, shown = {"picture": str(run.path / PICTURE)}, f"See them: {run.path / PICTURE}"
+    else:
+        made = {"table": str(dxkit.export(run, run.path / TABLE, overwrite=True))}
+        shown = "\n".join([*map(_example, run[:EXAMPLES]), f"See them all: {made['table']}"])
+    if name == "fairness":
+        shown = f"{_rates(run.summary())}\n\n{shown}"
+    made["report"] = str(dxkit_report.report(run, progress=True))
+    shown += f"\nBrowse them by fault: {made['report']}"
+    tools.show(as_json, run.summary() | made, f"{run}\n\n{shown}")
+
+
+def _rates(summary: Mapping[str, Any]) -> str:
+    real, seen, found = summary["already_disagree"], summary["screened"], summary["findings"]
+    return (
+        f"Real rows, unchanged: {real:,} of {seen:,} ({real / seen:.1%}) get another decision with "
+        f"the other sex.\nBy search: such a pair lies within two columns of {found:,} of the other "
+        f"{seen - real:,}. That is no rate among people."
+    )
+
+
+def _example(finding: "dxkit.Finding") -> str:
+    faults = ", ".join(map(str, finding.faults))
+    return f"Seed {finding.seed_index}: {finding.change}\n  {faults}"
+
+
+def _free_folder(overwrite: bool) -> Path:
+    names = itertools.chain(["dxkit-demo"], (f"dxkit-demo-{n}" for n in itertools.count(2)))
+    return next(Path(name) for name in names if overwrite or not Path(name).exists())

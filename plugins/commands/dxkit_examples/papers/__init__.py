@@ -1,0 +1,1 @@
+"""`dxkit papers`: the experiments of DeepXplore and MaXplore, done again."""

@@ -1,0 +1,100 @@
+import logging
+import tempfile
+from dataclasses import asdict
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+import dxkit
+from dxkit import tools
+from dxkit_examples.papers.results import Result, claims_text, result_text
+from dxkit_zoo.command import data_option
+
+log = logging.getLogger("dxkit.papers")
+
+# Each one's name → the module that has a function of that name.
+EXPERIMENTS = {
+    "differences": "searching",
+    "ten-inputs": "neurons",
+    "diversity": "searching",
+    "overlap": "neurons",
+    "thresholds": "neurons",
+    "full-coverage": "searching",
+    "sweeps": "searching",
+    "near-twins": "twins",
+    "retraining": "repair",
+    "pollution": "repair",
+    "one-maxplore": "maxplore",
+    "topk-maxplore": "maxplore",
+    "multi-topk-maxplore": "maxplore",
+}
+
+
+@click.command(epilog=f"EXPERIMENT is one of: {', '.join(EXPERIMENTS)}.")
+@click.argument("names", nargs=-1, type=click.Choice(list(EXPERIMENTS)), metavar="[EXPERIMENT]...")
+@click.option(
+    "--quick",
+    is_flag=True,
+    help="A few inputs each, without photos or driving; it needs no data. The figures mean little.",
+)
+@data_option
+@tools.flags(
+    out="The folder for the tables and plots.  [default: dxkit-papers]",
+    overwrite="Do again the experiments that --out already holds.",
+)
+@tools.flags("device", "as_json")
+def papers(
+    names: tuple[str, ...],
+    quick: bool,
+    data: Path | None,
+    out: Path | None,
+    overwrite: bool,
+    device: str | None,
+    as_json: bool,
+) -> None:
+    """Rerun the experiments of DeepXplore and MaXplore, or those named, beside the papers' figures.
+
+    Each writes NAME.json, NAME.md and any NAME.png as it ends. One that --out already holds is
+    not done again, so the same command carries on after an interruption.
+    """
+    from dxkit_examples.papers.lab import Lab
+    from dxkit_examples.papers.plots import draw
+
+    tools.import_extra("matplotlib", "Drawing the plots")
+    out, results = out or Path("dxkit-papers"), dict[str, Result]()
+    files = {name: out / f"{name}.json" for name in names or EXPERIMENTS}
+    held = {name: _held(file, quick) for name, file in files.items() if not overwrite}
+    with tempfile.TemporaryDirectory() as scratch:
+        lab = Lab(data, quick, device, Path(scratch))
+        for name, file in files.items():
+            if (result := held.get(name)) is None:
+                # Entered first, so that a folder that cannot be written to costs no waiting.
+                with tools.written(file, overwrite=True) as draft:
+                    log.info("Running %s.", name)
+                    home = import_module(f"dxkit_examples.papers.{EXPERIMENTS[name]}")
+                    result = tools.quietly(getattr(home, name.replace("-", "_")), lab)
+                    with tools.written(file.with_suffix(".md"), overwrite=True) as page:
+                        page.write_text(result_text(name, result) + "\n", "utf-8")
+                    if result.plots:
+                        draw(result.plots, file.with_suffix(".png"))
+                    draft.write_text(result.as_json(quick), "utf-8")
+            results[name] = result
+    text = f"{claims_text(results)}\n\nTables and plots: {out}"
+    text += "\nThis was a quick run: its figures show only that the experiments work." * quick
+    values = {"quick": quick, "experiments": {name: asdict(one) for name, one in results.items()}}
+    tools.show(as_json, values, text)
+
+
+def _held(file: Path, quick: bool) -> Result | None:
+    if not file.exists():
+        return None
+    try:
+        result = Result.from_json(tools.read_text(file), quick)
+    except (ValueError, LookupError, TypeError) as error:
+        raise dxkit.InputError(
+            f"{file} holds no result of a {'quick' if quick else 'full'} run. "
+            "Add --overwrite, or choose another --out."
+        ) from error
+    log.info("%s is done already; --overwrite does it again.", file)
+    return result

@@ -1,0 +1,63 @@
+"""Tables, with rules for each column."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import dxkit
+from dxkit import tools
+
+if TYPE_CHECKING:
+    from dxkit_tabular.constraint import Columns
+    from dxkit_tabular.delimited import read_rows
+    from dxkit_tabular.domain import Table
+else:
+    __getattr__ = tools.imported_on_use(
+        __name__, {".constraint": ["Columns"], ".delimited": ["read_rows"], ".domain": ["Table"]}
+    )
+
+__all__ = ["Columns", "Table", "read_rows"]
+
+
+@dxkit.hookimpl
+def dxkit_domains() -> Iterator[dxkit.Component]:
+    yield dxkit.Component(
+        "tabular", "dxkit_tabular.domain:Table", "Rows of a table: CSV, TSV, .npy or a data frame."
+    )
+
+
+@dxkit.hookimpl
+def dxkit_constraints() -> Iterator[dxkit.Component]:
+    yield dxkit.Component(
+        "columns", "dxkit_tabular.constraint:Columns", "Change a few columns, as the schema allows."
+    )
+
+
+@dxkit.hookimpl
+def dxkit_mutators() -> Iterator[dxkit.Component]:
+    yield dxkit.Component("nudge", "dxkit_tabular.mutators:Nudge", "Move one number of a row.")
+    yield dxkit.Component("swap", "dxkit_tabular.mutators:Swap", "Choose another value of a set.")
+
+
+@dxkit.hookimpl
+def dxkit_commands() -> Iterator[dxkit.Component]:
+    yield dxkit.Component(
+        "schema", "dxkit_tabular.command:schema", "Print the rules inferred for a table, to edit."
+    )
+
+
+@dxkit.hookimpl
+def dxkit_oracles() -> Iterator[dxkit.Component]:
+    yield dxkit.Component(
+        "fairness",
+        "dxkit_tabular.fairness.oracle:Fairness",
+        "Two rows that differ only in protected columns get different decisions.",
+    )
+
+
+@dxkit.hookimpl
+def dxkit_strategies() -> Iterator[dxkit.Component]:
+    yield dxkit.Component(
+        "tree",
+        "dxkit_tabular.fairness.tree:LocalTree",
+        "For tables and black boxes: follow a local tree.",
+    )

@@ -1,0 +1,1 @@
+"""Individual fairness on tables."""

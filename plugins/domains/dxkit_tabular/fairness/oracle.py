@@ -1,0 +1,80 @@
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit.protocols import Case, Outputs, Setup
+from dxkit_oracles.classes import Classes, leads
+from dxkit_oracles.rivals import best_of_others
+from dxkit_tabular.domain import Table
+from dxkit_tabular.fairness.counterparts import Twins
+
+
+class Fairness:
+    """A model decides differently on a row and on its twin, which differs only where protected.
+
+    Each model is tested alone, so one is enough. The search leaves the protected columns as they
+    are. A real row on which a model already discriminates is set apart, and counted.
+
+    protected: a column or one-hot group of the table, or several joined by +.
+    """
+
+    caveat = (
+        "The share of seeds that are set apart is the rate of discrimination on these rows. "
+        "Findings are made-up rows near them: they show where it can happen, not how often."
+    )
+
+    def __init__(self, protected: str | Sequence[str]) -> None:
+        self.protected = protected.split("+") if isinstance(protected, str) else list(protected)
+
+    def prepare(self, setup: Setup) -> None:
+        if not isinstance(setup.domain, Table):
+            raise dxkit.InputError("The oracle fairness is for tables. Give a table as --seeds.")
+        self._twins = Twins(setup.domain.schema, [name.strip() for name in self.protected])
+        self._classes, self._models = Classes(setup, "fairness"), list(setup.sample.outputs)
+        self._sources = {name: model for model in self._models for name in self._names(model)}
+        self.frozen_columns = [one.name for each in self._twins.attributes for one in each.columns]
+
+    def companions(self, inputs: Tensor) -> dict[str, Tensor]:
+        return self._twins.of(inputs)
+
+    def judge(self, outputs: Outputs, case: Case) -> Tensor:
+        decisions = self._logits(outputs).argmax(3)
+        return (decisions != decisions[:, :, :1]).flatten(1).any(1)
+
+    def distance(self, outputs: Outputs, case: Case) -> Tensor:
+        """A route takes one of a row's versions to another class, while a second is held."""
+        lead = leads(self._logits(outputs))
+        is_own = torch.arange(lead.shape[3]) == self._at_seed(case)[:, :, None, None]
+        holding = (lead * is_own).sum(3)
+        firmest_other = best_of_others(holding, 2)
+        routes = lead.minimum(firmest_other[..., None])
+        return routes.masked_fill(is_own, -torch.inf).flatten(2)
+
+    def faults(self, outputs: Outputs, case: Case) -> list[list[dxkit.Fault]]:
+        decisions, twins = self._logits(outputs).argmax(3), list(self._twins.turns)
+        faults: list[list[dxkit.Fault]] = [[] for _ in range(len(case))]
+        for row, model, version in (decisions != decisions[:, :, :1]).nonzero().tolist():
+            who = self._twins.words(case.seeds[row], twins[version - 1])
+            said = (self._classes.word(int(decisions[row, model, at])) for at in (0, version))
+            sides = (f"{what} for {whom}" for what, whom in zip(said, who, strict=True))
+            faults[row].append(dxkit.Fault(self._models[model], *sides))
+        return faults
+
+    def answers(self, output: Tensor, model: str) -> list[str]:
+        return self._classes.answers(output, self._sources.get(model, model))
+
+    def _names(self, model: str) -> list[str]:
+        return [model, *(f"{model} on {twin}" for twin in self._twins.turns)]
+
+    def _logits(self, outputs: Outputs) -> Tensor:
+        """`[inputs, models, versions, classes]`. The row itself is its first version."""
+        each = [
+            self._classes.logits({model: outputs[name]}) for name, model in self._sources.items()
+        ]
+        return torch.cat(each, 1).unflatten(1, (len(self._models), -1))
+
+    def _at_seed(self, case: Case) -> Tensor:
+        """`[inputs, models]`."""
+        return self._classes.logits({name: case.outputs[name] for name in self._models}).argmax(2)

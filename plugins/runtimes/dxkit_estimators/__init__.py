@@ -1,0 +1,1 @@
+"""scikit-learn's estimators, and other models that take a data frame."""

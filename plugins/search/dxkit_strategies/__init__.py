@@ -1,0 +1,73 @@
+"""How to search: strategies, the objectives that they ascend, and presets that combine them."""
+
+from collections.abc import Iterator
+
+import dxkit
+
+
+@dxkit.hookimpl
+def dxkit_strategies() -> Iterator[dxkit.Component]:
+    yield dxkit.Component(
+        "gradient", "dxkit.tools:GradientAscent", "Gradient ascent on the objectives, in batches."
+    )
+    yield from _components(
+        (
+            "fuzz",
+            "fuzzing.fuzz:Fuzz",
+            "Random mutations, guided by coverage and outputs. No gradients.",
+        ),
+        ("requeue", "fuzzing.requeue:Requeue", "Short ascents, from inputs that added coverage."),
+        ("random", "fuzzing.baselines:Random", "A baseline: random inputs within the constraint."),
+        ("pgd", "fuzzing.baselines:Pgd", "A baseline: plain PGD against one model."),
+        (
+            "concolic",
+            "concolic.strategy:Concolic",
+            "Switch on unreached ReLU neurons by linear programming.",
+        ),
+    )
+
+
+@dxkit.hookimpl
+def dxkit_objectives() -> Iterator[dxkit.Component]:
+    yield from _components(
+        ("margin", "objectives.margin:Margin", "Head for the oracle's nearest fault."),
+        (
+            "deepxplore",
+            "objectives.deepxplore:DeepXplore",
+            "The paper's: lower one model's score for the seed's class, raise the others'.",
+        ),
+        ("dlfuzz", "objectives.dlfuzz:DlFuzz", "Raise the runners-up, and chosen neurons."),
+        (
+            "coverage",
+            "objectives.coverage:CoverageTargets",
+            "Head for something that the criteria have not covered.",
+        ),
+    )
+
+
+@dxkit.hookimpl
+def dxkit_presets() -> Iterator[dxkit.Component]:
+    yield from _components(
+        ("default", "presets:default", "What a run uses unless told otherwise."),
+        ("alone", "presets:alone", "What one model with --keep-coverage uses instead."),
+        ("deepxplore", "presets:deepxplore", "The algorithm of the 2017 paper."),
+        ("one-maxplore", "maxplore:one", "Push one element past its training maximum."),
+        ("topk-maxplore", "maxplore:topk", "Push a layer's k largest elements."),
+        ("multi-topk-maxplore", "maxplore:multi_topk", "DeepXplore, with that as its second term."),
+        (
+            "tensorfuzz",
+            "fuzzing.presets:tensorfuzz",
+            "Fuzz with noise, guided by outputs unlike any before.",
+        ),
+        (
+            "deephunter",
+            "fuzzing.presets:deephunter",
+            "Fuzz with chains of image mutators, guided by coverage.",
+        ),
+        ("dlfuzz", "fuzzing.presets:dlfuzz", "Ascend one model's runners-up and chosen neurons."),
+    )
+
+
+def _components(*records: tuple[str, str, str]) -> Iterator[dxkit.Component]:
+    for name, target, summary in records:
+        yield dxkit.Component(name, f"dxkit_strategies.{target}", summary)

@@ -1,0 +1,1 @@
+"""Concolic search."""

@@ -1,0 +1,72 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+import dxkit
+from dxkit.protocols import Case, Evaluation, Setup
+from dxkit_strategies.objectives.deepxplore import DeepXplore
+from dxkit_strategies.objectives.margin import Margin
+from tests.conftest import ROOT, ZOO
+
+OUTPUTS = {"a": torch.tensor([[0.0, math.log(3)]]), "b": torch.tensor([[0.0, math.log(4)]])}
+CASE = Case(torch.tensor([0]), torch.zeros(1), OUTPUTS)
+
+
+def prepared(objective, oracle=None):
+    objective.prepare(Setup(None, oracle, {}, CASE, frozenset(OUTPUTS), torch.Generator()))
+    return objective, objective.start(CASE)
+
+
+@pytest.mark.parametrize(
+    ("scores", "expected"),
+    [("probabilities", 0.75 - 2 * 0.8), ("logits", math.log(3) - 2 * math.log(4))],
+)
+def test_the_papers_objective_by_hand(scores, expected):
+    objective, state = prepared(DeepXplore(lambda1=2, target="b", scores=scores))
+    score = objective.score(Evaluation(CASE.seeds, OUTPUTS, {}), CASE, state)
+    assert score.item() == pytest.approx(expected)
+
+
+def test_margin_gives_up_a_route_that_stalls_and_returns_when_all_have():
+    class Routes:
+        def distance(self, outputs, case):
+            return outputs["a"]
+
+    objective, state = prepared(Margin(), Routes())
+
+    def score(first):
+        outputs = {"a": torch.tensor([[first, -9.0]])}
+        return objective.score(Evaluation(CASE.seeds, outputs, {}), CASE, state).item()
+
+    # Progress twice, then two stalls; the second route starts, and stalls twice too.
+    assert [score(first) for first in (-4, -2, -2, -2, -2, -2, -2)] == [-4, -2, -2, -9, -9, -9, -2]
+
+
+def test_margin_needs_an_oracle_with_a_distance():
+    with pytest.raises(dxkit.InputError, match="has none"):
+        prepared(Margin(), object())
+
+
+def test_the_coverage_term_moves_only_what_raises_an_uncovered_neuron():
+    def model(turns_at):
+        def forward(x):
+            pixels = (x.flatten(1) * 255).relu()
+            return torch.stack([0 * pixels[:, 0] + turns_at, pixels[:, 1]], 1)
+
+        return forward
+
+    spec = "nc:threshold=5,scaling=raw,layers=relu"
+    models, seeds = {"a": model(10), "b": model(99)}, np.array([[[20, 1]]], np.uint8)
+    run = dxkit.run(models, seeds, objectives="coverage", criteria=spec, out="r")
+    assert np.asarray(run[0].input).tolist() == [[20, 1 + 16]]
+    assert run.summary()["seed_coverage"]["a"] == {spec: 0.5}
+    assert run.summary()["coverage"]["a"] == {spec: 1}
+
+
+def test_the_coverage_term_needs_a_criterion_that_steers_only_when_named(digits):
+    settings = {"criteria": f"{ROOT}/docs/examples/awake.py:Awake", "steps": 1}
+    assert dxkit.run(ZOO, digits[:4], out="a", **settings).summary()["ending"] == "finished"
+    with pytest.raises(dxkit.InputError, match="needs a criterion that can steer"):
+        dxkit.run(ZOO, digits[:4], out="b", objectives="coverage", **settings)
