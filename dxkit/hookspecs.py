@@ -70,6 +70,11 @@ class Hooks:
         return ()
 
     @hookspec
+    def dxkit_adapters(self) -> Iterable[Component]:
+        """How is a model of another library called? Each target makes an `Adapter`."""
+        return ()
+
+    @hookspec
     def dxkit_readers(self) -> Iterable[Component]:
         """What does a file of labels, or of class names, say? Each target makes a `Reader`."""
         return ()

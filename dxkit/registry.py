@@ -27,6 +27,7 @@ KINDS = {
     "strategy": "strategies",
     "executor": "executors",
     "loader": "loaders",
+    "adapter": "adapters",
     "reader": "readers",
     "preset": "presets",
     "command": "commands",

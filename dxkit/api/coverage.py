@@ -10,17 +10,12 @@ from typing import Any
 import torch
 
 from dxkit.api.measurement import Measurement, measurement_of
+from dxkit.api.subset import SubsetChooser, check_subset_file, write_subset
 from dxkit.errors import InputError
-from dxkit.loading.components import make_all, make_one
-from dxkit.loading.models import load_models
-from dxkit.loading.seeds import infer_domain, load_seeds
-from dxkit.loading.settings import tidy, with_defaults
+from dxkit.loading.loader import Loader
 from dxkit.loading.training import fitted_coverage, require_training, store_fit
 from dxkit.output.progress import progress_bar
-from dxkit.registry import Registry
-from dxkit.runner.models import ModelSet
 from dxkit.runner.seeds import batches
-from dxkit.runner.subset import SubsetChooser, check_subset_file, write_subset
 from dxkit.store.files import require_free
 from dxkit.store.fits import SUFFIX
 
@@ -52,22 +47,16 @@ def coverage(
     """
     given = {"models": models, "seeds": inputs, "criteria": criteria, "domain": domain}
     given |= {"train": train, "train_limit": train_limit, "limit": limit}
-    given = tidy(given | {"batch_size": batch_size, "device": device})
+    loader = Loader(given | {"batch_size": batch_size, "device": device})
     fit_file = None if save_fit is None else _fit_file(Path(save_fit), overwrite)
     subset_file = None if isinstance(subset, bool) else check_subset_file(Path(subset), overwrite)
 
-    registry = Registry()
-    domain = make_one(
-        registry, "domain", given.get("domain") or infer_domain(registry, given["seeds"])
-    )
-    settings = with_defaults(registry, domain, None, given)
-    criteria = make_all(registry, "criterion", settings["criteria"])
+    settings = loader.settings = loader.with_defaults()
+    domain, criteria = loader.domain, loader.components("criteria")
     require_training(criteria, settings.get("train"))
     if train is not None and not any(hasattr(one, "fit") for one in criteria.values()):
         log.warning("No criterion needs training data, so --train is not read.")
-    models = load_models(registry, settings.get("models", []), settings.get("device"))
-    seeds, probes = load_seeds(domain, settings["seeds"], settings.get("limit"), models)
-    model_set = ModelSet(probes, criteria)
+    seeds, model_set = loader.seeds_and_models(criteria)
     real = fitted_coverage(model_set, criteria, seeds, settings, progress)
     if fit_file:
         store_fit(real, model_set, seeds, fit_file, overwrite)

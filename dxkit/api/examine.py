@@ -1,4 +1,4 @@
-"""`dxkit.examine`: models and seeds, loaded and tried, for tools that are built on dxkit."""
+"""`examine`: models and seeds, loaded and tried, for tools that are built on dxkit."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -6,18 +6,12 @@ from typing import Any
 
 from torch import Tensor
 
-from dxkit.errors import InputError
-from dxkit.loading.components import make_one
-from dxkit.loading.labels import KnownClasses, with_labels
-from dxkit.loading.models import load_models
-from dxkit.loading.seeds import infer_domain, load_seeds
-from dxkit.loading.settings import tidy
+from dxkit.loading.loader import Loader
 from dxkit.model.model import Model
 from dxkit.model.probe import Probe, Reading
 from dxkit.protocols.activations import Activations, Layer
 from dxkit.protocols.case import Case
 from dxkit.protocols.setup import OutputKind, Setup
-from dxkit.registry import Registry
 from dxkit.runner.models import ModelSet
 from dxkit.runner.preparing import setup_of
 from dxkit.runner.seeds import Seeds, pieces
@@ -57,12 +51,8 @@ class Examination:
     """
 
     def __init__(self, seeds: Seeds, model_set: ModelSet, refused: Mapping[str, str]) -> None:
-        self._seeds, self._model_set, self.count, self.refused = (
-            seeds,
-            model_set,
-            seeds.count,
-            refused,
-        )
+        self._seeds, self._model_set = seeds, model_set
+        self.count, self.refused = seeds.count, refused
         self.models: Mapping[str, Examined] = {
             name: Examined(probe) for name, probe in model_set.probes.items()
         }
@@ -99,18 +89,7 @@ def examine(
 
     If `tolerant`, a model that loads and then fails is left out, rather than raised.
     """
-    given = tidy({"models": models, "seeds": seeds, "labels": labels, "limit": limit})
-    if "seeds" not in given:
-        raise InputError("No seeds were named. Add --seeds PATH.")
-    registry = Registry()
-    domain = make_one(registry, "domain", domain or infer_domain(registry, given["seeds"]))
-    loaded = load_models(registry, given.get("models", []), device)
+    given = {"models": models, "seeds": seeds, "labels": labels, "limit": limit}
     refused: dict[str, str] = {}
-    inputs, probes = load_seeds(
-        domain, given["seeds"], limit, loaded, refused if tolerant else None
-    )
-    model_set = ModelSet(probes, {})
-    inputs = (
-        with_labels(inputs, given.get("labels"), KnownClasses.of(model_set)) if probes else inputs
-    )
-    return Examination(inputs, model_set, refused)
+    loader = Loader(given | {"domain": domain, "device": device})
+    return Examination(*loader.seeds_and_models({}, refused if tolerant else None), refused)

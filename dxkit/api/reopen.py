@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -15,15 +14,14 @@ from torch import Tensor
 
 from dxkit.api.results import Run
 from dxkit.errors import InputError
-from dxkit.loading.components import as_list, is_object_label, labels, make_one
-from dxkit.loading.frames import fed_by
+from dxkit.loading.components import as_list, is_object_label, labels, make_all
 from dxkit.loading.header import restored, stored_domain
+from dxkit.loading.loader import Loader
 from dxkit.loading.location import Location
-from dxkit.loading.models import load_models, load_referee, model_list
+from dxkit.loading.settings import tidy
 from dxkit.model.feeding import PREPROCESSING
 from dxkit.model.fingerprint import fingerprint
 from dxkit.model.model import Model
-from dxkit.model.probe import Probe
 from dxkit.output.words import counted
 from dxkit.protocols.case import Case, Evaluation
 from dxkit.protocols.constraint import Constraint, Recipe
@@ -32,14 +30,13 @@ from dxkit.protocols.inputs import Inputs
 from dxkit.protocols.mutator import Mutator
 from dxkit.protocols.oracle import Fault
 from dxkit.protocols.recorder import StoredFinding
-from dxkit.registry import Registry
 from dxkit.runner.asking import agree
 from dxkit.runner.candidates import to_store
 from dxkit.runner.confirm import Confirmer
-from dxkit.runner.models import ModelSet
 from dxkit.runner.preparing import prepare
 from dxkit.runner.seeds import read_back, sample_size
 from dxkit.settings.spec import Spec
+from dxkit.settings.table import SETTINGS
 from dxkit.store.database import damaged
 from dxkit.store.editing import replace_findings
 from dxkit.store.reader import Reader
@@ -48,6 +45,7 @@ from dxkit.store.schema import digest
 log = logging.getLogger("dxkit")
 
 _AS_STORED = "{} as stored"
+_NEEDED = ("models", "referee", "domain", "oracle", "constraints", "mutators")
 _ORIGIN = ("pass_number", "constraint", "steps", "seed_name")
 
 
@@ -84,15 +82,15 @@ class Reopened:
         self,
         reader: Reader,
         confirmer: Confirmer,
-        sample: Tensor,
         constraints: Mapping[str, Constraint],
         mutators: Mapping[str, Mutator],
     ) -> None:
         self._reader, self._confirmer, self.constraints = reader, confirmer, constraints
         self.run = Run(reader.folder, domain=confirmer.domain)
         self._labelled = reader.header["labels_digest"] is not None
-        known = torch.zeros(len(sample), dtype=torch.long) if self._labelled else None
-        self.setup = setup = replace(confirmer.setup(sample, known), mutators=mutators)
+        count = len(confirmer.repeatability.usual.inputs)
+        known = torch.zeros(count, dtype=torch.long) if self._labelled else None
+        self.setup = setup = replace(confirmer.setup(known), mutators=mutators)
         # The oracle also reads what the run's own models answered, which may be of other kinds.
         kinds = {_AS_STORED.format(name): kind for name, kind in self.run.kinds.items()}
         shown = replace(setup, kinds={**setup.kinds, **kinds})
@@ -152,8 +150,8 @@ class Reopened:
             for new, own in zip(shown, batch.faults, strict=True)
         ]
 
-    def _answer_seeds_alike(self, batch: Batch) -> Tensor:
-        """`[inputs, models]`: true where the seed gets its label, or an answer that was stored."""
+    def keep_answers(self, batch: Batch) -> Tensor:
+        """`[inputs, models]`: true where a model gives the seed its label, or a stored answer."""
         rows = [self._reader.outputs(one.seed_outputs) for one in batch._stored]
         setup, verdicts = self.setup, []
         stored = {
@@ -172,8 +170,8 @@ class Reopened:
 
     def upheld(self, batch: Batch) -> Tensor | None:
         """`[inputs]`: true where the referee gives the seed's answer. `None` with no referee."""
-        referee = self._confirmer.referee
-        return None if referee is None else referee.upholds(batch.inputs, batch.case)
+        confirmer = self._confirmer
+        return confirmer.upheld(batch.inputs, batch.case) if confirmer.has_referee else None
 
     def replace(self, batch: Batch, inputs: Tensor, recipes: Sequence[Recipe]) -> Tensor:
         """`[inputs]`: true for rows in which `shows` sees a fault as they are stored.
@@ -220,68 +218,53 @@ def reopen(
     """
     reader = run._reader if isinstance(run, Run) else Reader(Path(run).expanduser())
     location = Location(reader)
-    stored = location.settings.copy()
+    stored = {key: location.settings[key] for key in _NEEDED}
     if is_object_label(stored["domain"]):
         stored["domain"] = stored_domain(reader.header)
-    registry = Registry()
     if domain is None and isinstance(run, Run) and is_object_label(stored["domain"]):
         domain = run.domain
-    specs = [stored["domain"], stored["oracle"], *stored["constraints"], *stored["mutators"]]
-    own = [*stored["models"] * (models is None), *[stored["referee"]] * (referee is None)]
-    location.announce(filter(None, own), specs)
+    if referee is False:
+        stored["referee"] = referee = None
+    given = tidy({"models": models, "domain": domain, "oracle": oracle, "referee": referee})
+    location.announce({key: value for key, value in stored.items() if key not in given})
+    loader = Loader(stored | given | {"device": device}, location.directories(given))
 
-    def place(given: Any) -> AbstractContextManager[Any]:
-        return location.entered() if given is None else nullcontext()
-
-    def component(kind: str, given: Any, spec: str) -> Any:
-        with place(given):
-            return make_one(registry, kind, spec if given is None else given)
-
-    def several(kind: str, chosen: Any) -> dict[str, Any]:
-        passed, specs = as_list(chosen) if chosen is not None else [], stored[f"{kind}s"]
-        given = dict(zip(labels(passed), passed, strict=True))
-        if unknown := given.keys() - set(specs):
+    def several(key: str, passed: Any) -> dict[str, Any]:
+        """By the run's own specs, with those that were passed in their places."""
+        own, kind = [] if passed is None else as_list(passed), str(SETTINGS[key].kind)
+        if unknown := set(labels(own)) - set(stored[key]):
             raise InputError(
                 f"{reader.folder} has no {kind} {min(unknown)}. "
-                f"Pass those that it was made with: {', '.join(specs) or 'none'}."
+                f"Pass those that it was made with: {', '.join(stored[key]) or 'none'}."
             )
-        return {spec: component(kind, given.get(spec), spec) for spec in specs}
+        made = make_all(loader.registry, kind, own)
+        return {spec: loader.component(key, made.get(spec, spec)) for spec in stored[key]}
 
-    domain = restored(component("domain", domain, stored["domain"]), reader)
-    oracle = component("oracle", oracle, stored["oracle"])
-    limits, mutators = several("constraint", constraints), several("mutator", mutators)
-    with place(models):
-        loaded = load_models(
-            registry, stored["models"] if models is None else model_list(models), device
-        )
+    domain, oracle = restored(loader.domain, reader), loader.component("oracle")
+    limits, mutators = several("constraints", constraints), several("mutators", mutators)
     if models is None:
-        _warn_of_changes(list(loaded.values()), reader)
+        _warn_of_changes(list(loader.models.values()), reader)
     else:
-        _warn_of_lost_options(model_list(models), stored["models"])
+        _warn_of_lost_options(given["models"], stored["models"])
     sample = _read(reader, domain, [reader.first_seed()])
     if first := [one.seed for _, one in next(reader.pages(size=sample_size(sample)), [])]:
         sample = _read(reader, domain, first)
-    probes = {name: Probe(fed_by(domain, one, sample), sample) for name, one in loaded.items()}
-    model_set = ModelSet(probes, {})
+    model_set = loader.models_tried_on(sample)
     widths = {one["width"] for one in reader.header["models"]}
     for name, probe in model_set.probes.items():
         if probe.traits.width not in widths:
             log.warning(
                 "%s gives %d outputs, unlike any of the run's models.", name, probe.traits.width
             )
-    with place(referee):
-        named = stored["referee"] if referee is None else None if referee is False else referee
-        referee = load_referee(registry, named, device, domain, sample, oracle, model_set)
+    confirmer = Confirmer(domain, model_set, oracle, loader.referee(sample, model_set), sample)
     try:
-        return Reopened(
-            reader, Confirmer(domain, model_set, oracle, referee), sample, limits, mutators
-        )
+        return Reopened(reader, confirmer, limits, mutators)
     except InputError as error:
-        if len(loaded) == len(stored["models"]):
+        if len(loader.models) == len(stored["models"]):
             raise
         raise InputError(
             f"{reader.folder} was made with {counted(len(stored['models']), 'model')}, and its "
-            f"oracle cannot judge {len(loaded)}. Give one -m for each, with its options."
+            f"oracle cannot judge {len(loader.models)}. Give one -m for each, with its options."
         ) from error
 
 

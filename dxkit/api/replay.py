@@ -77,7 +77,7 @@ def replay(
         gone = batch[~_hold(opened, batch)]
         lost += gone.ids.tolist()
         if gone and knows_answers(opened.setup.oracle):
-            for name, alike in zip(changed, opened._answer_seeds_alike(gone).T, strict=True):
+            for name, alike in zip(changed, opened.keep_answers(gone).T, strict=True):
                 changed[name] += gone.ids[~alike].tolist()
         for number, shown in zip(batch.ids.tolist(), batch.faults, strict=True):
             for fault in shown:

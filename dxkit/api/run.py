@@ -2,9 +2,10 @@
 
 from contextlib import closing
 from functools import partial
+from inspect import Parameter, signature
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack, get_type_hints
 from uuid import uuid4
 
 import torch
@@ -12,14 +13,16 @@ import torch
 from dxkit.api.results import Run
 from dxkit.errors import InputError
 from dxkit.loading.header import domain_state, make_header
+from dxkit.loading.loader import Loader
 from dxkit.loading.location import Location
 from dxkit.loading.plan import make_plan
 from dxkit.loading.resume import resumed_state
-from dxkit.loading.settings import NAMES, tidy
+from dxkit.loading.settings import tidy
 from dxkit.output.progress import progress_bar
-from dxkit.runner.models import UnsteadyError
 from dxkit.runner.passes import run_passes
+from dxkit.runner.repeatability import UnsteadyError
 from dxkit.runner.state import RunState
+from dxkit.settings.table import SETTINGS, Keywords
 from dxkit.store.folder import claimed, holds_run, new_run
 from dxkit.store.reader import Reader
 from dxkit.store.writer import Writer
@@ -31,33 +34,10 @@ def run(
     seeds: Any = None,
     *,
     out: str | PathLike[str],
-    domain: Any = None,
-    constraints: Any = None,
-    mutators: Any = None,
-    oracle: Any = None,
-    referee: Any = None,
-    objectives: Any = None,
-    criteria: Any = None,
-    strategy: Any = None,
-    preset: str | None = None,
-    limit: int | None = None,
-    every: int | None = None,
-    labels: Any = None,
-    train: Any = None,
-    train_limit: int | None = None,
-    keep_coverage: bool | None = None,
-    steps: int | None = None,
-    time: float | None = None,
-    until_coverage: float | None = None,
-    seed: int | None = None,
-    batch_size: int | None = None,
-    device: str | None = None,
-    workers: int | None = None,
-    cluster: str | None = None,
-    executor: Any = None,
     resume: bool = False,
     overwrite: bool = False,
     progress: bool = False,
+    **settings: Unpack[Keywords],
 ) -> Run:
     """Search around `seeds` for inputs on which `models` are at fault, and store them in `out`.
 
@@ -68,8 +48,7 @@ def run(
 
     Bad input raises `InputError`.
     """
-    arguments = locals()
-    given = tidy({name: arguments[name] for name in NAMES})
+    given = tidy({"models": models, "seeds": seeds, **settings})
     folder = Path(out).expanduser()
     if resume and overwrite:
         raise InputError("--resume keeps the run and --overwrite replaces it. Choose one.")
@@ -77,12 +56,7 @@ def run(
     with torch.inference_mode(False), torch.enable_grad():
         if resume and holds_run(folder):
             with claimed(folder):
-                header = (reader := Reader(folder)).header
-                settings, run_state = resumed_state(reader, given, progress)
-                own = Location(reader).directory
-                places = {key: Path.cwd() if key in given else own for key in NAMES}
-                with searching(settings, run_state, header, places) as one_pass:
-                    _search(run_state, one_pass, folder, progress)
+                run_state = _resume(given, folder, progress)
         elif resume and not given.keys() & {"models", "seeds"}:
             raise InputError(f"{folder} holds no run to resume. Check --out.")
         else:
@@ -90,12 +64,34 @@ def run(
     return Run(folder, domain=run_state.plan.seeds.domain)
 
 
+def _list_the_settings(function: Any) -> None:
+    """So that `help` and `inspect` show each setting as an argument of its own."""
+    *own, _ = (shown := signature(function)).parameters.values()
+    settings = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in get_type_hints(Keywords).items()
+    ]
+    function.__signature__ = shown.replace(parameters=[*own, *settings])
+
+
+_list_the_settings(run)
+
+
+def _resume(given: dict[str, Any], folder: Path, progress: bool) -> RunState:
+    reader = Reader(folder)
+    settings, run_state = resumed_state(reader, given, progress)
+    places = dict.fromkeys(SETTINGS, Path.cwd()) | Location(reader).directories(given)
+    with searching(settings, run_state, reader.header, places) as one_pass:
+        _search(run_state, one_pass, folder, progress)
+    return run_state
+
+
 def _start(given: dict[str, Any], folder: Path, overwrite: bool, progress: bool) -> RunState:
     _refuse_to_overwrite(folder, overwrite)
-    settings, plan = make_plan(given, progress)
+    settings, plan = make_plan(Loader(given), progress)
     run_state = RunState(plan)
     records, inputs = plan.seeds.read([0])
-    header, places = make_header(settings, plan), dict.fromkeys(NAMES, Path.cwd())
+    header, places = make_header(settings, plan), dict.fromkeys(SETTINGS, Path.cwd())
     # The id tells this run from another with the same settings that takes its place.
     header |= {"id": uuid4().hex, "folder": str(folder.resolve())}
     with claimed(folder), searching(settings, run_state, header, places) as one_pass:

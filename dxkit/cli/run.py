@@ -6,13 +6,11 @@ import click
 from dxkit.cli.flags import flags
 from dxkit.cli.output import given, quietly, show
 from dxkit.output.words import quoted
+from dxkit.settings.table import SETTINGS
 
 
 @click.command()
-@flags("models", "seeds", "labels", "out", "limit", "every", "domain", "constraints", "mutators")
-@flags("oracle", "referee", "objectives", "criteria", "train", "train_limit", "keep_coverage")
-@flags("strategy", "preset", "steps", "time", "until_coverage", "seed", "batch_size", "device")
-@flags("workers", "cluster", "executor", "resume", "overwrite", "config", "as_json")
+@flags(*SETTINGS, "out", "resume", "overwrite", "config", "as_json")
 def run(config: Path | None, resume: bool, overwrite: bool, as_json: bool, **chosen: Any) -> None:
     """Search for inputs on which models disagree.
 

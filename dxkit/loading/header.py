@@ -22,7 +22,7 @@ SAMPLE_VALUES = 16
 
 
 def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
-    plain = as_json(vars(settings))
+    plain = as_json(settings)
     outputs = plan.model_set.observe(plan.seeds.sample()).outputs
     return {
         "dxkit": version("dxkit"),

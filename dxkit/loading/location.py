@@ -3,8 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, chdir
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,15 +12,14 @@ from dxkit.errors import InputError
 from dxkit.loading.components import as_list, is_object_label
 from dxkit.settings.references import is_reference
 from dxkit.settings.spec import Spec
+from dxkit.settings.table import COMPONENTS, MODELS, SETTINGS, SOURCES
 from dxkit.store.fits import SUFFIX
 from dxkit.store.reader import Reader
 
 log = logging.getLogger("dxkit")
 
-_SOURCES = ("seeds", "labels", "train")
-# The other settings are also the keys of what is stored, so their text must stay as it is.
-_REWRITTEN = ("models", "referee", "domain", "oracle", "strategy", "preset", *_SOURCES)
-_NAMING_FILES = (*_REWRITTEN, "constraints", "mutators", "objectives", "criteria")
+# A repeatable component's spec is also the key of what is stored, so its text must stay as it is.
+_REWRITTEN = [*MODELS, *SOURCES, *(key for key in COMPONENTS if not SETTINGS[key].repeatable)]
 
 
 class Location:
@@ -40,14 +38,15 @@ class Location:
 
     @cached_property
     def directory(self) -> Path:
-        paths = [path for key in _NAMING_FILES for _, path in self._named(key)]
+        paths = [path for key in (*MODELS, *SOURCES, *COMPONENTS) for _, path in self._named(key)]
         for root in self._neighbours() if self.moved else ():
             if any(_exists(root / path) for path in paths):
                 return root
         return self._original if self._original.is_dir() else Path.cwd()
 
-    def entered(self) -> AbstractContextManager[Any]:
-        return chdir(self.directory)
+    def directories(self, given: Collection[str]) -> dict[str, Path]:
+        """Where each setting's paths start, but for those that are `given` anew."""
+        return {key: self.directory for key in SETTINGS if key not in given}
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -66,8 +65,12 @@ class Location:
             raise InputError(f"{self._name} names no file of training inputs. Add --train PATH.")
         return self.directory / train
 
-    def announce(self, models: Iterable[str], components: Iterable[str]) -> None:
-        """A stored run may come from someone else, so say what it makes us import."""
+    def announce(self, settings: Mapping[str, Any]) -> None:
+        """A stored run may come from someone else, so say what its `settings` make us import."""
+        models, components = (
+            [spec for key in keys for spec in as_list(settings.get(key) or [])]
+            for keys in (MODELS, COMPONENTS)
+        )
         if self.directory != self._original and self.directory != Path.cwd():
             where = f", from beside it in {self.directory} (it was made in {self._original})"
         elif self.directory != self._original:
@@ -91,7 +94,7 @@ class Location:
     def _named(self, key: str) -> Iterator[tuple[str, Path]]:
         """Each text in a setting that may name a file of the project, and its path in there."""
         for value in as_list(self._stored.get(key) or []):
-            for text in [value] if key in _SOURCES else _possible_paths(Spec.parse(value)):
+            for text in [value] if key in SOURCES else _possible_paths(Spec.parse(value)):
                 if (path := Path(text)).is_relative_to(self._original):
                     yield text, path.relative_to(self._original)
                 elif text.strip(".") and not path.is_absolute():

@@ -12,21 +12,16 @@ import torch
 from torch import nn
 
 from dxkit.errors import InputError, one_line, suggest
-from dxkit.loading.classes import read_classes
 from dxkit.loading.components import as_list, is_object_label, label, unique
-from dxkit.loading.frames import fed_by
+from dxkit.loading.readers import read_classes
+from dxkit.model.adapters import function_of
 from dxkit.model.copying import copied
 from dxkit.model.devices import choose_quantised_engine, device_named
-from dxkit.model.estimators import class_names_of, is_regressor
-from dxkit.model.fingerprint import fingerprint
 from dxkit.model.graphs import named_devices
-from dxkit.model.model import Model, is_model
+from dxkit.model.model import Model
 from dxkit.model.precision import Conversion, converted, needs_cpu
-from dxkit.model.probe import Probe
 from dxkit.model.weights import load_weights
 from dxkit.registry import Registry
-from dxkit.runner.models import ModelSet
-from dxkit.runner.referee import Referee
 from dxkit.settings.options import bind, options_of
 from dxkit.settings.references import import_reference, is_reference
 from dxkit.settings.spec import Spec
@@ -61,10 +56,6 @@ def load_models(registry: Registry, given: list[Any], device: str | None) -> dic
         name = unique(name, models)
         if isinstance(model.class_names, str | Path):
             model = replace(model, class_names=read_classes(Path(model.class_names)))
-        if model.class_names is None:
-            model = replace(model, class_names=class_names_of(model.function))
-        if model.outputs == "auto" and is_regressor(model.function):
-            model = replace(model, outputs="values")
         models[name] = _moved(replace(model, name=name), place)
     return models
 
@@ -82,25 +73,6 @@ def _names(given: list[Any], models: list[Model]) -> list[str]:
         clashes = names.count(name) > 1 and file.stem == name and file.parent.name.strip(".")
         longer.append(f"{file.parent.name}-{name}" if clashes else name)
     return [new if longer.count(new) == 1 else old for old, new in zip(names, longer, strict=True)]
-
-
-def load_referee(
-    registry: Registry,
-    given: Any,
-    device: str | None,
-    domain: object,
-    sample: torch.Tensor,
-    oracle: object,
-    model_set: ModelSet,
-) -> Referee | None:
-    if given is None:
-        return None
-    (model,) = load_models(registry, model_list([given]), device).values()
-    marks = [fingerprint(probe.model) for probe in model_set.probes.values()]
-    if (own := fingerprint(model)) and own in marks:
-        log.warning("The referee has the weights of a model in the search, so it adds little.")
-    probe = Probe(fed_by(domain, model, sample), sample)
-    return Referee(unique("referee", model_set.probes), probe, oracle, model_set)
 
 
 def _as_model(given: Any) -> Model:
@@ -183,7 +155,7 @@ def _from_python(found: Any, spec: Spec) -> Model:
             f"{spec.name} is a model already, and has no option {next(iter(options))}. "
             f"{suggest(next(iter(options)), _MODEL_OPTIONS)}"
         )
-    if not is_model(found):
+    if function_of(found) is None:
         raise InputError(
             f"{spec.name} gives a {type(found).__name__}, not a model. Name an nn.Module, a "
             "dxkit.Model, or a class or function that makes one."

@@ -33,3 +33,7 @@ def ask_readers(path: Path, ask: Callable[[Reader], Answer | None]) -> Answer:
                 f"{path} cannot be read: {error.strerror or error}. Check the path."
             ) from error
     raise InputError(f"No installed reader takes {path}. `dxkit list readers` shows them.")
+
+
+def read_classes(path: Path) -> list[str]:
+    return list(ask_readers(path, lambda reader: reader.class_names(path.expanduser())))

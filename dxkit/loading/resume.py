@@ -1,28 +1,28 @@
 """Carry on with a stored run, after making sure that it is the same run."""
 
-import contextlib
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 
 from dxkit.errors import InputError
-from dxkit.loading.components import as_list, is_object_label
+from dxkit.loading.components import is_object_label
 from dxkit.loading.header import domain_state, labels_digest, make_header
+from dxkit.loading.loader import Loader
 from dxkit.loading.location import Location
 from dxkit.loading.plan import make_plan
-from dxkit.loading.settings import LISTS, SHARDING, SOURCES, Settings, as_json, tidy
+from dxkit.loading.settings import Settings, as_json
 from dxkit.model.rounding import differs
 from dxkit.protocols.recorder import Standing
 from dxkit.runner.plan import Plan
 from dxkit.runner.seeds import pieces
 from dxkit.runner.state import RunState
+from dxkit.settings.table import SOURCES, WORKERS
 from dxkit.store.reader import Reader
 from dxkit.store.schema import digest
 
 # These may differ on resuming. Models and inputs may have moved, and are compared by content.
-_FREE = {"time", "until_coverage", "batch_size", "device", "models", *SHARDING, *SOURCES}
-_COMPONENTS = ("preset", "domain", "oracle", "strategy", *LISTS)
+_FREE = {"time", "until_coverage", "batch_size", "device", "models", *WORKERS, *SOURCES}
 _CURE = "Resume with what it was started with, or start a new run in another --out."
 
 
@@ -30,25 +30,19 @@ def resumed_state(
     reader: Reader, given: Mapping[str, Any], progress: bool
 ) -> tuple[Settings, RunState]:
     stored = reader.header["settings"]
-    for key, value in as_json(given).items():
+    for key, value in as_json(dict(given)).items():
         if key not in _FREE and value != stored[key]:
             raise InputError(
                 f"{reader.folder} was started with {key} = {stored[key]}, not {value}. {_CURE}"
             )
     # A time limit is for one sitting, and a stored run must not send us to an address unasked.
-    gone, location = {*given, "time", *SHARDING}, Location(reader)
+    gone, location = {*given, "time", *WORKERS}, Location(reader)
     kept = {key: value for key, value in location.settings.items() if key not in gone}
     for key in SOURCES:
         if is_object_label(kept.get(key) or ""):
             raise InputError(f"{reader.folder} was made with {key} from Python. Pass them again.")
-    specs = [spec for key in _COMPONENTS for spec in as_list(kept.get(key) or [])]
-    models = [*kept.get("models", ()), *as_list(kept.get("referee") or [])]
-    location.announce(models, specs)
-    settings, plan = make_plan(
-        tidy(kept) | dict(given),
-        progress,
-        lambda key: contextlib.nullcontext() if key in given else location.entered(),
-    )
+    location.announce(kept)
+    settings, plan = make_plan(Loader(kept | dict(given), location.directories(given)), progress)
     standings = _check_seeds(reader, plan)
     _check_models(reader, plan, make_header(settings, plan)["models"])
     if plan.fitted.training_digest != reader.header["training_digest"]:

@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -11,7 +11,6 @@ from typing import Any
 from torch import Tensor
 
 from dxkit.errors import InputError, one_line
-from dxkit.loading.frames import fed_by
 from dxkit.loading.sizes import warn_of_size
 from dxkit.model.inspection.refusals import RefusedInputError
 from dxkit.model.model import Model
@@ -64,6 +63,7 @@ def load_seeds(
     source: Any,
     limit: int | None,
     models: Mapping[str, Model],
+    try_on: Callable[[Model, Tensor], Probe],
     failures: dict[str, str] | None = None,
 ) -> tuple[Seeds, dict[str, Probe]]:
     """The first reading of the seeds that every model accepts, and the models tried on it.
@@ -77,7 +77,7 @@ def load_seeds(
             warn_of_size(domain, sample[0], models.values())
         for name, model in models.items():
             try:
-                probes[name] = _probe(domain, model, sample)
+                probes[name] = try_on(model, sample)
             except InputError as error:
                 if failures is None and not isinstance(error, RefusedInputError):
                     raise
@@ -94,13 +94,6 @@ def load_seeds(
     if failures is not None:
         failures.update((name, str(error)) for name, error in errors.items())
     return seeds, probes
-
-
-def _probe(domain: Domain, model: Model, sample: Tensor) -> Probe:
-    probe = Probe(fed := fed_by(domain, model, sample), sample)
-    if fed.gradient is False and model.gradient is not False:  # Not by the user's choice.
-        probe.traits = replace(probe.traits, gradient_flaw="it takes a data frame, not tensors")
-    return probe
 
 
 def load_like(domain: Domain, sample: Tensor, source: Any, limit: int | None) -> Seeds:

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from dxkit.errors import InputError, one_line
+from dxkit.model.adapters import function_of
 from dxkit.model.copying import copied
 from dxkit.model.devices import full_float32, is_elsewhere, keras_on, without_cudnn
-from dxkit.model.estimators import estimated, method_of
 from dxkit.model.feeding import PREPROCESSING, check_feeding, preprocessed
 from dxkit.model.graphs import first_weight, is_recurrent
 from dxkit.model.returns import tensor_among
@@ -27,7 +27,7 @@ _HAS_CUDA = torch.backends.cuda.is_built()
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """An `nn.Module`, a scikit-learn estimator, or any callable from a batch to a batch.
+    """An `nn.Module`, any callable from a batch to a batch, or an object that an adapter can call.
 
     Rivals share one input, so each one's preprocessing belongs to it. These are done in turn:
 
@@ -38,7 +38,7 @@ class Model:
     - `channels_last`: give `[images, height, width, channels]`.
     - `numpy`: give an array. That is also tried by itself, if the function refuses a tensor.
 
-    With `frame`, it gets a table's own cells instead, as a pandas data frame. That is the default
+    With `frame`, it gets a table's own cells instead, as a data frame. That is the default
     for an estimator that was fitted on columns of those names.
 
     `outputs` is the kind of output, where inferring it fails. `output_key` chooses in a tuple or
@@ -73,7 +73,7 @@ class Model:
     tolerance: float = 1e-4
 
     def __post_init__(self) -> None:
-        if isinstance(self.function, type) or not is_model(self.function):
+        if isinstance(self.function, type) or self._callable is None:
             raise InputError(
                 f"{self.function!r:.80} is not a model. Give an nn.Module (the object, not its "
                 "class), or a function from inputs to outputs."
@@ -103,6 +103,15 @@ class Model:
         """Where its weights are, and so where it takes its inputs and gives its outputs."""
         places = (one.device for one in map(first_weight, self._modules) if one is not None)
         return next((place for place in places if place.type != "cpu"), torch.device("cpu"))
+
+    @cached_property
+    def _callable(self) -> Any:
+        return function_of(self.function)
+
+    @property
+    def _black_box(self) -> str | None:
+        """Why it gives no gradient, if its function says so."""
+        return getattr(self._callable, "black_box", None)
 
     @cached_property
     def _modules(self) -> list[nn.Module]:
@@ -135,10 +144,6 @@ class Model:
         return output.reshape(len(inputs), -1).to(inputs.device, torch.float32)
 
 
-def is_model(given: object) -> bool:
-    return callable(given) or method_of(given) is not None
-
-
 def full_batches(model: Model, inputs: Tensor) -> Iterator[tuple[Tensor, int]]:
     """Batches of the size that the model takes, each with how many of its rows are not padding."""
     if model.fixed_batch is None:
@@ -152,7 +157,7 @@ def returned_by(model: Model, inputs: Tensor) -> Any:
     """Whatever the function gives."""
     batch: Any = preprocessed(model, inputs)
     if not callable(model.function):
-        return estimated(model.function, batch.detach().cpu().flatten(1).numpy())
+        return model._callable(batch)
     module, away = model.module, not batch.is_cpu
     backward = away and batch.requires_grad
     with (

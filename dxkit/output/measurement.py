@@ -1,14 +1,17 @@
 """A measurement, for a person."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from dxkit.api.measurement import LayerCoverage, Measurement
 from dxkit.output.words import counted, coverage_text, text_table
+
+if TYPE_CHECKING:
+    from dxkit.api.measurement import LayerCoverage, Measurement
 
 RUNS_SHOWN = 12
 
 
-def measurement_text(measured: Measurement, by: str = "model", unreached: bool = False) -> str:
+def measurement_text(measured: "Measurement", by: str = "model", unreached: bool = False) -> str:
     """`by` is `model`, `layer` or `filter`."""
     head = ["", counted(measured.inputs, "input")]
     head += ["as much noise"] if measured.noise else []
@@ -35,7 +38,7 @@ def measurement_text(measured: Measurement, by: str = "model", unreached: bool =
     return "\n".join(f"{line}   {note}".rstrip() for line, note in zip(lines, notes, strict=True))
 
 
-def _note(measured: Measurement, model: str, spec: str) -> str:
+def _note(measured: "Measurement", model: str, spec: str) -> str:
     parts = []
     if layers := measured.layers[model].get(spec):
         never = sum(len(layer.unreached) for layer in layers.values())
@@ -46,7 +49,7 @@ def _note(measured: Measurement, model: str, spec: str) -> str:
 
 
 def _layer_rows(
-    name: str, layer: LayerCoverage, by: str, unreached: bool
+    name: str, layer: "LayerCoverage", by: str, unreached: bool
 ) -> Iterator[tuple[list[str], str]]:
     note = counted(layer.neurons, "neuron")
     if unreached and layer.unreached:

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
-from dxkit.api.replay import Replay
 from dxkit.output.words import counted
 from dxkit.store.files import written
+
+if TYPE_CHECKING:
+    from dxkit.api.replay import Replay
 
 IDS_SHOWN = 10
 _SEED_CHANGED = "have a seed that now gets another answer"
@@ -15,7 +18,7 @@ _SEED_CHANGED = "have a seed that now gets another answer"
 _NO_TEXT = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def breaches(result: Replay) -> dict[str, str]:
+def breaches(result: "Replay") -> dict[str, str]:
     """Each fault in words → what is wrong with it, or nothing. The worst come first."""
     lost = set(result.lost)
     if result.expect == "same":
@@ -39,7 +42,7 @@ def _some(ids: Sequence[int]) -> str:
     return ", ".join(map(str, ids[:IDS_SHOWN])) + ", ..." * (len(ids) > IDS_SHOWN)
 
 
-def replay_text(result: Replay) -> str:
+def replay_text(result: "Replay") -> str:
     lines = [f"  {fault}   {why}" for fault, why in breaches(result).items() if why]
     more = [f"  and {len(lines) - IDS_SHOWN:,} more faults"] * (len(lines) > IDS_SHOWN)
     head = [f"{result.reproduced:,} of {result.findings:,} findings reproduced."]
@@ -52,7 +55,7 @@ def replay_text(result: Replay) -> str:
     return "\n".join([*head, *lines[:IDS_SHOWN], *more])
 
 
-def write_junit(path: Path, result: Replay, run: str) -> None:
+def write_junit(path: Path, result: "Replay", run: str) -> None:
     cases = breaches(result)
     counts = {"tests": str(len(cases)), "failures": str(sum(map(bool, cases.values())))}
     root = ElementTree.Element("testsuites", counts)

@@ -13,6 +13,7 @@ from dxkit.protocols.shapes import checked
 
 
 def judge(oracle: Oracle, outputs: Outputs, case: Case) -> Tensor:
+    outputs = {name: output.detach() for name, output in outputs.items()}
     return checked(oracle.judge(outputs, case), [len(case)], oracle, "judge", boolean=True)
 
 

@@ -9,17 +9,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dxkit.errors import InputError
 from dxkit.protocols.case import Case, Evaluation, Outputs, select_rows
 from dxkit.protocols.constraint import Constraint, Recipe
 from dxkit.protocols.domain import Domain
 from dxkit.protocols.oracle import Fault, Oracle
 from dxkit.protocols.recorder import Reason
 from dxkit.protocols.setup import Setup
-from dxkit.runner.asking import contains, faults_of, judge
+from dxkit.protocols.shapes import name_of
+from dxkit.runner.asking import agree, contains, faults_of, judge, knows_answers
 from dxkit.runner.candidates import Candidates
 from dxkit.runner.models import ModelSet
 from dxkit.runner.preparing import setup_of
-from dxkit.runner.referee import Referee
+from dxkit.runner.repeatability import Repeatability
 from dxkit.runner.seeds import read_back
 
 COPIED_BYTES = 2**18
@@ -43,20 +45,33 @@ class Confirmed:
     dropped: dict[Reason, int]
 
 
-@dataclass(frozen=True)
 class Confirmer:
-    domain: Domain
-    model_set: ModelSet
-    oracle: Oracle
-    referee: Referee | None
+    """`referee` is a model that is kept out of the search, and must still give the seed's answer.
 
-    def setup(self, sample: Tensor, labels: Tensor | None) -> Setup:
-        """Learn what the models usually give, from a few real inputs."""
-        case = Case(torch.arange(len(sample)), sample, self.model_set.calibrate(sample), labels)
-        if self.referee:
-            self.referee.model_set.calibrate(sample)
-        others = {self.referee.name: self.referee.kind} if self.referee else {}
-        return setup_of(self.oracle, self.domain, self.model_set, case, others)
+    `sample` is a few real inputs, from which it learns what the models usually give.
+    """
+
+    def __init__(
+        self,
+        domain: Domain,
+        model_set: ModelSet,
+        oracle: Oracle,
+        referee: ModelSet | None,
+        sample: Tensor,
+    ) -> None:
+        self.domain, self.model_set, self.oracle = domain, model_set, oracle
+        if referee:
+            _require_fitting(referee, model_set, oracle)
+        self.repeatability = Repeatability(model_set, sample)
+        self._referee = (referee, Repeatability(referee, sample)) if referee else None
+
+    def setup(self, labels: Tensor | None) -> Setup:
+        """What components are shown. `labels` are those of the sample."""
+        usual = self.repeatability.usual
+        case = Case(torch.arange(len(usual.inputs)), usual.inputs, usual.outputs, labels)
+        referees = self._referee[0].probes if self._referee else {}
+        kinds = {name: probe.traits.kind for name, probe in referees.items()}
+        return setup_of(self.oracle, self.domain, self.model_set, case, kinds)
 
     def read_back(
         self, inputs: Tensor, case: Case, records: list[Any], recipes: Sequence[Recipe] | None
@@ -77,7 +92,7 @@ class Confirmer:
         verdicts = self.check(constraint, batch.evaluation, batch.case, batch.recipes)
         rows = list(verdicts.faults)
         held = batch if len(rows) == len(batch.case) else batch[torch.tensor(rows).long()]
-        if rows and not (self.model_set.repeats(held.evaluation) and self._seeds_repeat(held)):
+        if rows and not (self.repeatability.repeats(held.evaluation) and self._seeds_repeat(held)):
             anew = (batch.evaluation.inputs, batch.case, batch.seed_records, batch.recipes)
             return self.confirm(constraint, self.read_back(*anew))
         return Confirmed(held, list(verdicts.faults.values()), rows, verdicts.dropped)
@@ -97,12 +112,30 @@ class Confirmer:
             "outside_constraint": int((fires[0] & ~within).sum()),
             "near_tie": int((fires[0] & within).sum()) - len(faults),
         }
-        if self.referee and faults:
+        if self._referee and faults:
             rows = torch.tensor(list(faults))
-            upheld = rows[self.referee.upholds(inputs[rows], case[rows])].tolist()
+            upheld = rows[self.upheld(inputs[rows], case[rows])].tolist()
             dropped["referee"] = len(faults) - len(upheld)
             faults = {row: faults[row] for row in upheld}
         return Verdicts(faults, dropped)
+
+    @property
+    def has_referee(self) -> bool:
+        return self._referee is not None
+
+    def upheld(self, inputs: Tensor, case: Case) -> Tensor:
+        """True where any referee answers as a model did for the seed, and not by a near tie."""
+        if not (self._referee and len(inputs)):
+            return torch.ones(len(inputs), dtype=torch.bool)
+        referee, repeatability = self._referee
+        ((name, output),) = referee.observe(inputs).outputs.items()
+        aside = repeatability.nudge(name, output)
+        verdicts = [
+            agree(self.oracle, {model: case.outputs[model], name: output + aside})
+            & agree(self.oracle, {model: case.outputs[model], name: output - aside})
+            for model in self.model_set.probes
+        ]
+        return torch.stack(verdicts).any(0)
 
     def _judge(self, outputs: Outputs, case: Case) -> Tensor:
         return judge(self.oracle, outputs, case)
@@ -126,7 +159,7 @@ class Confirmer:
         outputs, case = held.evaluation.outputs, held.case
         if self._judge(outputs, replace(case, outputs=outputs)).all():
             return True
-        return self.model_set.repeats(Evaluation(case.seeds, case.outputs, {}))
+        return self.repeatability.repeats(Evaluation(case.seeds, case.outputs, {}))
 
     def _disturbed(self, outputs: Outputs, case: Case) -> list[Outputs]:
         """The outputs as another batch or machine might round them, at the most unhelpful.
@@ -135,7 +168,7 @@ class Confirmer:
         margin holds for every oracle, without the oracle knowing of it.
         """
         nudges = {
-            name: self.model_set.nudge(name, output, case.outputs[name])
+            name: self.repeatability.nudge(name, output, case.outputs[name])
             for name, output in outputs.items()
         }
         ends = {name: (one + nudges[name], one - nudges[name]) for name, one in outputs.items()}
@@ -144,6 +177,22 @@ class Confirmer:
             for odd in outputs
             for way in (0, 1)
         ]
+
+
+def _require_fitting(referee: ModelSet, model_set: ModelSet, oracle: Oracle) -> None:
+    if not knows_answers(oracle):
+        raise InputError(
+            f"A referee must give the seed's answer, and {name_of(oracle)} does not say what "
+            "an answer is. Give it an answers or agree method, or drop --referee."
+        )
+    (probe,) = referee.probes.values()
+    traits = [one.traits for one in (probe, *model_set.probes.values())]
+    widths = [max(one.width, 2) for one in traits if one.kind != "classes"]
+    if probe.traits.kind != "classes" and widths[1:] and widths[0] not in widths[1:]:
+        raise InputError(
+            f"The referee {probe.model.name} gives {widths[0]:,} outputs, and the models "
+            f"{widths[1]:,}. Name one that was trained for the same task."
+        )
 
 
 def _for_each(

@@ -1,7 +1,8 @@
 """The models of a run, asked together."""
 
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import torch
@@ -9,11 +10,9 @@ from torch import Tensor
 
 from dxkit.errors import InputError
 from dxkit.model.devices import OutOfMemoryError
-from dxkit.model.inspection.purity import is_pure
 from dxkit.model.probe import Probe, Reading, Result, joined
-from dxkit.model.rounding import differs, margin
 from dxkit.protocols.activations import channel_means
-from dxkit.protocols.case import Evaluation, Outputs, select_rows
+from dxkit.protocols.case import Evaluation, select_rows
 from dxkit.protocols.criterion import Criterion
 from dxkit.runner.companions import companions_of, output_name
 
@@ -28,21 +27,6 @@ INPUT_COPIES = 16
 LENT = 0.9
 
 
-class UnsteadyError(InputError):
-    """A model gave other outputs for the same input."""
-
-    def __init__(self, model: str) -> None:
-        super().__init__(model)
-        self.model = model
-
-    def __str__(self) -> str:
-        return (
-            f"The model {self.model} gave other outputs for the same input, so its findings cannot "
-            "be confirmed. It is random, or keeps state, for some inputs: turn that off. If it "
-            "only rounds otherwise from call to call, raise its option tolerance."
-        )
-
-
 class ModelSet:
     def __init__(self, probes: Mapping[str, Probe], criteria: Mapping[str, Criterion]) -> None:
         self.probes = probes
@@ -53,8 +37,6 @@ class ModelSet:
         self._oracle: object = None
         # Models whose outputs for the record come from each input alone, with no layer watched.
         self.run_apart: set[str] = set()
-        self._doubted = [name for name, probe in probes.items() if not is_pure(probe.model)]
-        self._usual = Evaluation(torch.empty(0), {}, {})
         self.readings = {
             name: {spec: _reading(probe, spec, criteria[spec]) for spec in criteria}
             for name, probe in probes.items()
@@ -89,62 +71,12 @@ class ModelSet:
         fitting = min(max(BATCH_BYTES // max(needed, 1), 1), most)
         return 1 << (fitting.bit_length() - 1)
 
-    def calibrate(self, sample: Tensor) -> Outputs:
-        """The outputs for a few real inputs, by which margins are sized from now on."""
-        self._usual = self.observe(sample)
-        while not self.repeats(self.observe(sample, self.criteria)):
-            self._usual = self.observe(sample)
-        return self._usual.outputs
-
-    def nudge(self, name: str, output: Tensor, at_seed: Tensor | None = None) -> Tensor:
-        """The margin, with values next in rank moving opposite ways, which undoes any near tie."""
-        model = self.sources[name]
-        usual, tolerance = self._usual.outputs[model], self.probes[model].model.tolerance
-        signs = 1 - 2 * (output.argsort(1).argsort(1) % 2)
-        return signs * margin(output, usual, tolerance, at_seed)
-
-    def repeats(self, seen: Evaluation) -> bool:
-        """Whether plain inference gives the same outputs. A model that does not is now run apart.
-
-        Watching a model's layers can change its path, as in torch's transformers, and so can the
-        rest of the batch. Any other change is refused.
-        """
-        again = self.observe(seen.inputs, models=self._doubted)
-        if not (changed := self._changed(seen.outputs, again.outputs)):
-            return True
-        plain = (self.observe(seen.inputs).outputs for _ in range(2))
-        if unsteady := changed & self.run_apart or self._changed(*plain):
-            raise UnsteadyError(min(unsteady))
-        for model in sorted(changed):
-            log.warning(
-                "The model %s gives other outputs while its layers are watched, or in another "
-                "batch. Its findings are confirmed by plain inference, one input at a time; its "
-                "coverage is that of the watched pass.",
-                model,
-            )
-        self.run_apart |= changed
-        return False
-
-    def require_unchanged(self) -> None:
-        """A model that keeps state may have drifted since `calibrate`, too slowly for `repeats`."""
-        calls, now = self.calls, self.observe(self._usual.inputs, models=self._doubted)
+    @contextmanager
+    def uncounted(self) -> Iterator[None]:
+        """For calls that are no part of the search."""
+        calls = self.calls
+        yield
         self.calls = calls
-        if drifted := self._changed(self._usual.outputs, now.outputs):
-            raise UnsteadyError(min(drifted))
-
-    def _changed(self, first: Outputs, second: Outputs) -> set[str]:
-        return {
-            model
-            for name, model in self.sources.items()
-            if name in first.keys() & second.keys()
-            and not first[name].equal(second[name])
-            and differs(
-                first[name],
-                second[name],
-                self.probes[model].model.tolerance / 4,  # Well inside the margin.
-                self._usual.outputs[model],
-            )
-        }
 
     def class_names(self) -> Sequence[str] | None:
         """From the first model that has any."""

@@ -44,7 +44,7 @@ def search_seeds(run_state: RunState, recorder: Recorder, indices: range, constr
         try:
             with old_objects_frozen():
                 run_state.plan.strategy.run(search)
-            run_state.plan.model_set.require_unchanged()
+            run_state.confirmer.repeatability.require_unchanged()
             return search.complete
         except Exception as error:
             if not is_out_of_memory(error):

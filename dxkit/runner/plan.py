@@ -10,10 +10,8 @@ from dxkit.protocols.mutator import Mutator
 from dxkit.protocols.objective import Objective
 from dxkit.protocols.oracle import Oracle
 from dxkit.protocols.strategy import Strategy
-from dxkit.runner.confirm import Confirmer
 from dxkit.runner.coverage import Coverage
 from dxkit.runner.models import ModelSet
-from dxkit.runner.referee import Referee
 from dxkit.runner.seeds import Seeds
 
 
@@ -34,9 +32,5 @@ class Plan:
     until_coverage: float | None
     seed: int
     batch_size: int
-    referee: Referee | None
+    referee: ModelSet | None
     training: Inputs | None
-
-    @property
-    def confirmer(self) -> Confirmer:
-        return Confirmer(self.seeds.domain, self.model_set, self.oracle, self.referee)

@@ -95,7 +95,7 @@ class SearchPass:
         if not case:
             return accepted
         batch = self._read_back(inputs, case, recipes)
-        confirmed = self._plan.confirmer.confirm(self.constraint, batch)
+        confirmed = self._run_state.confirmer.confirm(self.constraint, batch)
         for at, finding in enumerate(self._stored(confirmed.findings, confirmed.faults)):
             index = finding.seed_index
             # Several rows may come from one seed, and a later round may repeat a finding.
@@ -146,7 +146,7 @@ class SearchPass:
             )
         case = self._plan.seeds.case(indices, case.seeds, case.outputs)
         records = [self._open[index] for index in indices]
-        batch = self._plan.confirmer.read_back(inputs, case, records, recipes)
+        batch = self._run_state.confirmer.read_back(inputs, case, records, recipes)
         self._run_state.require_finite(batch.evaluation.outputs, indices, changed=True)
         return batch
 

@@ -13,6 +13,7 @@ from dxkit.protocols.case import Case, Evaluation, Outputs
 from dxkit.protocols.recorder import Ending, Progress, Recorder, Standing
 from dxkit.runner.asking import judge
 from dxkit.runner.candidates import Candidates, unchanged
+from dxkit.runner.confirm import Confirmer
 from dxkit.runner.coverage import Coverage, is_fraction
 from dxkit.runner.models import finite_rows, select_evaluation
 from dxkit.runner.plan import Plan
@@ -79,7 +80,9 @@ class RunState:
             seen = Evaluation(inputs, evaluation.outputs, {})
             at_fault = judge(plan.oracle, case.outputs, case)
             # Those that are set apart must hold under plain inference, as findings do.
-            if not at_fault.any() or plan.model_set.repeats(select_evaluation(seen, at_fault)):
+            if not at_fault.any() or self.confirmer.repeatability.repeats(
+                select_evaluation(seen, at_fault)
+            ):
                 break
         self.seed_coverage.update(evaluation)
         self.cover(evaluation)
@@ -87,8 +90,7 @@ class RunState:
         standings = torch.full((len(case),), Standing.SEARCHABLE)
         if hasattr(plan.oracle, "applies"):
             standings[~plan.oracle.applies(case)] = Standing.OUT_OF_SCOPE
-        if plan.referee:
-            standings[~plan.referee.upholds(inputs, case)] = Standing.OUT_OF_SCOPE
+        standings[~self.confirmer.upheld(inputs, case)] = Standing.OUT_OF_SCOPE
         standings[at_fault] = Standing.ALREADY_AT_FAULT
         new = [Standing(standing) for standing in standings.tolist()]
         stored = plan.seeds.domain.encode(inputs, records)
@@ -120,11 +122,9 @@ class RunState:
             if self.standings[0] == UNSEEN:
                 return
             # A criterion that was only restored or merged need not know its layers yet.
-            coverage, calls = copy.deepcopy(coverage), plan.model_set.calls
-            coverage.update(
-                plan.model_set.observe(plan.seeds.read([0])[1], plan.model_set.criteria)
-            )
-            plan.model_set.calls = calls
+            coverage, first = copy.deepcopy(coverage), plan.seeds.read([0])[1]
+            with plan.model_set.uncounted():
+                coverage.update(plan.model_set.observe(first, plan.model_set.criteria))
         self.progress.layers = coverage.by_layer()
 
     def absorb(self, evaluation: Evaluation) -> list[int]:
@@ -164,9 +164,12 @@ class RunState:
         trial = copy.deepcopy(plan.fitted)
         trial.update(evaluation)
         trial.values()
+        self.confirmer = Confirmer(
+            plan.seeds.domain, plan.model_set, plan.oracle, plan.referee, inputs
+        )
         labels = plan.seeds.case(range(len(inputs)), inputs, {}).labels
         setup = replace(
-            plan.confirmer.setup(inputs, labels),
+            self.confirmer.setup(labels),
             training=plan.training,
             criteria=self.coverage.criteria,
             mutators=plan.mutators,

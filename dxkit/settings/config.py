@@ -4,28 +4,23 @@ import logging
 import tomllib
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args, get_type_hints
+from typing import Any
 
 from dxkit.errors import InputError, suggest
-from dxkit.loading.settings import NAMES, Settings
+from dxkit.settings.table import SETTINGS, Setting
 from dxkit.text import read_text
 
 log = logging.getLogger("dxkit")
 
 DEFAULT_FILE = Path("dxkit.toml")
-_FLAG_NAMES = {
-    "model": "models",
-    "constraint": "constraints",
-    "mutator": "mutators",
-    "objective": "objectives",
-    "criterion": "criteria",
+_KEYS = SETTINGS | {"out": Setting("--out", "")}
+# A key may also be spelt as its flag is.
+_SPELLINGS = {one.flag.rpartition("--")[2]: key for key, one in _KEYS.items()}
+_WRITTEN_AS: dict[type, tuple[Any, str]] = {
+    int: (int | float, "a number"),
+    float: (int | float, "a number"),
+    bool: (bool, "true or false"),
 }
-# Taken from the settings' own types, so that a new one cannot be forgotten here.
-_NUMBERS = [
-    name
-    for name, kind in get_type_hints(Settings).items()
-    if {int, float} & {kind, *get_args(kind)}
-]
 
 
 def read_config(path: str | PathLike[str] | None = None) -> dict[str, Any]:
@@ -34,19 +29,15 @@ def read_config(path: str | PathLike[str] | None = None) -> dict[str, Any]:
         return {}
     if path is None:
         log.info("Reading settings from %s.", DEFAULT_FILE)
-    path, known, settings = Path(path or DEFAULT_FILE), [*NAMES, "out"], {}
+    path, settings = Path(path or DEFAULT_FILE), {}
     for written, value in _parse(path).items():
-        key = _FLAG_NAMES.get(written, written.replace("-", "_"))
-        if key not in known:
-            raise InputError(f"{path}: there is no setting named {written}. {suggest(key, known)}")
+        if (key := _SPELLINGS.get(written, written)) not in _KEYS:
+            raise InputError(f"{path}: there is no setting named {written}. {suggest(key, _KEYS)}")
         if key in settings:
             raise InputError(f"{path} sets {key} twice. Keep one.")
-        repeatable = key in _FLAG_NAMES.values()
+        repeatable = _KEYS[key].repeatable
         values = value if repeatable and isinstance(value, list) else [value]
-        kind: Any
-        kind, words = (int | float, "a number") if key in _NUMBERS else (str, "text in quotes")
-        if key == "keep_coverage":
-            kind, words = bool, "true or false"
+        kind, words = _WRITTEN_AS.get(_KEYS[key].type, (str, "text in quotes"))
         if not all(isinstance(one, kind) for one in values):
             raise InputError(
                 f"{path}: {written} must be {words}{', or a list of such' * repeatable}, "

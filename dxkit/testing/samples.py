@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dxkit.loading.loader import Loader
 from dxkit.loading.plan import make_plan
-from dxkit.loading.settings import tidy
 from dxkit.protocols.case import Case, Outputs
 from dxkit.protocols.strategy import Search
 from dxkit.runner.plan import Plan
@@ -56,7 +56,7 @@ def samples() -> dict[str, Any]:
 
 
 def sample_plan(settings: Mapping[str, Any]) -> Plan:
-    return make_plan(tidy(samples() | dict(settings)), progress=False)[1]
+    return make_plan(Loader(samples() | dict(settings)), progress=False)[1]
 
 
 def prepared(settings: Mapping[str, Any]) -> tuple[RunState, Case]:

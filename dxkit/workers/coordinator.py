@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from dxkit.loading.components import make_one
-from dxkit.loading.settings import SHARDING, Settings, tidy
+from dxkit.loading.settings import Settings
 from dxkit.protocols.recorder import Standing
 from dxkit.registry import Registry
 from dxkit.runner.passes import search_seeds
 from dxkit.runner.seeds import batches, pieces
 from dxkit.runner.state import UNSEEN, RunState
+from dxkit.settings.table import WORKERS
 from dxkit.store.writer import Writer
 from dxkit.workers.worker import Shard, ShardResult, Worker, run_fingerprint
 
@@ -28,14 +29,14 @@ def searching(
     settings: Settings, run_state: RunState, header: Mapping[str, Any], places: Mapping[str, Path]
 ) -> Iterator[OnePass]:
     """What does one pass: this process, or workers that have loaded the run."""
-    count = settings.workers or 1
-    if count == 1 and not (settings.cluster or settings.executor):
+    count = settings["workers"] or 1
+    if count == 1 and not (settings["cluster"] or settings["executor"]):
         every = range(run_state.plan.seeds.count)
         yield lambda writer, constraint: search_seeds(run_state, writer, every, constraint)
         return
-    own = tidy({key: value for key, value in vars(settings).items() if key not in SHARDING})
+    own = {key: value for key, value in settings.items() if key not in WORKERS}
     start = partial(Worker, own, places, run_fingerprint(header, run_state.plan))
-    with _executor(settings.executor).workers(start, count, settings.cluster) as work:
+    with _executor(settings["executor"]).workers(start, count, settings["cluster"]) as work:
         yield partial(_sharded_pass, run_state, work, count)
 
 

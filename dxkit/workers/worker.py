@@ -1,6 +1,5 @@
 """A worker's side of a run: it searches some of the seeds, and hands back all that came of it."""
 
-import contextlib
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from dxkit.errors import InputError
 from dxkit.loading.header import domain_state, make_header
+from dxkit.loading.loader import Loader
 from dxkit.loading.plan import make_plan
 from dxkit.protocols.oracle import Fault
 from dxkit.protocols.recorder import Reason, Standing, StoredFinding
@@ -54,12 +54,7 @@ class Worker:
     """It loads the run for itself, so it needs the same files at the same paths."""
 
     def __init__(self, settings: Mapping[str, Any], places: Mapping[str, Path], mark: Any) -> None:
-        def place(key: str) -> contextlib.AbstractContextManager[Any]:
-            return (
-                contextlib.chdir(places[key]) if places[key].is_dir() else contextlib.nullcontext()
-            )
-
-        resolved, self._plan = make_plan(settings, False, place)
+        resolved, self._plan = make_plan(Loader(settings, places), False)
         if run_fingerprint(make_header(resolved, self._plan), self._plan) != mark:
             raise InputError(
                 "A worker finds other models or seeds than this machine does. Give every node the "

@@ -126,8 +126,8 @@ def _depends_on_the_batch(model: Model, sample: Tensor, output: Tensor) -> bool:
 
 
 def _judge(model: Model, sample: Tensor, precision: Precision) -> Judgement:
-    if not callable(model.function):
-        return Judgement("none", "it is an estimator, which computes outside torch")
+    if isinstance(model._black_box, str):
+        return Judgement("none", model._black_box)
     if model.gradient is False:
         return Judgement("none", "its option gradient is false")
     if model.numpy:

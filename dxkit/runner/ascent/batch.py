@@ -3,84 +3,107 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
+import torch
 from torch import Tensor
 
 from dxkit.protocols.case import Case, Rows, join_rows, select_rows
+from dxkit.protocols.constraint import Constraint
 from dxkit.protocols.strategy import Search
+from dxkit.runner.asking import recipes_of
 
 # Seeds that are put off may hold this much, so that memory does not grow with their number.
 WAITING_BYTES = 24 * 2**20
 
+Rowed = TypeVar("Rowed", Tensor, Case)
+
+
+def some(batch: Rowed, rows: Tensor) -> Rowed:
+    """Without a copy, if that is all of them."""
+    return batch if rows.all() else batch[rows]
+
 
 @dataclass
-class Flight:
-    """Seeds, with the state of the constraint, of landing, of the roster and of each objective."""
+class ActiveBatch:
+    """Seeds, with a row of state for each. Each state is named for the part that keeps it."""
 
     case: Case
-    moves: Rows
-    landing: Rows
-    duty: Rows
-    aims: list[Rows]
+    constraint: Rows
+    boundary: Rows
+    schedule: Rows
+    objectives: list[Rows]
 
     def __len__(self) -> int:
         return len(self.case)
 
-    def __getitem__(self, which: Tensor | slice) -> "Flight":
+    def __getitem__(self, which: Tensor | slice) -> "ActiveBatch":
         if isinstance(which, Tensor):
             if which.all():
                 return self
             which = which.nonzero()[:, 0]
-        moves, landing, duty, *aims = (select_rows(one, which) for one in self._states())
-        return Flight(self.case[which], moves, landing, duty, aims)
+        constraint, boundary, schedule, *rest = (select_rows(one, which) for one in self._states())
+        return ActiveBatch(self.case[which], constraint, boundary, schedule, rest)
 
     @staticmethod
-    def joined(parts: list["Flight"]) -> "Flight":
+    def joined(parts: list["ActiveBatch"]) -> "ActiveBatch":
         if len(parts) == 1:
             return parts[0]
-        moves, landing, duty, *aims = map(join_rows, *(part._states() for part in parts))
+        constraint, boundary, schedule, *rest = map(join_rows, *(part._states() for part in parts))
         case = sum((part.case for part in parts[1:]), parts[0].case)
-        return Flight(case, moves, landing, duty, aims)
+        return ActiveBatch(case, constraint, boundary, schedule, rest)
+
+    def offer(
+        self, to: Callable[..., Tensor], constraint: Constraint, inputs: Tensor, rows: Tensor
+    ) -> Tensor:
+        """Which of `rows` were taken, by `search.submit` or `search.keep`."""
+        taken = torch.zeros_like(rows)
+        if rows.any():
+            recipes = recipes_of(constraint, self.constraint, rows)
+            taken[rows] = to(some(inputs.detach(), rows).cpu(), some(self.case, rows), recipes)
+        return taken
 
     def bytes(self) -> int:
-        return self.case.seeds.nbytes + sum(
-            v.nbytes for one in self._states() for v in one.values()
-        )
+        states = (value for state in self._states() for value in state.values())
+        return self.case.seeds.nbytes + sum(value.nbytes for value in states)
 
     def _states(self) -> list[Rows]:
-        return [self.moves, self.landing, self.duty, *self.aims]
+        return [self.constraint, self.boundary, self.schedule, *self.objectives]
 
 
-class Queue:
-    """If `wide`, new seeds come first, then those that looked promising, and then the rest.
+class SeedQueue:
+    """If `breadth_first`, new seeds come first, then those that looked promising, then the rest.
 
     Otherwise each seed stays in the batch until it is done, and a new one takes its place.
     """
 
-    def __init__(self, search: Search, start: Callable[[Case], Flight], wide: bool) -> None:
-        self._search, self._start, self._wide = search, start, wide
-        self._soon, self._later = deque[Flight](), deque[Flight]()
-        self._bytes, self._deep = 0, False
+    def __init__(
+        self, search: Search, start: Callable[[Case], ActiveBatch], breadth_first: bool
+    ) -> None:
+        self._search, self._start, self._breadth_first = search, start, breadth_first
+        self._soon, self._later = deque[ActiveBatch](), deque[ActiveBatch]()
+        self._bytes, self._finishing = 0, False
 
-    def next(self) -> Flight | None:
-        room, parts, self._deep = self._search.batch_size, [], False
-        if self._wide and self._bytes < WAITING_BYTES and (case := self._search.take(room)):
+    def next(self) -> ActiveBatch | None:
+        room, parts, self._finishing = self._search.batch_size, [], False
+        has_room = self._breadth_first and self._bytes < WAITING_BYTES
+        if has_room and (case := self._search.take(room)):
             return self._start(case)
-        line, self._deep = self._soon or self._later, not self._soon
+        line, self._finishing = self._soon or self._later, not self._soon
         while line and room:
             parts.append(line.popleft())
             if len(parts[-1]) > room:
                 line.appendleft(parts[-1][room:])
                 parts[-1] = parts[-1][:room]
             room, self._bytes = room - len(parts[-1]), self._bytes - parts[-1].bytes()
-        if not self._wide and (case := self._search.take(room)):
+        if not self._breadth_first and (case := self._search.take(room)):
             parts.append(self._start(case))
-        return Flight.joined(parts) if parts else None
+        return ActiveBatch.joined(parts) if parts else None
 
-    def put(self, flight: Flight, promising: Tensor) -> None:
+    def put(self, batch: ActiveBatch, promising: Tensor) -> None:
         """The rest are finished a batch at a time, since a stop loses an open seed's steps."""
-        self._bytes += flight.bytes()
+        self._bytes += batch.bytes()
         if promising.any():
-            self._soon.append(flight[promising])
+            self._soon.append(batch[promising])
         if not promising.all():
-            (self._later.appendleft if self._deep else self._later.append)(flight[~promising])
+            (self._later.appendleft if self._finishing else self._later.append)(batch[~promising])

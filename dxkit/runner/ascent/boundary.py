@@ -1,4 +1,4 @@
-"""Land on the decision boundary, for models so alike that a step takes them across together.
+"""Find the decision boundary, for models so alike that a step takes them across together.
 
 Two such models disagree only in a thin band round the boundary. The way from a seed to a point
 past the boundary must cross that band, and the crossing is found by false position.
@@ -13,6 +13,7 @@ from torch import Tensor
 from dxkit.protocols.case import Case, Outputs, Rows
 from dxkit.protocols.shapes import checked
 from dxkit.protocols.strategy import Search
+from dxkit.runner.ascent.batch import ActiveBatch
 from dxkit.runner.asking import contains, recipes_of
 
 # Coarse inputs, such as flags, may have nothing in the band. So each landing that fails leaves the
@@ -22,13 +23,14 @@ REST = 4
 FEW = 16
 
 
-class Lander:
+class BoundarySearch:
     """A *side* is the oracle's `boundary`. A bracket's end is a share of the way, and a side."""
 
     def __init__(self, search: Search, snap: Callable[[Tensor], Tensor], wanted: bool) -> None:
         self._constraint, self._snap = search.constraint, snap
         self._oracle: Any = search.oracle if wanted and hasattr(search.oracle, "boundary") else None
         self._generator = torch.Generator().manual_seed(search.generator.initial_seed())
+        self._delays: Tensor | None = None
 
     def start(self, case: Case) -> Rows:
         sides, on = self._sides(case.outputs, case), torch.zeros(len(case), dtype=torch.bool)
@@ -36,19 +38,20 @@ class Lander:
         ends = {"seed": seed, "near": seed, "far": seed, "seen": seed[:, [1, 1]], "last": sides}
         return ends | {"on": on, "barred": on, "failures": on.long(), "rest": on.long()}
 
-    def inputs(self, state: Rows, case: Case, moves: Rows) -> Tensor:
+    def inputs(self, batch: ActiveBatch) -> Tensor:
         """The constraint's, with each row that is landing put back part of the way to its seed.
 
         Each value sets off at its own time: if all moved together they would all be rounded up at
         once, and leap the band. A row with few changes, or whose constraint forbids this, gets the
         straight way; if that is forbidden too, it goes on ascending.
         """
+        state, case, moves = batch.boundary, batch.case, batch.constraint
         constraint, seeds, waiting = self._constraint, case.seeds, state["on"].clone()
         ahead = checked(constraint.inputs(moves), seeds.shape, constraint, "inputs")
         if not waiting.any():
             return ahead
         device, ahead = ahead.device, ahead.cpu()
-        if not hasattr(self, "_delays"):
+        if self._delays is None:
             self._delays = torch.rand(seeds.shape[1:], generator=self._generator)
         way, inputs = _way(state).view(-1, *[1] * (seeds.ndim - 1)), ahead.clone()
         many = (ahead != seeds).flatten(1).sum(1) > FEW
@@ -63,11 +66,11 @@ class Lander:
         state.update(on=state["on"] & ~waiting, barred=state["barred"] | waiting)
         return inputs.to(device)
 
-    def update(self, state: Rows, outputs: Outputs, case: Case) -> Rows:
+    def update(self, batch: ActiveBatch, outputs: Outputs) -> None:
         """Narrow the brackets by what was seen, and open one where the ascent has gone past."""
         if self._oracle is None:
-            return state
-        sides = self._sides(outputs, case)
+            return
+        state, sides = batch.boundary, self._sides(outputs, batch.case)
         past, on = (sides > 0)[:, None], state["on"]
         here = torch.stack([torch.where(on, _way(state), 1), sides], 1)
         # The Illinois rule: an end that stays twice running counts for half, or it stays for good.
@@ -79,7 +82,7 @@ class Lander:
         begins = free & past[:, 0] & (state["seed"][:, 1] < 0)
         seen = torch.where(begins[:, None], state["seed"][:, 1:], state["seen"])
         failures = state["failures"] + (on & ~goes_on)
-        return state | {
+        batch.boundary = state | {
             "on": goes_on | begins,
             "seen": seen.scatter(1, past.long(), sides[:, None]),
             "failures": failures,
@@ -91,9 +94,9 @@ class Lander:
             "last": sides,
         }
 
-    def holds(self, state: Rows) -> Tensor:
+    def holds(self, batch: ActiveBatch) -> Tensor:
         """True for rows that are landing: the constraint's state stays as it is for them."""
-        return state["on"] | state["barred"]
+        return batch.boundary["on"] | batch.boundary["barred"]
 
     def _sides(self, outputs: Outputs, case: Case) -> Tensor:
         if self._oracle is None:

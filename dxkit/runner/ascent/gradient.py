@@ -1,4 +1,7 @@
-"""Which way is up, and how far it seems to be."""
+"""From the objectives' scores to what a constraint is told: which way is up, and how far."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -9,31 +12,53 @@ from dxkit.protocols.case import Evaluation
 from dxkit.protocols.constraint import Ascent
 from dxkit.protocols.shapes import checked
 from dxkit.protocols.strategy import Search
-from dxkit.runner.ascent.batch import Flight
+from dxkit.runner.ascent.batch import ActiveBatch
 
 
-def uphill(search: Search, flight: Flight, seen: Evaluation, step: float | None) -> Ascent:
-    gradient, left = _gradient(search, flight, seen)
-    return Ascent(gradient, search.spent(flight.case), search.steps, step, search.generator, left)
+def objective_scores(search: Search, batch: ActiveBatch, seen: Evaluation) -> list[Tensor]:
+    return [
+        checked(objective.score(seen, batch.case, state), [len(batch)], objective, "score")
+        for objective, state in zip(search.objectives, batch.objectives, strict=True)
+    ]
 
 
-def _gradient(search: Search, flight: Flight, seen: Evaluation) -> tuple[Tensor, Tensor]:
-    """The objectives' gradient, each row over its root mean square; and how far is left by it."""
-    score, left = torch.zeros(()), torch.full((len(flight),), torch.inf)
-    for objective, aim in zip(search.objectives, flight.aims, strict=True):
-        scores = checked(objective.score(seen, flight.case, aim), [len(flight)], objective, "score")
-        score = score + scores.sum()
-        if getattr(objective, "zero_at_fault", False):
-            left = torch.where(scores < 0, -scores.detach(), left)
-    if not score.requires_grad:
-        return torch.zeros_like(seen.inputs), left
+def gradient_of(scores: Sequence[Tensor], seen: Evaluation) -> Tensor:
+    """Of their sum, for the inputs."""
+    total = sum((one.sum() for one in scores), torch.zeros(()))
+    if not total.requires_grad:
+        return torch.zeros_like(seen.inputs)
     try:
-        (gradient,) = torch.autograd.grad(score, seen.inputs, materialize_grads=True)
+        return torch.autograd.grad(total, seen.inputs, materialize_grads=True)[0]
     except Exception as error:
         raise (OutOfMemoryError if is_out_of_memory(error) else InputError)(
             f"Taking the gradient raised {one_line(error)}. Mend the backward pass of the models "
             f"({', '.join(seen.outputs)}) or the objectives, or give a model gradient=false."
         ) from error
+
+
+def ascent_along(
+    gradient: Tensor,
+    scores: Sequence[Tensor],
+    search: Search,
+    batch: ActiveBatch,
+    size: float | None,
+) -> Ascent:
+    """Each row over its root mean square, with how far is left to the fault by that measure."""
+    left = torch.full((len(batch),), torch.inf)
+    for objective, score in zip(search.objectives, scores, strict=True):
+        if getattr(objective, "zero_at_fault", False):
+            left = torch.where(score < 0, -score.detach(), left)
     scaled = Ascent.scaled(gradient)
     rms = (gradient * scaled).reshape(len(scaled), -1).mean(1).nan_to_num(0, 0, 0)
-    return scaled, left / rms.clamp_min(torch.finfo(rms.dtype).tiny).to(left.device)
+    left = left / rms.clamp_min(torch.finfo(rms.dtype).tiny).to(left.device)
+    taken = search.spent(batch.case).to(gradient.device)
+    return Ascent(scaled, taken, search.steps, size, search.generator, left)
+
+
+def for_rows(ascent: Ascent, rows: Tensor) -> Ascent:
+    if rows.all():
+        return ascent
+    left = None if ascent.left is None else ascent.left[rows]
+    places = rows.nonzero()[:, 0].to(ascent.gradient.device)
+    gradient, taken = (one.index_select(0, places) for one in (ascent.gradient, ascent.taken))
+    return replace(ascent, gradient=gradient, taken=taken, left=left)

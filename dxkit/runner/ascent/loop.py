@@ -2,11 +2,17 @@
 
 import logging
 
+import torch
+
 from dxkit.errors import InputError
+from dxkit.protocols.case import Case, Rows, where_rows
 from dxkit.protocols.setup import Setup
 from dxkit.protocols.strategy import Search
-from dxkit.runner.ascent.climb import Climb
-from dxkit.runner.ascent.gradient import uphill
+from dxkit.runner.ascent.batch import ActiveBatch, SeedQueue, some
+from dxkit.runner.ascent.boundary import BoundarySearch
+from dxkit.runner.ascent.gradient import ascent_along, for_rows, gradient_of, objective_scores
+from dxkit.runner.ascent.schedule import ModelSchedule
+from dxkit.runner.asking import judge
 
 log = logging.getLogger("dxkit")
 
@@ -43,11 +49,51 @@ class GradientAscent:
         self._setup = setup
 
     def run(self, search: Search) -> None:
-        climb = Climb(search, self._setup, self.land)
-        while search.running and (flight := climb.next_seeds()):
-            seen = climb.run_models(flight)
-            found, refused = climb.submit_faults(flight, seen)
-            going = climb.finish_spent(flight, found)
-            if going.any():
-                ascent = uphill(search, flight, seen, self.step)
-                climb.move(flight, going, ascent, seen, refused)
+        constraint, (queue, schedule, boundary) = search.constraint, self._helpers(search)
+        while search.running and (batch := queue.next()):
+            # Run the models.
+            seen = schedule.run_models(batch, boundary.inputs(batch))
+
+            # Where they are at fault, confirm and store the input. That seed is done.
+            fires = judge(search.oracle, seen.outputs, batch.case)
+            found = batch.offer(search.submit, constraint, seen.inputs, fires)
+            if search.keep_coverage:
+                batch.offer(search.keep, constraint, seen.inputs, ~found & (search.gain(seen) > 0))
+            going = ~found & (search.spent(batch.case) < search.steps)
+            search.finish(some(batch.case, ~found & ~going))
+            if not going.any():
+                continue
+
+            # Otherwise, take the gradient of the objectives,
+            scores = objective_scores(search, batch, seen)
+            ascent = ascent_along(gradient_of(scores, seen), scores, search, batch, self.step)
+            boundary.update(batch, schedule.outputs_of_all(batch, seen))
+            schedule.update(batch, refused=fires & ~found)
+            batch, ascent = batch[going], for_rows(ascent, going)
+
+            # and step along it, within the constraint.
+            moved = constraint.step(batch.constraint, ascent)
+            stays = schedule.waits(batch) | boundary.holds(batch)
+            batch.constraint = where_rows(stays, batch.constraint, moved)
+            search.spend(some(batch.case, ~schedule.waits(batch)))
+            batch = batch[~schedule.submit_early(batch, ascent, some(seen.inputs.detach(), going))]
+            queue.put(batch, schedule.promising(batch))
+
+    def _helpers(self, search: Search) -> tuple[SeedQueue, ModelSchedule, BoundarySearch]:
+        setup = self._setup
+        schedule = ModelSchedule(search, setup.differentiable)
+        boundary = BoundarySearch(search, setup.domain.snap, self.land)
+        # If all can work there, inputs and gradients never leave the device. Outputs, small, do.
+        users = (search.constraint, setup.domain, *search.objectives)
+        able = all(getattr(one, "any_device", False) for one in users)
+        able &= not (search.keep_coverage or hasattr(search.oracle, "companions"))
+        device = setup.device if able else torch.device("cpu")
+
+        def start(case: Case) -> ActiveBatch:
+            aims = [
+                one.start(case) if hasattr(one, "start") else Rows() for one in search.objectives
+            ]
+            state = search.constraint.start(case.seeds.to(device))
+            return ActiveBatch(case, state, boundary.start(case), schedule.start(case, aims), aims)
+
+        return SeedQueue(search, start, breadth_first=schedule.in_use), schedule, boundary

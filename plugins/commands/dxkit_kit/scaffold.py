@@ -21,6 +21,7 @@ HOOKS = {
     "strategy": "dxkit_strategies",
     "executor": "dxkit_executors",
     "loader": "dxkit_loaders",
+    "adapter": "dxkit_adapters",
     "reader": "dxkit_readers",
     "preset": "dxkit_presets",
     "command": "dxkit_commands",

@@ -6,7 +6,7 @@ from torch import nn
 
 import dxkit
 from dxkit.model.devices import full_float32
-from dxkit.runner.ascent import batch as flight
+from dxkit.runner.ascent import batch
 from dxkit_image.constraints.linf import Linf
 from tests.conftest import ZOO, stored
 from tests.other_device import DEVICE, OtherDevice
@@ -35,7 +35,7 @@ def test_every_seed_takes_its_first_step_before_any_takes_more(digits, monkeypat
     assert last_seed_comes_before_any_long_search(
         dxkit.run(ZOO, digits[:80], out="run", **settings)
     )
-    monkeypatch.setattr(flight, "WAITING_BYTES", 50_000)
+    monkeypatch.setattr(batch, "WAITING_BYTES", 50_000)
     cramped = dxkit.run(ZOO, digits[:80], out="run", **settings)
     assert not last_seed_comes_before_any_long_search(cramped)
     assert cramped.summary()["ending"] == "finished"

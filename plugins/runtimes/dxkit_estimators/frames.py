@@ -6,18 +6,17 @@ from typing import Any
 
 from torch import Tensor
 
-from dxkit.errors import InputError
-from dxkit.model.estimators import columns_of, estimated, known_texts
-from dxkit.model.model import Model
+import dxkit
+from dxkit_estimators.estimators import columns_of, estimated, known_texts
 
 log = logging.getLogger("dxkit")
 
 
-def fed_by(domain: Any, model: Model, sample: Tensor) -> Model:
+def fed_by(domain: Any, model: dxkit.Model, sample: Tensor) -> dxkit.Model:
     """Codes in place of text would pass through many a pipeline, as unknown categories."""
     wanted, given = columns_of(model.function), list(getattr(domain, "feature_names", ()))
     if model.frame and not hasattr(domain, "to_frame"):
-        raise InputError(f"frame is for tables. Leave it out of the model {model.name}.")
+        raise dxkit.InputError(f"frame is for tables. Leave it out of the model {model.name}.")
     as_numbers = any(one is not None for one in (model.range, model.mean, model.std))
     by_name = bool(wanted) and set(wanted) <= set(given) and hasattr(domain, "to_frame")
     if model.frame or (model.frame is None and by_name and not as_numbers):
@@ -27,12 +26,12 @@ def fed_by(domain: Any, model: Model, sample: Tensor) -> Model:
             return replace(model, function=fed, frame=False, numpy=False, gradient=False)
     if wanted and given and len(wanted) != sample.shape[1]:
         odd = [name for name in (*wanted, *given) if (name in wanted) != (name in given)]
-        raise InputError(
+        raise dxkit.InputError(
             f"The model {model.name} was fitted on {len(wanted):,} columns, and the seeds give "
             f"{sample.shape[1]:,}. Check the table's rules for: {', '.join(odd or given):.200}."
         )
     if wanted != given and sorted(wanted) == sorted(given):
-        raise InputError(
+        raise dxkit.InputError(
             f"The model {model.name} was fitted on these columns in another order. Reorder them, "
             f"or give the table's schema this order: {', '.join(wanted):.200}."
         )
@@ -48,6 +47,8 @@ def _wants_codes(fed: "_OnFrames", sample: Tensor) -> bool:
 
 
 class _OnFrames:
+    black_box = "it takes a data frame, not tensors"
+
     def __init__(self, function: Any, domain: Any, columns: list[str]) -> None:
         self._function, self._domain, self._columns = function, domain, columns
         self._spellings: dict[str, dict[str, str]] = {}

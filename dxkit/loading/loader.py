@@ -1,0 +1,116 @@
+"""The one way from settings to loaded models, seeds and components."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, chdir, nullcontext
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from dxkit.errors import InputError
+from dxkit.loading.components import make_all, make_one, unique
+from dxkit.loading.labels import KnownClasses, with_labels
+from dxkit.loading.models import load_models, model_list
+from dxkit.loading.seeds import infer_domain, load_seeds
+from dxkit.loading.settings import Settings, preset_settings, tidy, with_defaults
+from dxkit.model.adapters import adapted
+from dxkit.model.fingerprint import fingerprint
+from dxkit.model.model import Model
+from dxkit.model.probe import Probe
+from dxkit.protocols.criterion import Criterion
+from dxkit.protocols.domain import Domain
+from dxkit.registry import Registry
+from dxkit.runner.models import ModelSet
+from dxkit.runner.seeds import Seeds
+from dxkit.settings.table import SETTINGS
+
+log = logging.getLogger("dxkit")
+
+
+class Loader:
+    """Makes each thing when it is asked for, so a command loads only what it needs.
+
+    `directories` says where a setting's paths start, if that is not the working directory.
+    """
+
+    def __init__(
+        self, given: Mapping[str, Any], directories: Mapping[str, Path] | None = None
+    ) -> None:
+        self.registry, self._directories = Registry(), directories or {}
+        with self.directory_of("preset"):
+            preset = preset_settings(self.registry, given.get("preset"))
+        self.settings: Settings = preset | tidy(given)
+
+    def directory_of(self, key: str) -> AbstractContextManager[Any]:
+        directory = self._directories.get(key)
+        return chdir(directory) if directory and directory.is_dir() else nullcontext()
+
+    @cached_property
+    def domain(self) -> Domain:
+        if self.settings.get("domain") is None:
+            with self.directory_of("seeds"):
+                self.settings["domain"] = infer_domain(self.registry, self._source)
+        return self.component("domain")
+
+    def with_defaults(self, strategy: object = None) -> Settings:
+        return with_defaults(self.registry, self.domain, strategy, self.settings)
+
+    def component(self, key: str, given: object = None) -> Any:
+        """What that setting names, or `given` in its place."""
+        with self.directory_of(key):
+            named = self.settings[key] if given is None else given
+            return make_one(self.registry, str(SETTINGS[key].kind), named)
+
+    def components(self, key: str) -> dict[str, Any]:
+        """What a repeatable setting names, by spec."""
+        with self.directory_of(key):
+            return make_all(self.registry, str(SETTINGS[key].kind), self.settings[key])
+
+    @cached_property
+    def models(self) -> dict[str, Model]:
+        return self._load_models("models", self.settings.get("models", []))
+
+    def seeds_and_models(
+        self, criteria: Mapping[str, Criterion], failures: dict[str, str] | None = None
+    ) -> tuple[Seeds, ModelSet]:
+        """The seeds with their labels, and the models, which have been tried on them.
+
+        Given `failures`, a model that fails is noted there and left out.
+        """
+        source, domain, models = self._source, self.domain, self.models
+        with self.directory_of("seeds"):
+            limit = self.settings.get("limit")
+            seeds, probes = load_seeds(domain, source, limit, models, self._probe, failures)
+        model_set = ModelSet(probes, criteria)
+        if probes:
+            with self.directory_of("labels"):
+                seeds = with_labels(seeds, self.settings.get("labels"), KnownClasses.of(model_set))
+        return seeds.every(self.settings.get("every") or 1), model_set
+
+    def models_tried_on(self, sample: Tensor) -> ModelSet:
+        """For a stored run, whose seeds need not be at hand."""
+        return ModelSet({name: self._probe(one, sample) for name, one in self.models.items()}, {})
+
+    def referee(self, sample: Tensor, searched: ModelSet) -> ModelSet | None:
+        if self.settings.get("referee") is None:
+            return None
+        (model,) = self._load_models("referee", model_list([self.settings["referee"]])).values()
+        marks = [fingerprint(probe.model) for probe in searched.probes.values()]
+        if (own := fingerprint(model)) and own in marks:
+            log.warning("The referee has the weights of a model in the search, so it adds little.")
+        return ModelSet({unique("referee", searched.probes): self._probe(model, sample)}, {})
+
+    @property
+    def _source(self) -> Any:
+        if self.settings.get("seeds") is None:
+            raise InputError("No seeds were named. Add --seeds PATH.")
+        return self.settings["seeds"]
+
+    def _load_models(self, key: str, given: list[Any]) -> dict[str, Model]:
+        with self.directory_of(key):
+            return load_models(self.registry, given, self.settings.get("device"))
+
+    def _probe(self, model: Model, sample: Tensor) -> Probe:
+        return Probe(adapted(self.registry, model, self.domain, sample), sample)

@@ -1,0 +1,38 @@
+"""Ask the installed adapters about models of other libraries."""
+
+import logging
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from torch import Tensor
+
+from dxkit.errors import InputError
+from dxkit.protocols.adapter import Adapter
+from dxkit.protocols.domain import Domain
+from dxkit.registry import Registry
+
+if TYPE_CHECKING:
+    from dxkit.model.model import Model
+
+log = logging.getLogger("dxkit")
+
+
+def function_of(given: Any) -> Callable[[Tensor], Any] | None:
+    """What to call for a model, or `None` if it is no model."""
+    if callable(given):
+        return given
+    return next(filter(None, (one.function(given) for one in _adapters(Registry()))), None)
+
+
+def adapted(registry: Registry, model: "Model", domain: Domain, sample: Tensor) -> "Model":
+    for adapter in _adapters(registry):
+        model = adapter.adapt(model, domain, sample)
+    return model
+
+
+def _adapters(registry: Registry) -> Iterator[Adapter]:
+    for name in registry.of_kind("adapter"):
+        try:
+            yield registry.make("adapter", name)
+        except InputError as error:  # A broken adapter costs only its own models.
+            log.warning("%s", error)

@@ -1,0 +1,89 @@
+"""Do the models give the same outputs again, and how far may rounding move them?"""
+
+import logging
+
+from torch import Tensor
+
+from dxkit.errors import InputError
+from dxkit.model.inspection.purity import is_pure
+from dxkit.model.rounding import differs, margin
+from dxkit.protocols.case import Evaluation, Outputs
+from dxkit.runner.models import ModelSet
+
+log = logging.getLogger("dxkit")
+
+
+class UnsteadyError(InputError):
+    """A model gave other outputs for the same input."""
+
+    def __init__(self, model: str) -> None:
+        super().__init__(model)
+        self.model = model
+
+    def __str__(self) -> str:
+        return (
+            f"The model {self.model} gave other outputs for the same input, so its findings cannot "
+            "be confirmed. It is random, or keeps state, for some inputs: turn that off. If it "
+            "only rounds otherwise from call to call, raise its option tolerance."
+        )
+
+
+class Repeatability:
+    """`usual` is what the models give for a few real inputs, under plain inference."""
+
+    def __init__(self, model_set: ModelSet, sample: Tensor) -> None:
+        self._models = model_set
+        self._doubted = [name for name, one in model_set.probes.items() if not is_pure(one.model)]
+        self.usual = model_set.observe(sample)
+        while not self.repeats(model_set.observe(sample, model_set.criteria)):
+            self.usual = model_set.observe(sample)
+
+    def nudge(self, name: str, output: Tensor, at_seed: Tensor | None = None) -> Tensor:
+        """The margin, with values next in rank moving opposite ways, which undoes any near tie."""
+        model = self._models.sources[name]
+        signs = 1 - 2 * (output.argsort(1).argsort(1) % 2)
+        return signs * margin(output, self.usual.outputs[model], self._tolerance(model), at_seed)
+
+    def repeats(self, seen: Evaluation) -> bool:
+        """Whether plain inference gives the same outputs. A model that does not is now run apart.
+
+        Watching a model's layers can change its path, as in torch's transformers, and so can the
+        rest of the batch. Any other change is refused.
+        """
+        again = self._models.observe(seen.inputs, models=self._doubted)
+        if not (changed := self._changed(seen.outputs, again.outputs)):
+            return True
+        plain = (self._models.observe(seen.inputs).outputs for _ in range(2))
+        if unsteady := changed & self._models.run_apart or self._changed(*plain):
+            raise UnsteadyError(min(unsteady))
+        for model in sorted(changed):
+            log.warning(
+                "The model %s gives other outputs while its layers are watched, or in another "
+                "batch. Its findings are confirmed by plain inference, one input at a time; its "
+                "coverage is that of the watched pass.",
+                model,
+            )
+        self._models.run_apart |= changed
+        return False
+
+    def require_unchanged(self) -> None:
+        """A model that keeps state may have drifted since the start, too slowly for `repeats`."""
+        with self._models.uncounted():
+            now = self._models.observe(self.usual.inputs, models=self._doubted)
+        if drifted := self._changed(self.usual.outputs, now.outputs):
+            raise UnsteadyError(min(drifted))
+
+    def _changed(self, first: Outputs, second: Outputs) -> set[str]:
+        return {
+            model
+            for name, model in self._models.sources.items()
+            if name in first.keys() & second.keys()
+            and not first[name].equal(second[name])
+            # Well inside the margin.
+            and differs(
+                first[name], second[name], self._tolerance(model) / 4, self.usual.outputs[model]
+            )
+        }
+
+    def _tolerance(self, model: str) -> float:
+        return self._models.probes[model].model.tolerance
