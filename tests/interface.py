@@ -23,6 +23,7 @@ from click.testing import CliRunner
 from dxkit.cli import main
 from dxkit.cli.group import ExitStatus
 from dxkit.hookspecs import Hooks
+from dxkit.protocols.abilities import OPTIONAL, REQUIRED, members
 from dxkit.registry import Registry
 from dxkit.settings.options import options_of
 from dxkit_zoo import DIGITS
@@ -91,6 +92,14 @@ def of_python():
                 yield from _members(thing, known)
 
 
+def of_optional_members():
+    """Under the kind's required protocol, so that none can leave a kind unnoticed."""
+    for kind, required in REQUIRED.items():
+        for protocol in OPTIONAL.get(kind, ()):
+            for name, member in members(protocol).items():
+                yield required.__name__, name + (_call(member) if callable(member) else "")
+
+
 def of_plugins():
     yield from (("hooks", name) for name in vars(Hooks) if name.startswith("dxkit_"))
     for entry in Registry().entries:
@@ -132,7 +141,13 @@ def recorded():
 
 
 def today():
-    return {*of_python(), *of_plugins(), *of_flags(), *of_json()}
+    return {*of_python(), *of_optional_members(), *of_plugins(), *of_flags(), *of_json()}
+
+
+def _call(method):
+    given = inspect.signature(method).parameters.values()
+    bare = (str(one.replace(annotation=one.empty)) for one in given if one.name != "self")
+    return f"({', '.join(bare)})"
 
 
 def _parameters(owner, function):
@@ -149,12 +164,10 @@ def _parameters(owner, function):
 def _members(kind, known):
     source, name = inspect.getsource(kind), kind.__name__
     fields = dict(getattr(kind, "__annotations__", {}))
-    # Attributes that objects are given, and the optional members that a protocol's text lists.
+    # Attributes that objects are given.
     stored = (one for one in ast.walk(ast.parse(source)) if isinstance(one, ast.Attribute))
     given = [one.attr for one in stored if isinstance(one.ctx, ast.Store)]
-    bullets = re.findall(r"^ +- (?:`.*?`(?: and | with )?)+", source, re.MULTILINE)
-    optional = re.findall(r"`(\w+(?:\([^)]*\))?)", " ".join(bullets))
-    for member in {*vars(kind), *fields, *given, *optional}:
+    for member in {*vars(kind), *fields, *given}:
         if not member.startswith("_"):
             yield name, member
             if inspect.isfunction(method := getattr(kind, member, None)):

@@ -14,6 +14,7 @@ import click
 import dxkit
 from dxkit import protocols, testing, tools
 from dxkit.hookspecs import Hooks
+from dxkit.protocols.abilities import OPTIONAL, REQUIRED
 from dxkit.registry import KINDS
 from tests.interface import commands
 
@@ -28,6 +29,12 @@ ALSO = {
     "strategy": ["Search", "Case", "Evaluation", "Inputs"],
     "loader": ["Model"],
     "reader": ["Unlabelled"],
+}
+# What a kind's components give, which has optional members of its own.
+GIVES = {
+    "domain": ("records", "loaded records"),
+    "loader": ("function", "a model's function"),
+    "adapter": ("function", "a model's function"),
 }
 
 
@@ -90,17 +97,46 @@ def _page(kind, hook):
     has_check = f"check_{kind}" in testing.__all__
     checked = f", and `dxkit.testing.check_{kind}` checks it" if has_check else ""
     lines += [f"`dxkit plugin new NAME --kind {kind}` starts one{checked}."]
-    protocol = [kind.title()] if hasattr(protocols, kind.title()) else []
-    for name in [*protocol, *ALSO.get(kind, [])]:
+    if kind in REQUIRED:
+        lines += ["", *_reference(protocols, REQUIRED[kind].__name__)]
+    if kind in OPTIONAL:
+        lines += ["", "## Optional members", "", *_optional(kind)]
+    if kind in GIVES:
+        lines += ["", f"## Optional members of {GIVES[kind][1]}", "", *_optional(GIVES[kind][0])]
+    for name in ALSO.get(kind, []):
         lines += ["", *_reference(dxkit if name == "Model" else protocols, name)]
     return "\n".join([*lines, ""])
 
 
+def _optional(kind):
+    lines = [
+        "Each protocol is in `dxkit.protocols`. To meet one, have its members: there is no base"
+    ]
+    lines += ["class, and a value may be a plain attribute."]
+    lines += ["", "| protocol | member | meaning |", "| --- | --- | --- |"]
+    for protocol in OPTIONAL[kind]:
+        title = f"`{protocol.__name__}`: {_cell(protocol.__doc__)}"
+        for row in _member_rows(_node(protocol)):
+            lines.append(f"| {title} {row}")
+            title = ""
+    return lines
+
+
+def _node(thing):
+    (node,) = ast.parse(textwrap.dedent(inspect.getsource(thing))).body
+    return node
+
+
 def _reference(module, name):
-    (node,) = ast.parse(textwrap.dedent(inspect.getsource(getattr(module, name)))).body
-    lines = [f"## {module.__name__}.{name}", ""]
+    node, lines = _node(getattr(module, name)), [f"## {module.__name__}.{name}", ""]
     if isinstance(node, ast.FunctionDef):
         return [*lines, f"`{name}({_arguments(node)})`", "", ast.get_docstring(node)]
+    table = _member_rows(node)
+    head = ["", "| member | meaning |", "| --- | --- |"] if table else []
+    return [*lines, ast.get_docstring(node), *head, *table]
+
+
+def _member_rows(node):
     rows = []
     set_up = (one.body for one in node.body if getattr(one, "name", "") == "__init__")
     for part in [*chain(*set_up), *node.body]:
@@ -111,9 +147,7 @@ def _reference(module, name):
             is_field = any("property" in ast.unparse(one) for one in part.decorator_list)
             call = ":" if is_field else f"({_arguments(part)}) ->"
             rows.append((f"{part.name}{call} {ast.unparse(part.returns)}", ast.get_docstring(part)))
-    table = [f"| `{_cell(member)}` | {_cell(meaning or '')} |" for member, meaning in rows]
-    head = ["", "| member | meaning |", "| --- | --- |"] if table else []
-    return [*lines, ast.get_docstring(node), *head, *table]
+    return [f"| `{_cell(member)}` | {_cell(meaning or '')} |" for member, meaning in rows]
 
 
 def _arguments(function):

@@ -1,5 +1,6 @@
 """Every sh and python block is run, in order, unless a comment above it says why not."""
 
+import ast
 import inspect
 import os
 import re
@@ -13,6 +14,7 @@ import pytest
 
 import dxkit
 from dxkit import tools
+from dxkit.protocols.abilities import OPTIONAL, members
 from dxkit.registry import KINDS, Registry
 from dxkit.settings.options import options_of
 from dxkit.settings.spec import Spec
@@ -22,6 +24,15 @@ from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("docs/hooks/*.md"))]
 BLOCK = re.compile(r"(<!-- not run: .*? -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
+# Members that the code looks for on other libraries' objects, and not on components.
+FOREIGN = {
+    *("dtype", "ndim", "shape", "tolist", "training", "name"),  # torch and NumPy
+    *("categories_", "classes_", "feature_names_in_", "get_params"),  # scikit-learn
+    *("categories", "columns", "dtypes", "index"),  # pandas
+    *("data_format", "device", "input_shape"),  # Keras
+    "tile",  # Pillow
+    *("MADV_DONTNEED", "malloc_trim", "sqlite_errorcode", "strerror"),  # the standard library
+}
 
 
 def examples(page):
@@ -113,13 +124,23 @@ def test_every_experiment_has_a_measured_row_with_its_command():
         assert re.search(rf"^\| `dxkit papers {name}` \|.*\|.*\|.*\d.*\|.*\|$", page, re.MULTILINE)
 
 
+def looked_for(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        match node:
+            case ast.Call(ast.Name("hasattr" | "getattr"), [_, ast.Constant(str(name)), *_]):
+                if not name.startswith("_"):
+                    yield name
+
+
 def test_every_optional_member_that_the_code_looks_for_is_on_a_hooks_page():
-    pages = "".join(reference_pages.pages().values())
-    source = "".join(path.read_text() for path in ROOT.glob("dxkit/[ar]*/*.py"))
-    owners = r"[\w.]*(?:criterion|oracle|domain|constraint|strategy|component|one|factory)"
-    members = set(re.findall(rf'(?:has|get)attr\({owners}, "([a-z]\w+)"', source))
-    assert len(members) > 20
-    assert [member for member in members if not re.search(rf"`{member}\b", pages)] == []
+    paths = [*ROOT.glob("dxkit/**/*.py"), *ROOT.glob("plugins/**/*.py")]
+    sought = {name: path for path in paths for name in looked_for(path) if name not in FOREIGN}
+    assert {"fit", "closeness", "eps"} <= sought.keys(), "the scan misses the core or the plugins"
+    declared = {name for some in OPTIONAL.values() for one in some for name in members(one)}
+    undeclared = {name: path for name, path in sought.items() if name not in declared}
+    assert undeclared == {}, "declare each in dxkit/protocols, or add it to FOREIGN"
+    pages = "".join(page.read_text() for page in ROOT.glob("docs/hooks/*.md"))
+    assert [name for name in declared if not re.search(rf"\| `{name}[(:]", pages)] == []
 
 
 def test_every_field_of_a_result_is_documented(stored_run):

@@ -17,7 +17,7 @@ from dxkit.settings.references import is_reference
 @click.argument("what", required=False, metavar="[KIND|NAME]")
 @flags("as_json")
 def list_components(what: str | None, as_json: bool) -> None:
-    """Show the installed components, or the options of one."""
+    """Show the installed components, or the options and abilities of one."""
     registry = Registry()
     kinds = [kind for kind, plural in KINDS.items() if what in (None, kind, plural)]
     if kinds:
@@ -71,6 +71,25 @@ def _details(entry: Entry) -> dict[str, Any]:
             }
             for name, option in options.items()
         ],
+    } | _abilities(entry.kind, factory)
+
+
+def _abilities(kind: str, factory: object) -> dict[str, Any]:
+    """Only a class can be read without making the component, which may need options."""
+    if not isinstance(factory, type):
+        return {}
+    # The protocols import torch, which the overview and --help must not wait for.
+    from dxkit.protocols.abilities import abilities, kinds_of, members
+
+    found = [abilities(one, factory) for one in ([kind] if kind in KINDS else kinds_of(factory))]
+    met = dict.fromkeys(protocol for one in found for protocol in one.met)
+    flaws = dict.fromkeys(flaw for one in found for flaw in (*one.near_misses, *one.incomplete))
+    return {
+        "abilities": [
+            {"name": one.__name__, "members": list(members(one)), "meaning": inspect.getdoc(one)}
+            for one in met
+        ],
+        "warnings": [f"{factory.__name__} {flaw}" for flaw in flaws],
     }
 
 
@@ -84,7 +103,7 @@ def _overview(listed: dict[str, list[dict[str, Any]]]) -> str:
     for plural, records in listed.items():
         lines.append(plural)
         lines += [f"  {record['name']:<{width}}  {record['summary']}" for record in records]
-    return "\n".join([*lines, "", "`dxkit list NAME` shows a component's options."])
+    return "\n".join([*lines, "", "`dxkit list NAME` shows a component's options and abilities."])
 
 
 def _page(record: dict[str, Any]) -> str:
@@ -99,4 +118,10 @@ def _page(record: dict[str, Any]) -> str:
         note = "" if default is None else f"; by default, {default}"
         note = "; required" if option["required"] else note
         lines.append(f"    {option['name']:<{width}}  {option['takes']}{note}")
+    if able := record.get("abilities"):
+        width = max(len(one["name"]) for one in able)
+        lines += ["", "  Abilities (in dxkit.protocols):"]
+        lines += [f"    {one['name']:<{width}}  {one['meaning']}" for one in able]
+    for warning in record.get("warnings", ()):
+        lines += ["", f"  Warning: {warning}"]
     return "\n".join(lines)

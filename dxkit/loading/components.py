@@ -1,32 +1,26 @@
 """Turn what the user gave, a spec or an object, into a component."""
 
+import logging
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from inspect import signature
 from typing import Any
 
-from dxkit import protocols
 from dxkit.errors import InputError, suggest
+from dxkit.protocols.abilities import REQUIRED, abilities, members, parameters
+from dxkit.protocols.criterion import Fits
 from dxkit.registry import KINDS, Registry
 
+log = logging.getLogger("dxkit")
+
 _SEVERAL = ("constraint", "mutator", "objective", "criterion")
-_REQUIRED = {
-    "domain": ("load", "to_tensor", "snap", "encode", "decode"),
-    "constraint": ("start", "step", "inputs", "contains"),
-    "mutator": ("draw", "apply"),
-    "oracle": ("judge",),
-    "objective": ("score",),
-    "criterion": ("update", "compute"),
-    "strategy": ("run",),
-    "executor": ("workers",),
-    "reader": ("labels", "class_names"),
-}
 
 
 def make(kind: str, spec: str) -> Any:
     """The component that a spec names, such as `make("criterion", "kmnc:k=10")`."""
-    if kind not in _REQUIRED:
-        raise InputError(f"make cannot make a {kind}. {suggest(kind, _REQUIRED)}")
+    if kind not in REQUIRED:
+        raise InputError(f"make cannot make a {kind}. {suggest(kind, REQUIRED)}")
     return make_one(Registry(), kind, spec)
 
 
@@ -39,30 +33,36 @@ def make_one(registry: Registry, kind: str, given: object) -> Any:
             f"{KINDS[kind] if kind in _SEVERAL else kind}=."
         )
     component = registry.make(kind, given) if isinstance(given, str) else given
-    if missing := [name for name in _REQUIRED[kind] if not hasattr(component, name)]:
+    if missing := [name for name in members(REQUIRED[kind]) if not hasattr(component, name)]:
         raise InputError(
             f"{label(given)} cannot be the {kind}: it lacks {', '.join(missing)}. "
             f"Add what dxkit.protocols.{kind.capitalize()} describes."
         )
     _check_parameters(kind, component, label(given))
+    for near_miss in abilities(kind, component).near_misses:
+        _warn_once(f"The {kind} {label(given)} {near_miss}")
     return component
+
+
+@cache
+def _warn_once(message: str) -> None:
+    """A run makes some components more than once."""
+    log.warning("%s", message)
 
 
 def _check_parameters(kind: str, component: object, name: str) -> None:
     """A `TypeError` from deep inside a run would seem to be our own."""
-    protocol = getattr(protocols, kind.capitalize())
-    wanted = {
-        one: list(signature(getattr(protocol, one)).parameters)[1:] for one in _REQUIRED[kind]
-    }
+    wanted = members(REQUIRED[kind])
     if kind == "criterion" and hasattr(component, "fit"):
-        wanted["fit"] = ["activations", "labels"]
-    for method, parameters in wanted.items():
+        wanted |= members(Fits)
+    for method, declared in wanted.items():
+        names = parameters(declared)
         try:
             with suppress(ValueError):  # A built-in function has no signature.
-                signature(getattr(component, method)).bind(*parameters)
+                signature(getattr(component, method)).bind(*names)
         except TypeError as error:
             raise InputError(
-                f"{method} of the {kind} {name} must take ({', '.join(parameters)}). Mend it."
+                f"{method} of the {kind} {name} must take ({', '.join(names)}). Mend it."
             ) from error
 
 

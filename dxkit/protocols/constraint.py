@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from dxkit.protocols.case import Rows
+from dxkit.protocols.shared import Prepares, UsesMutators, UsesTraining, WorksOnAnyDevice
 
 Recipe = dict[str, Any]
 """How a candidate was made, as JSON values: for what cannot be checked from the input alone."""
@@ -42,27 +43,7 @@ class Ascent:
 
 
 class Constraint(Protocol):
-    """How may an input differ from its seed?
-
-    It may add:
-
-    - `prepare(setup)`.
-    - `recipes(state) -> list[Recipe]`.
-    - `sample(seeds, generator) -> Rows`: the state of inputs drawn at random within the limit.
-    - `mutate(state, generator) -> Rows`: the state after one random move. Without these two,
-      searches that have no gradient give `step` a random one.
-    - `project(seeds, inputs)`: the nearest inputs within the limit, if each value has its own
-      least and greatest.
-    - `simpler(seeds, inputs, recipes)`: for shrinking, yields `(inputs, recipes)` for smaller
-      changes, the smallest first. A row that has no more gives itself. Without it, values are
-      moved back toward the seed, under the same recipe.
-    - `region(seeds, gain) -> (low, high, recipes)`: lets shrinking move a change. Each value's
-      range, in the part of the limit with the most `gain`; given `None`, in all parts together.
-    - `leaps = True`, if its first steps go far along the gradient, and so settle many seeds. All
-      seeds then take those before any goes further, and with one model where they can.
-    - `any_device = True`, if `start`, `step`, `inputs` and `recipes` work on the seeds' device.
-    - `uses_mutators = True`, if it is made of the run's mutators.
-    """
+    """How may an input differ from its seed?"""
 
     def start(self, seeds: Tensor) -> Rows:
         """The state whose `inputs` are the seeds."""
@@ -75,3 +56,90 @@ class Constraint(Protocol):
 
     def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[Recipe]) -> Tensor:
         """`[inputs]`, true within the limit. It checks `step`, so share no code with that."""
+
+
+class GivesRecipes(Protocol):
+    """Has how each finding was made stored with it, and given back to `contains`."""
+
+    def recipes(self, state: Rows) -> list[Recipe]:
+        """One for each row."""
+
+
+class Samples(Protocol):
+    """Gives random search its own draws, rather than steps along a random gradient."""
+
+    def sample(self, seeds: Tensor, generator: torch.Generator) -> Rows:
+        """The state of inputs drawn at random within the limit."""
+
+
+class Mutates(Protocol):
+    """Gives fuzzing its own moves, rather than steps along a random gradient."""
+
+    def mutate(self, state: Rows, generator: torch.Generator) -> Rows:
+        """The state after one random move."""
+
+
+class Projects(Protocol):
+    """Can hold searches that move inputs by themselves, such as the concolic one."""
+
+    def project(self, seeds: Tensor, inputs: Tensor) -> Tensor:
+        """The nearest inputs within the limit, if each value has its own least and greatest."""
+
+
+class HasRadius(Protocol):
+    """Gives `--strategy pgd` a random start, and the size of its steps."""
+
+    @property
+    def eps(self) -> float:
+        """How far each value may move from the seed's, in the units of `Ascent.size`."""
+
+
+class Simplifies(Protocol):
+    """Shrinks findings in its own terms."""
+
+    def simpler(
+        self, seeds: Tensor, inputs: Tensor, recipes: Sequence[Recipe]
+    ) -> Iterable[tuple[Tensor, Sequence[Recipe]]]:
+        """Yields `(inputs, recipes)` for smaller changes, the smallest first.
+
+        A row that has no more gives itself. Without it, values are moved back toward the seed,
+        under the same recipe.
+        """
+
+
+class HasRegions(Protocol):
+    """Lets shrinking move a change."""
+
+    def region(self, seeds: Tensor, gain: Tensor | None) -> tuple[Tensor, Tensor, Sequence[Recipe]]:
+        """`(low, high, recipes)`.
+
+        Each value's range, in the part of the limit with the most `gain`. Given `None`, in all
+        parts together.
+        """
+
+
+class Leaps(Protocol):
+    """Has all seeds take their first steps before any goes further."""
+
+    @property
+    def leaps(self) -> bool:
+        """True if its first steps go far along the gradient, and so settle many seeds.
+
+        They are taken with one model where they can be.
+        """
+
+
+OPTIONAL = (
+    Prepares,
+    GivesRecipes,
+    Samples,
+    Mutates,
+    Projects,
+    HasRadius,
+    Simplifies,
+    HasRegions,
+    Leaps,
+    WorksOnAnyDevice,
+    UsesMutators,
+    UsesTraining,
+)

@@ -1,46 +1,25 @@
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
 
+import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
+
+from dxkit.protocols.constraint import Recipe
+from dxkit.protocols.shared import HasDefaults, WorksOnAnyDevice
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from dxkit.api.results import Finding
 
 
 class Domain(Protocol):
-    """What is an input? A *record* is one input, exactly, in any form that the domain likes.
-
-    It may add:
-
-    - `defaults`: a dict of `dxkit.run`'s arguments, such as `constraints` and `oracle`.
-    - `mutation_defaults`: the same, laid over those when the run has mutators.
-    - `any_device = True`, if `snap` works on any device.
-    - `recognises(source) -> bool`, a static method, so that users need not name the domain.
-      Where a domain and its subclass both do, the subclass is taken.
-    - `state_dict()` and `load_state_dict(state)`, a dict of JSON values: what `load` learnt, such
-      as the columns. It is stored with the run, and given back before `decode`.
-    - `opens_as`: the name of the installed domain that can open a run from that state alone, when
-      the run was given an object. A subclass does not inherit it.
-    - `alternatives(seeds)`: other readings of the same seeds, tried if a model refuses the first.
-    - `feature_names`: of the columns that models get, to check against an estimator's own.
-    - `to_frame(inputs)`: a batch as a pandas data frame of those columns, for models that ask.
-    - `noise(like, generator)`: a batch of meaningless inputs, to set coverage beside.
-    - `describe(seed, record, recipe) -> str`: the change, in words.
-    - `changes(seed, record)`: a dict from each changed feature to its value before and after.
-    - `size(seed, record) -> float` and `size_unit`: how large the change is, to rank faults by.
-    - `similarity(seed, record) -> float`: 1 for the same input, and less for others.
-    - `render(record, outputs=None)`: a Pillow image. Given the models' outputs it may draw them
-      too, in the colours that `colours(count)` gives.
-    - `to_array(record)`: the row that `export` puts in an .npz file.
-    - `to_cells(record)`: a dict of the columns that `export` adds to a .csv file.
-    - `save(record, stem) -> Path`: write the record as a file of the domain's own format.
-    - `picture(finding)`: a Pillow image of the seed, the finding and the models' answers.
-    """
+    """What is an input? A *record* is one input, exactly, in any form that the domain likes."""
 
     def load(self, source: Any) -> Sequence[Any]:
-        """Records, best read lazily.
-
-        The result may have `names` and `labels`, one for each, and `skipped`: for each input that
-        could not be read, its place in the source → a message with its name, cause and cure. Where
-        names are paths, `folder` is where they start.
-        """
+        """Records, best read lazily. They may have `names`, `labels`, `skipped` and `folder`."""
 
     def to_tensor(self, records: Sequence[Any]) -> Tensor:
         """The batch that models receive: `[inputs, ...]`."""
@@ -53,3 +32,213 @@ class Domain(Protocol):
 
     def decode(self, stored: bytes) -> Any:
         """The record. This must work without `load` having been called."""
+
+
+class Recognises(Protocol):
+    """Spares users naming the domain."""
+
+    @staticmethod
+    def recognises(source: Any) -> bool:
+        """A static method: whether it can load this.
+
+        Where a domain and its subclass both can, the subclass is taken.
+        """
+
+
+class HasMutationDefaults(Protocol):
+    """Has other defaults for a run with mutators."""
+
+    @property
+    def mutation_defaults(self) -> Mapping[str, Any]:
+        """Arguments of `dxkit.run`, laid over `defaults`."""
+
+
+class SavesLayout(Protocol):
+    """Has what `load` learnt, such as the columns, stored with the run."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """What it learnt, as JSON values."""
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """It is given that back before `decode`."""
+
+
+class OpensAs(Protocol):
+    """Lets a run that was given an object be opened without it."""
+
+    @property
+    def opens_as(self) -> str:
+        """The name of the installed domain that can open the run from `state_dict` alone.
+
+        A subclass does not inherit it.
+        """
+
+
+class HasAlternatives(Protocol):
+    """Gets another try if a model refuses the seeds."""
+
+    def alternatives(self, seeds: Any) -> Iterable[Sequence[Any]]:
+        """Other readings of the records that `load` gave."""
+
+
+class NamesFeatures(Protocol):
+    """Has its columns checked against an estimator's own."""
+
+    @property
+    def feature_names(self) -> Sequence[str]:
+        """Of the columns that models get."""
+
+
+class MakesFrames(Protocol):
+    """Can feed models that ask for a data frame."""
+
+    def to_frame(self, inputs: Tensor) -> Any:
+        """A batch as a pandas data frame, with the columns of `feature_names`."""
+
+
+class MakesNoise(Protocol):
+    """Has coverage set beside that of noise."""
+
+    def noise(self, like: Tensor, generator: torch.Generator) -> Tensor:
+        """A batch of meaningless inputs."""
+
+
+class Describes(Protocol):
+    """Says what was changed in each finding."""
+
+    def describe(self, seed: Any, record: Any, recipe: Recipe) -> str:
+        """The change, in words."""
+
+
+class ListsChanges(Protocol):
+    """Gives the report a table of each finding's changes."""
+
+    def changes(self, seed: Any, record: Any) -> Mapping[str, tuple[Any, Any]]:
+        """Each changed feature → its value before and after."""
+
+
+class MeasuresSize(Protocol):
+    """Has faults ranked by its own measure of a change."""
+
+    def size(self, seed: Any, record: Any) -> float:
+        """How large the change is."""
+
+
+class HasSizeUnit(Protocol):
+    """Has sizes shown with their unit."""
+
+    @property
+    def size_unit(self) -> str:
+        """What `size` counts, such as `"columns"`."""
+
+
+class MeasuresSimilarity(Protocol):
+    """Says how like its seed each finding is."""
+
+    def similarity(self, seed: Any, record: Any) -> float:
+        """1 for the same input, and less for others."""
+
+
+class Renders(Protocol):
+    """Has inputs drawn in the report."""
+
+    def render(self, record: Any, outputs: Mapping[str, Any] | None = None) -> "Image":
+        """A Pillow image. Given the models' outputs, it may draw them too."""
+
+
+class HasColours(Protocol):
+    """Gives the report a key to the outputs that `render` draws."""
+
+    def colours(self, count: int) -> Sequence[str]:
+        """The colour of each of so many models."""
+
+
+class DrawsFindings(Protocol):
+    """Has findings shown as pictures, in notebooks and by `export`."""
+
+    def picture(self, finding: "Finding") -> "Image":
+        """A Pillow image of the seed, the finding and the models' answers."""
+
+
+class ExportsArrays(Protocol):
+    """Chooses what `export` puts in an .npz file."""
+
+    def to_array(self, record: Any) -> ArrayLike:
+        """The record's row."""
+
+
+class ExportsCells(Protocol):
+    """Adds columns to the .csv file of `export`."""
+
+    def to_cells(self, record: Any) -> Mapping[str, Any]:
+        """Each column's name → the record's value."""
+
+
+class ExportsFiles(Protocol):
+    """Lets `export` write files of the domain's own format."""
+
+    def save(self, record: Any, stem: Path) -> Path:
+        """Write the record, and give the file's path."""
+
+
+OPTIONAL = (
+    Recognises,
+    HasMutationDefaults,
+    SavesLayout,
+    OpensAs,
+    HasAlternatives,
+    NamesFeatures,
+    MakesFrames,
+    MakesNoise,
+    Describes,
+    ListsChanges,
+    MeasuresSize,
+    HasSizeUnit,
+    MeasuresSimilarity,
+    Renders,
+    HasColours,
+    DrawsFindings,
+    ExportsArrays,
+    ExportsCells,
+    ExportsFiles,
+    HasDefaults,
+    WorksOnAnyDevice,
+)
+
+
+# What the records that `load` gives may add.
+
+
+class HasNames(Protocol):
+    """Has seeds called by name, in findings and in files of labels."""
+
+    @property
+    def names(self) -> Sequence[str]:
+        """One for each record."""
+
+
+class HasLabels(Protocol):
+    """Brings its own labels."""
+
+    @property
+    def labels(self) -> Sequence[Any]:
+        """One for each record: its class's name or number."""
+
+
+class SkipsInputs(Protocol):
+    """Has the inputs that could not be read named and counted."""
+
+    @property
+    def skipped(self) -> Mapping[int, str]:
+        """Each one's place in the source → a message with its name, cause and cure."""
+
+
+class HasFolder(Protocol):
+    """Lets a file of labels name inputs by their paths."""
+
+    @property
+    def folder(self) -> Path | None:
+        """Where the names start, if they are paths."""
+
+
+OPTIONAL_IN_RECORDS = (HasNames, HasLabels, SkipsInputs, HasFolder)

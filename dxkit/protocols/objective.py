@@ -1,24 +1,58 @@
+from collections.abc import Collection
 from typing import Protocol
 
 from torch import Tensor
 
 from dxkit.protocols.case import Case, Evaluation, Rows
+from dxkit.protocols.shared import Prepares, UsesTraining, WorksOnAnyDevice
 
 
 class Objective(Protocol):
-    """Which way is up? The scores of a run's objectives are summed.
-
-    It may add:
-
-    - `prepare(setup)`.
-    - `start(case) -> Rows`: what it keeps for each new seed.
-    - `zero_at_fault = True`, if its score rises to 0 at the fault: constraints can then size steps.
-    - `pushed(state) -> [inputs]`: the place of the one model whose outputs each row's score now
-      follows, or -1. The others may then sit out, and are shown with their outputs for the seed.
-    - `any_device = True`, if `evaluation.inputs` may be on another device than the rest.
-    - `uses_training = True`, if it needs `setup.training`.
-    - `criteria`: the specs of the criteria whose activations it reads.
-    """
+    """Which way is up? The scores of a run's objectives are summed."""
 
     def score(self, evaluation: Evaluation, case: Case, state: Rows) -> Tensor:
         """`[inputs]`, differentiable. Called once a step; it may replace values in `state`."""
+
+
+class KeepsRows(Protocol):
+    """Keeps something of its own for each seed."""
+
+    def start(self, case: Case) -> Rows:
+        """The `state` of new seeds."""
+
+
+class ZeroAtFault(Protocol):
+    """Lets constraints size their steps."""
+
+    @property
+    def zero_at_fault(self) -> bool:
+        """True if its score rises to 0 at the fault."""
+
+
+class PushesOneModel(Protocol):
+    """Lets the other models sit out a step."""
+
+    def pushed(self, state: Rows) -> Tensor:
+        """`[inputs]`: the place of the one model whose outputs each row's score now follows, or -1.
+
+        Those that sit out are shown with their outputs for the seed.
+        """
+
+
+class ReadsCriteria(Protocol):
+    """Is given activations."""
+
+    @property
+    def criteria(self) -> Collection[str]:
+        """The specs of the criteria whose activations it reads."""
+
+
+OPTIONAL = (
+    Prepares,
+    KeepsRows,
+    ZeroAtFault,
+    PushesOneModel,
+    ReadsCriteria,
+    WorksOnAnyDevice,
+    UsesTraining,
+)

@@ -1,8 +1,10 @@
+from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
 from dxkit.protocols.case import Case, Outputs
+from dxkit.protocols.shared import Prepares
 
 
 class Fault(NamedTuple):
@@ -17,29 +19,122 @@ class Fault(NamedTuple):
 
 
 class Oracle(Protocol):
-    """Is this a fault? A seed on which it already fires is set apart, not searched.
-
-    It may add:
-
-    - `prepare(setup)`.
-    - `distance(outputs, case) -> [inputs]` or `[inputs, routes]`: differentiable, and negative
-      until the fault. Each route is one way to get there; `-inf` closes it for that row.
-      `[inputs, groups, routes]` also says which are alike, such as those of one model.
-    - `routes_by_model = True`, if each group is one model's, and that model can get there alone.
-    - `boundary(outputs, case) -> [inputs]`: negative while the models together give the seed's
-      answer, and positive past that. A row that gets past with no fault is led back to 0.
-    - `faults(outputs, case) -> list[list[Fault]]`: what each row shows, asked of rows that fire.
-    - `route_faults(case) -> list[list[Fault]]`: for each row, where each of its routes leads.
-    - `agree(outputs) -> [inputs]`: whether two models give the same answer, for `--referee`.
-      Without it, their `answers` must be equal.
-    - `answers(output, model) -> list[str]`: that model's `[inputs, values]`, as people say them.
-    - `applies(case) -> [inputs]`: false for seeds that are not worth searching.
-    - `companions(inputs) -> dict`: further batches, by name, to run and store beside the inputs,
-      made from them differentiably. Their outputs come under `"MODEL on NAME"`.
-    - `frozen_columns`: the names of a table's columns that the search must leave alone.
-    - `caveat`: a sentence on how to read its findings, for the summary and the report.
-    - `allows_non_finite = True`, if NaN and infinite outputs are what it looks for.
-    """
+    """Is this a fault? A seed on which it already fires is set apart, not searched."""
 
     def judge(self, outputs: Outputs, case: Case) -> Tensor:
         """`[inputs]`, true where the outputs show a fault."""
+
+
+class MeasuresDistance(Protocol):
+    """Can steer a search toward its faults."""
+
+    def distance(self, outputs: Outputs, case: Case) -> Tensor:
+        """`[inputs]` or `[inputs, routes]`: differentiable, and negative until the fault.
+
+        Each route is one way to get there; `-inf` closes it for that row. `[inputs, groups,
+        routes]` also says which are alike, such as those of one model.
+        """
+
+
+class RoutesByModel(Protocol):
+    """Lets a search follow one model at a time."""
+
+    @property
+    def routes_by_model(self) -> bool:
+        """True if each group of routes is one model's, and that model can get there alone."""
+
+
+class HasBoundary(Protocol):
+    """Has a row that gets past the boundary with no fault led back to it."""
+
+    def boundary(self, outputs: Outputs, case: Case) -> Tensor:
+        """`[inputs]`: negative while the models together give the seed's answer.
+
+        It is positive past that.
+        """
+
+
+class NamesFaults(Protocol):
+    """Has findings counted by the fault that they show."""
+
+    def faults(self, outputs: Outputs, case: Case) -> list[list[Fault]]:
+        """What each row shows, asked of rows that fire."""
+
+
+class NamesRoutes(Protocol):
+    """Lets a search aim at a given fault, such as one not yet found."""
+
+    def route_faults(self, case: Case) -> list[list[Fault]]:
+        """For each row, where each of its routes leads."""
+
+
+class JudgesAgreement(Protocol):
+    """Tells `--referee` what agreeing is. Without it, `answers` must be equal."""
+
+    def agree(self, outputs: Outputs) -> Tensor:
+        """`[inputs]`: whether two models give the same answer."""
+
+
+class NamesAnswers(Protocol):
+    """Has outputs shown in words, rather than as numbers."""
+
+    def answers(self, output: Tensor, model: str) -> list[str]:
+        """That model's `[inputs, values]`, as people say them."""
+
+
+class ChoosesSeeds(Protocol):
+    """Spends no steps on seeds that it has nothing to say of."""
+
+    def applies(self, case: Case) -> Tensor:
+        """`[inputs]`, false for seeds that are not worth searching."""
+
+
+class HasCompanions(Protocol):
+    """Judges an input together with others made from it."""
+
+    def companions(self, inputs: Tensor) -> Mapping[str, Tensor]:
+        """Further batches, by name, to run and store beside the inputs.
+
+        They are made from them differentiably. Their outputs come under `"MODEL on NAME"`.
+        """
+
+
+class FreezesColumns(Protocol):
+    """Keeps the search off some of a table's columns."""
+
+    @property
+    def frozen_columns(self) -> Collection[str]:
+        """The names of those that must be left alone."""
+
+
+class HasCaveat(Protocol):
+    """Adds a note to the summary and the report."""
+
+    @property
+    def caveat(self) -> str:
+        """A sentence on how to read its findings."""
+
+
+class AllowsNonFinite(Protocol):
+    """Is shown NaN and infinite outputs, which are otherwise refused."""
+
+    @property
+    def allows_non_finite(self) -> bool:
+        """True if those are what it looks for."""
+
+
+OPTIONAL = (
+    Prepares,
+    MeasuresDistance,
+    RoutesByModel,
+    HasBoundary,
+    NamesFaults,
+    NamesRoutes,
+    JudgesAgreement,
+    NamesAnswers,
+    ChoosesSeeds,
+    HasCompanions,
+    FreezesColumns,
+    HasCaveat,
+    AllowsNonFinite,
+)

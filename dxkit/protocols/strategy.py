@@ -8,6 +8,7 @@ from dxkit.protocols.case import Case, Evaluation
 from dxkit.protocols.constraint import Constraint, Recipe
 from dxkit.protocols.objective import Objective
 from dxkit.protocols.oracle import Fault, Oracle
+from dxkit.protocols.shared import HasDefaults, Prepares, UsesMutators, UsesTraining
 
 
 class Search(Protocol):
@@ -72,16 +73,22 @@ class Search(Protocol):
 
 
 class Strategy(Protocol):
-    """How do we search?
-
-    It may add:
-
-    - `prepare(setup)`.
-    - `uses_objectives = True`. Without that, `search.objectives` is empty, and the run does not
-      need what objectives need, such as an oracle's distance.
-    - `uses_mutators = True`, if it applies the run's mutators under any constraint.
-    - `defaults`: a dict of `dxkit.run`'s arguments, laid over the domain's.
-    """
+    """How do we search?"""
 
     def run(self, search: Search) -> None:
         """Work until `search.take` gives nothing, or `search.running` is false."""
+
+
+class UsesObjectives(Protocol):
+    """Is given the run's objectives."""
+
+    @property
+    def uses_objectives(self) -> bool:
+        """True if it reads `search.objectives`.
+
+        Without it that is empty, and the run does not need what objectives need, such as an
+        oracle's distance.
+        """
+
+
+OPTIONAL = (Prepares, UsesObjectives, UsesMutators, UsesTraining, HasDefaults)

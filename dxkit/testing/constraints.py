@@ -7,6 +7,7 @@ from torch import Tensor
 from dxkit.protocols.case import Rows, select_rows
 from dxkit.protocols.constraint import Ascent
 from dxkit.protocols.domain import Domain
+from dxkit.testing.abilities import report_abilities
 from dxkit.testing.clauses import BATCHES, Clauses, close
 from dxkit.testing.samples import IDLE, prepared
 
@@ -18,6 +19,7 @@ def check_constraint(constraint: Any, **settings: Any) -> None:
     """It is pushed one way for many steps, and then at random, with and without a fixed step."""
     run_state, case = prepared(IDLE | settings | {"constraints": [constraint]})
     (constraint,) = run_state.plan.constraints.values()
+    report_abilities("constraint", constraint)
     check = _Check(constraint, run_state.plan.seeds.domain, case.seeds)
     for size in (None, 10.0):
         check.walk(size)

@@ -10,6 +10,7 @@ from dxkit.protocols.activations import Activations
 from dxkit.protocols.case import select_rows
 from dxkit.runner.coverage import can_be_saved, unit_of, value_of
 from dxkit.runner.models import ModelSet
+from dxkit.testing.abilities import report_abilities
 from dxkit.testing.clauses import BATCHES, SAVING, Clauses, close
 from dxkit.testing.samples import COUNT, IDLE, sample_plan
 
@@ -17,6 +18,7 @@ from dxkit.testing.samples import COUNT, IDLE, sample_plan
 def check_criterion(criterion: Any, **settings: Any) -> None:
     """Half of the seeds serve as training inputs, and half are measured, on the first model."""
     criterion = make("criterion", criterion)
+    report_abilities("criterion", criterion)
     clauses = Clauses(criterion)
     plan = sample_plan(IDLE | settings | {"criteria": []})
     name, probe = next(iter(plan.model_set.probes.items()))

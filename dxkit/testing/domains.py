@@ -7,6 +7,7 @@ from dxkit.loading.components import make
 from dxkit.loading.header import domain_state
 from dxkit.loading.seeds import as_source
 from dxkit.runner.seeds import read_back
+from dxkit.testing.abilities import report_abilities
 from dxkit.testing.clauses import BATCHES, SAVING, Clauses, close
 from dxkit.testing.samples import COUNT
 
@@ -16,6 +17,7 @@ def check_domain(domain: Any, seeds: Any) -> None:
     domain = make("domain", domain)
     clauses, unused = Clauses(domain), deepcopy(domain)
     loaded = domain.load(as_source(seeds))
+    report_abilities("domain", domain)
     if hasattr(domain, "state_dict"):
         unused.load_state_dict(domain_state(domain))
     records = [loaded[index] for index in range(min(len(loaded), COUNT))]

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from dxkit.runner.ascent.loop import GradientAscent
+from dxkit.testing.abilities import report_abilities
 from dxkit.testing.clauses import BATCHES, Clauses
 from dxkit.testing.samples import prepared
 
@@ -13,6 +14,7 @@ def check_objective(objective: Any, **settings: Any) -> None:
     """It scores the seeds, under the domain's oracle and the default criterion unless told."""
     run_state, case = prepared(settings | {"objectives": [objective], "strategy": GradientAscent()})
     (objective,), model_set = run_state.plan.objectives, run_state.plan.model_set
+    report_abilities("objective", objective)
     clauses = Clauses(objective)
     run_state.cover(model_set.observe(case.seeds[:1], model_set.criteria))
     with clauses.untouched("start", case):

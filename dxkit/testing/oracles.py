@@ -3,6 +3,7 @@ from typing import Any
 import torch
 
 from dxkit.protocols.case import select_rows
+from dxkit.testing.abilities import report_abilities
 from dxkit.testing.clauses import BATCHES, Clauses, close
 from dxkit.testing.samples import IDLE, prepared
 
@@ -11,6 +12,7 @@ def check_oracle(oracle: Any, **settings: Any) -> None:
     """It judges the seeds' own outputs, and outputs in which one model's rows are swapped."""
     run_state, case = prepared(IDLE | settings | {"oracle": oracle})
     oracle, count = run_state.plan.oracle, len(case)
+    report_abilities("oracle", oracle)
     clauses, (first, *_) = Clauses(oracle), case.outputs
     for outputs in (case.outputs, {**case.outputs, first: case.outputs[first].flip(0)}):
         with clauses.untouched("judge", outputs, case):

@@ -8,6 +8,7 @@ from typing import Any
 
 from dxkit.api.coverage import coverage
 from dxkit.api.run import run
+from dxkit.loading.components import make
 from dxkit.loading.models import load_models, model_list
 from dxkit.loading.settings import tidy
 from dxkit.model.fingerprint import fingerprint
@@ -15,13 +16,17 @@ from dxkit.model.model import Model
 from dxkit.registry import Registry
 from dxkit.store.reader import Reader
 from dxkit.store.schema import TABLES
+from dxkit.testing.abilities import report_abilities
 from dxkit.testing.clauses import Clauses
 from dxkit.testing.samples import samples
 
 
 def check_strategy(strategy: Any, **settings: Any) -> None:
     """It must finish every seed, repeat under one random seed, and leave the models alone."""
-    _check_run(Clauses(strategy), samples() | {"steps": 5} | settings | {"strategy": strategy})
+    clauses = Clauses(strategy)
+    with clauses.shapes():
+        report_abilities("strategy", make("strategy", strategy))
+    _check_run(clauses, samples() | {"steps": 5} | settings | {"strategy": strategy})
 
 
 def check_preset(preset: str | Callable[[], dict[str, Any]], **settings: Any) -> None:
