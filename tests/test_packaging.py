@@ -1,6 +1,6 @@
-import ast
 import json
 import shutil
+import subprocess
 import sys
 import tomllib
 import venv
@@ -13,34 +13,92 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from PIL import Image
 
-import dxkit
-from dxkit import protocols, tools
 from tests.conftest import ROOT, call
+from tests.plugin_contract import plugin_folders, violations
 
-PLUGINS = sorted(path.parent.name for path in ROOT.glob("plugins/**/py.typed"))
 
-
-def test_every_plugin_folder_is_packaged_registered_and_linted():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
-    assert packages == ["dxkit", *(f"plugins/{name}" for name in PLUGINS)]
-    assert all((ROOT / package / "py.typed").exists() for package in packages)
-    assert list(project["project"]["entry-points"]["dxkit"].values()) == PLUGINS
-    linter = project["tool"]["importlinter"]
-    assert linter["root_packages"][1:] == linter["contracts"][1]["forbidden_modules"] == PLUGINS
+def test_the_entry_points_are_the_plugin_folders():
+    packages = {file.parent for file in ROOT.glob("plugins/**/__init__.py")}
+    outermost = {one for one in packages if one.parent not in packages}
+    assert set(plugin_folders(ROOT).values()) == outermost
+    assert all((one / "py.typed").exists() for one in outermost)
 
 
 def test_plugins_use_only_public_names():
-    for path in ROOT.glob("plugins/**/*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "dxkit":
-                public = {"dxkit": ["tools"], "dxkit.protocols": protocols.__all__}[node.module]
-                assert all(alias.name in public for alias in node.names), path
-            elif isinstance(node, ast.Import):
-                assert not any(alias.name.startswith("dxkit.") for alias in node.names), path
-            elif isinstance(node, ast.Attribute):
-                module = {"dxkit": dxkit, "tools": tools}.get(getattr(node.value, "id", ""))
-                assert module is None or node.attr in module.__all__, path
+    assert violations(ROOT) == []
+
+
+@pytest.fixture
+def small_project(tmp_path):
+    """A core, and two plugins that keep the contract."""
+    linter = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
+    files = {
+        "pyproject.toml": f"""
+            [project.entry-points.dxkit]
+            a = "dxkit_a"
+            b = "dxkit_b"
+            [tool.importlinter]
+            root_package = "dxkit"
+            contract_types = {linter["contract_types"]}
+            contracts = [{{name = "Public", type = "public_names_only"}}]
+        """,
+        "dxkit/__init__.py": "__all__ = ['run']",
+        "dxkit/protocols/__init__.py": "__all__ = ['Case']",
+        "dxkit/testing/__init__.py": "__all__ = []",
+        "dxkit/tools/__init__.py": "__all__ = ['offer']",
+        "plugins/domains/dxkit_a/__init__.py": "import dxkit_a.inner\n__all__ = ['Shown']",
+        "plugins/dxkit_b/__init__.py": (
+            "import dxkit, dxkit_a\nfrom dxkit import tools\nfrom dxkit.protocols import Case\n"
+            "dxkit.run, dxkit.tools.offer, tools.offer, dxkit_a.Shown.member\n"
+            "getLogger('dxkit.b'), 'dxkit.tools:offer', 'dxkit_b.inner:Own'"
+        ),
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert violations(tmp_path) == []
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("source", "private"),
+    [
+        ("from dxkit_a.inner import Shown", "dxkit_a.inner"),
+        ("from dxkit_a import inner", "dxkit_a.inner"),
+        ("import dxkit_a.inner", "dxkit_a.inner"),
+        ("import dxkit_a; dxkit_a.inner.thing", "dxkit_a.inner"),
+        ("import dxkit_a as a; a.inner", "dxkit_a.inner"),
+        ("import dxkit_a; getattr(dxkit_a, 'inner')", "dxkit_a.inner"),
+        ("if TYPE_CHECKING: from dxkit_a.inner import Shown", "dxkit_a.inner"),
+        ("def late(): from dxkit.runner import search", "dxkit.runner"),
+        ("from dxkit.tools.offering import offer", "dxkit.tools.offering"),
+        ("from dxkit import tools; tools.offering", "dxkit.tools.offering"),
+        ("importlib.import_module('dxkit.runner')", "dxkit.runner"),
+        ("import_module('dxkit_a').inner", "dxkit_a.inner"),
+        ("import_module(f'dxkit_a.inner.{name}')", "dxkit_a.inner"),
+        ("imported_on_use(__name__, {'dxkit.runner': ['search']})", "dxkit.runner"),
+        ("Component('x', 'dxkit_a.inner:Shown', '')", "dxkit_a.inner"),
+    ],
+)
+def test_reaching_inside_another_package_breaks_the_contract(small_project, source, private):
+    (small_project / "plugins/dxkit_b/new.py").write_text(source)
+    assert violations(small_project) == [f"plugins/dxkit_b/new.py:1: {private} is not public"]
+
+
+def test_a_cycle_among_plugins_breaks_the_contract(small_project):
+    (small_project / "plugins/domains/dxkit_a/new.py").write_text("import dxkit_b")
+    (cycle,) = violations(small_project)
+    assert "dxkit_a -> dxkit_b" in cycle and "dxkit_b -> dxkit_a" in cycle
+
+
+def test_the_linter_fails_when_the_core_imports_a_plugin(small_project, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    lint = [Path(sys.executable).with_name("lint-imports"), "--no-cache"]
+    assert subprocess.run(lint, cwd=small_project, capture_output=True).returncode == 0
+    (small_project / "dxkit/new.py").write_text("from dxkit_a import Shown")
+    broken = subprocess.run(lint, cwd=small_project, capture_output=True, text=True)
+    assert broken.returncode == 1
+    assert "dxkit/new.py:1: the core uses the plugin dxkit_a" in broken.stdout
 
 
 def needed(requirements, found):
@@ -67,6 +125,7 @@ def clean_environment(folder):
     return site
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_runs_installed_outside_the_checkout(source, tmp_path):
     project = tmp_path / "project"

@@ -1,4 +1,4 @@
-"""What the built-in commands and loaders are made with, for those who write their own."""
+"""What the built-in plugins are made with, for those who write their own."""
 
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,21 @@ if TYPE_CHECKING:
     from dxkit.settings.config import read_config
     from dxkit.store.files import written
     from dxkit.text import read_text
+    from dxkit.tools.array_files import ArrayFile
+    from dxkit.tools.chains import Chains
+    from dxkit.tools.classes import Classes
+    from dxkit.tools.model_files import DeclaredShape, existing_file, explain_load_errors
+    from dxkit.tools.moves import random_moves
+    from dxkit.tools.offering import criteria_to_keep, offer
+    from dxkit.tools.rivals import (
+        best_of_others,
+        common_width,
+        pair_routes,
+        require_rivals,
+        stack_outputs,
+    )
+    from dxkit.tools.runs import class_probabilities, open_run
+    from dxkit.tools.training import train_network
 else:
     __getattr__ = imported_on_use(
         __name__,
@@ -33,30 +48,62 @@ else:
             "dxkit.runner.ascent.loop": ["GradientAscent"],
             "dxkit.store.files": ["written"],
             "dxkit.text": ["read_text"],
+            ".array_files": ["ArrayFile"],
+            ".chains": ["Chains"],
+            ".classes": ["Classes"],
+            ".model_files": ["DeclaredShape", "existing_file", "explain_load_errors"],
+            ".moves": ["random_moves"],
+            ".offering": ["criteria_to_keep", "offer"],
+            ".rivals": [
+                "best_of_others",
+                "common_width",
+                "pair_routes",
+                "require_rivals",
+                "stack_outputs",
+            ],
+            ".runs": ["class_probabilities", "open_run"],
+            ".training": ["train_network"],
         },
     )
 
 __all__ = [
+    "ArrayFile",
     "Batch",
+    "Chains",
+    "Classes",
+    "DeclaredShape",
     "Examination",
     "Examined",
     "GradientAscent",
     "Reopened",
+    "best_of_others",
+    "class_probabilities",
+    "common_width",
     "components",
+    "criteria_to_keep",
     "examine",
+    "existing_file",
+    "explain_load_errors",
     "expose",
     "flags",
     "import_extra",
     "imported_on_use",
     "load_weights",
     "make",
+    "offer",
+    "open_run",
+    "pair_routes",
     "quietly",
     "quoted",
+    "random_moves",
     "read_config",
     "read_text",
     "reopen",
+    "require_rivals",
     "show",
+    "stack_outputs",
     "text_table",
+    "train_network",
     "write_csv",
     "written",
 ]

@@ -8,11 +8,30 @@ import dxkit
 from dxkit import tools
 
 if TYPE_CHECKING:
-    from dxkit_zoo.loader import load
+    from dxkit_zoo.command import data_option
+    from dxkit_zoo.demos import demo_settings
+    from dxkit_zoo.loader import load, untrained
+    from dxkit_zoo.sources import find_data
 else:
-    __getattr__ = tools.imported_on_use(__name__, {".loader": ["load"]})
+    __getattr__ = tools.imported_on_use(
+        __name__,
+        {
+            ".command": ["data_option"],
+            ".demos": ["demo_settings"],
+            ".loader": ["load", "untrained"],
+            ".sources": ["find_data"],
+        },
+    )
 
-__all__ = ["ADULT_SCHEMA", "DIGITS", "load"]
+__all__ = [
+    "ADULT_SCHEMA",
+    "DIGITS",
+    "data_option",
+    "demo_settings",
+    "find_data",
+    "load",
+    "untrained",
+]
 
 DATA = Path(__file__).parent / "data"
 DIGITS = DATA / "digits.npz"

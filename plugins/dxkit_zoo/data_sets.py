@@ -12,13 +12,13 @@ from PIL import Image
 from torch import Tensor
 
 import dxkit
-from dxkit_drebin.domain import Apps
-from dxkit_image.domain import Images
-from dxkit_pdf.domain import PdfFeatures
-from dxkit_tabular.domain import Table
+from dxkit import tools
+from dxkit_drebin import Apps
+from dxkit_image import Images
+from dxkit_tabular import Table
 from dxkit_zoo import ADULT_SCHEMA
 from dxkit_zoo.dave import SIDE
-from dxkit_zoo.sources import locate
+from dxkit_zoo.sources import find_data
 
 # Neighbouring frames are near copies, so whole stretches of road are held out, with a gap.
 STRETCH, GAP = 200, 20
@@ -46,7 +46,7 @@ class DataSet:
 
 def driving(data: Path | None) -> DataSet:
     """Frames as uint8, in the order of the drive, with the driver's angles."""
-    table = locate("driving", data)
+    table = find_data("driving", data)
     rules = {"columns": {"frame_id": "id", "steering_angle": "any", "*": "id"}}
     angles = {row["frame_id"]: row["steering_angle"] for row in Table(rules).load(table)}
     source = table.with_name("frames-100x100.zip")
@@ -70,13 +70,13 @@ def driving(data: Path | None) -> DataSet:
 
 
 def pdf(data: Path | None) -> DataSet:
-    folder, domain = locate("pdf", data).parent, PdfFeatures()
+    folder, domain = find_data("pdf", data).parent, tools.make("domain", "pdf")
     rows = domain.load(folder)
     return _split(folder, domain.to_tensor(rows), rows.labels, rows.names)
 
 
 def drebin(data: Path | None) -> DataSet:
-    table = locate("android", data)
+    table = find_data("android", data)
     domain = Apps(categories=table.with_name(CATEGORIES))
     apps = domain.load(table)
     return _split(table, domain.to_tensor(apps), apps.labels, apps.names)
@@ -93,7 +93,7 @@ def adult(data: Path | None) -> DataSet:
 
 
 def adult_files(data: Path | None) -> tuple[Path, Path]:
-    training = locate("adult", data)
+    training = find_data("adult", data)
     if not (tests := sorted(training.parent.glob("adult.test*"))):
         raise dxkit.InputError(f"{training} has no adult.test beside it. Put that there.")
     return training, tests[-1]

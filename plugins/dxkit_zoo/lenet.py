@@ -1,7 +1,6 @@
 """The three LeNets of the DeepXplore paper."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
 
 from torch import nn
 
@@ -14,12 +13,10 @@ ARCHITECTURES: dict[str, tuple[tuple[int, int], tuple[int, ...]]] = {
 POOLED_SIDE = 7
 
 
-def lenet(name: str) -> nn.Sequential:
+def lenet(name: str, extra_filters: int = 0) -> nn.Sequential:
     """An untrained LeNet: `[inputs, 1, 28, 28]` in [0, 1] to ten logits."""
-    return lenet_of(*ARCHITECTURES[name])
-
-
-def lenet_of(channels: Sequence[int], widths: Sequence[int]) -> nn.Sequential:
+    filters, widths = ARCHITECTURES[name]
+    channels = [count + extra_filters for count in filters]
     layers: OrderedDict[str, nn.Module] = OrderedDict()
     size = 1
     for number, count in enumerate(channels, 1):

@@ -8,9 +8,8 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from dxkit_image.idx import read_idx
+from dxkit.tools import ArrayFile, train_network
 from dxkit_zoo.lenet import ARCHITECTURES, lenet
-from dxkit_zoo.training import fit
 
 BATCH_SIZE = 128
 SAMPLE_SIZE = 2000
@@ -20,7 +19,7 @@ def train(name: str, digits: Tensor, labels: Tensor, epochs: int) -> nn.Module:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(list(ARCHITECTURES).index(name))
         network = lenet(name)
-        fit(
+        train_network(
             network,
             lambda rows: nn.functional.cross_entropy(network(_shifted(digits[rows])), labels[rows]),
             torch.arange(len(digits)),
@@ -39,8 +38,8 @@ def _shifted(digits: Tensor) -> Tensor:
 
 def _read(folder: Path, part: str) -> tuple[np.ndarray, np.ndarray]:
     return (
-        read_idx(folder / f"{part}-images-idx3-ubyte.gz"),
-        read_idx(folder / f"{part}-labels-idx1-ubyte.gz"),
+        ArrayFile(folder / f"{part}-images-idx3-ubyte.gz").read(),
+        ArrayFile(folder / f"{part}-labels-idx1-ubyte.gz").read(),
     )
 
 

@@ -7,9 +7,7 @@ from torch import nn
 
 import dxkit
 from dxkit import tools
-from dxkit_loaders import hugging_face
-from dxkit_pdf.domain import PdfFeatures
-from dxkit_tabular.sources import table_files
+from dxkit_loaders import hugging_face_classes, load_hugging_face
 from dxkit_zoo import DATA, cache, dave, lenet, mlp, vgg
 from dxkit_zoo.keras_weights import load_keras_weights
 
@@ -82,9 +80,17 @@ def load(
     )
 
 
-def untrained(name: str, features: int | None = None) -> nn.Sequential:
+def untrained(name: str, features: int | None = None, *, extra_filters: int = 0) -> nn.Sequential:
+    """One of the zoo's networks for digits, driving or tables, with random weights.
+
+    `features` is as for `load`. `extra_filters` widens each convolution of a LeNet.
+    """
+    if name not in (names := [one for one in NAMES if one not in (*ON_THE_HUB, *vgg.DEPTHS)]):
+        raise dxkit.InputError(f"The zoo has no untrained {name}. Choose from: {', '.join(names)}.")
+    if extra_filters and name not in lenet.ARCHITECTURES:
+        raise dxkit.InputError(f"extra_filters is for the LeNets, not {name}. Leave it out.")
     if name in lenet.ARCHITECTURES:
-        return lenet.lenet(name)
+        return lenet.lenet(name, extra_filters)
     if name in dave.NAMES:
         return dave.dave(name)
     if name in mlp.ADULT:
@@ -109,16 +115,16 @@ def _own_weights(name: str) -> Path:
 
 
 def _from_the_hub(name: str) -> dxkit.Model:
-    model = replace(hugging_face.load(ON_THE_HUB[name]), name=name)
+    model = replace(load_hugging_face(ON_THE_HUB[name]), name=name)
     # timm's files do not name their classes.
     return replace(
-        model, class_names=model.class_names or hugging_face.class_names_of(ON_THE_HUB["resnet50"])
+        model, class_names=model.class_names or hugging_face_classes(ON_THE_HUB["resnet50"])
     )
 
 
 def _standardise(network: nn.Module, weights: Path, data: Path | None) -> None:
     """The authors standardised outside their models, over all their data."""
-    if not (data.exists() if data else PdfFeatures.recognises(weights.parent)):
+    if not (data.exists() if data else tools.make("domain", "pdf").recognises(weights.parent)):
         raise dxkit.InputError(
             f"{weights} needs each feature standardised over the training data, and there is none "
             f"in {data or weights.parent}. Name its tables with data=FOLDER."
@@ -126,10 +132,11 @@ def _standardise(network: nn.Module, weights: Path, data: Path | None) -> None:
     layer = network.get_submodule("standardise")
     assert isinstance(layer, mlp.Standardise)
     source = (data or weights.parent).absolute()
-    layer.fit(_pdf_rows(source, *(file.stat().st_mtime_ns for file in table_files(source))))
+    files = filter(Path.is_file, [source, *sorted(source.glob("*"))])
+    layer.fit(_pdf_rows(source, *(file.stat().st_mtime_ns for file in files)))
 
 
 @functools.lru_cache(maxsize=1)
 def _pdf_rows(source: Path, *modified: int) -> torch.Tensor:
     """Read once for all three models."""
-    return torch.from_numpy(PdfFeatures().load(source).numbers)
+    return torch.from_numpy(tools.make("domain", "pdf").load(source).numbers)

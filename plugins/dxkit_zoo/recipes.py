@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dxkit.tools import train_network
 from dxkit_zoo import cache, data_sets, dave, mlp
 from dxkit_zoo.data_sets import DataSet
 from dxkit_zoo.loader import untrained
-from dxkit_zoo.training import fit
 
 log = logging.getLogger("dxkit.zoo")
 
@@ -36,7 +36,7 @@ class TrainingRecipe:
             network = untrained(name, data.inputs.shape[1])
             if isinstance(network[0], mlp.Standardise):
                 network[0].fit(data.inputs[data.training])
-            fit(
+            train_network(
                 network,
                 lambda rows: self.loss(network, data.inputs[rows], data.targets[rows]),
                 data.training,

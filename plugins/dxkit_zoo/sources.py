@@ -43,8 +43,10 @@ _SETS = {
 }
 
 
-def locate(name: str, data: Path | None) -> Path:
+def find_data(name: str, data: Path | None) -> Path:
     """The file or folder that marks a set. `data` is the set's own folder, or the one above it."""
+    if name not in _SETS:
+        raise dxkit.InputError(f"There is no data set {name}. Choose from: {', '.join(_SETS)}.")
     mark, origin = _SETS[name]
     folders = [] if data is None else [data.expanduser() / name, data.expanduser()]
     for folder in folders:

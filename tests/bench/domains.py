@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 import dxkit
-from dxkit_examples.demo import demos
+from dxkit_zoo import demos
 from dxkit_zoo.loader import load
 from dxkit_zoo.recipes import RECIPES
 from tests import independent

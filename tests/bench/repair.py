@@ -12,11 +12,11 @@ from torch import nn
 import dxkit
 import dxkit_repair
 import dxkit_triage
+from dxkit.tools import train_network
 from dxkit_examples.papers import repair as papers
 from dxkit_examples.papers.lab import Lab
 from dxkit_repair.commands import retraining_text
 from dxkit_zoo.lenet import lenet
-from dxkit_zoo.training import fit
 from tests import independent
 from tests.bench.domains import report, share
 from tests.bench.parts import command_of
@@ -40,7 +40,9 @@ def trained(digits, labels, epochs, roughen=lambda inputs: inputs):
         batch = roughen(inputs[rows]).to(memory_format=torch.channels_last)
         return nn.functional.cross_entropy(network(batch), labels[rows])
 
-    fit(network, loss, torch.arange(len(labels)), epochs=epochs, batch_size=128, rate=4e-3)
+    train_network(
+        network, loss, torch.arange(len(labels)), epochs=epochs, batch_size=128, rate=4e-3
+    )
     return network.requires_grad_(False)
 
 

@@ -12,14 +12,13 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from torch import nn
 
 import dxkit
+from dxkit.tools import train_network
 from dxkit_bench.racing import bench
 from dxkit_bench.text import standings_text
-from dxkit_examples.demo import demos
 from dxkit_tabular.domain import Table
-from dxkit_zoo import data_sets
+from dxkit_zoo import data_sets, demos
 from dxkit_zoo.loader import load
 from dxkit_zoo.mlp import Standardise
-from dxkit_zoo.training import fit
 from tests import independent
 from tests.bench.domains import report, share
 from tests.bench.parts import command_of
@@ -190,7 +189,9 @@ def _plain_adult(data):
     def loss(batch):
         return nn.functional.cross_entropy(network(inputs[batch]), targets[batch])
 
-    fit(network, loss, torch.arange(2000, len(inputs)), epochs=8, batch_size=128, rate=3e-3)
+    train_network(
+        network, loss, torch.arange(2000, len(inputs)), epochs=8, batch_size=128, rate=3e-3
+    )
     chosen = {"domain": "tabular:label=column15", "oracle": "fairness:protected=column10"}
     return chosen | {"models": [network], "seeds": training}
 

@@ -10,8 +10,7 @@ from torch.nn import functional
 
 import dxkit
 from dxkit.protocols import Inputs, Setup
-from dxkit_oracles.classes import Classes
-from dxkit_zoo.training import fit
+from dxkit.tools import Classes, train_network
 
 BATCH_SIZE = 128
 # The extra inputs are repeated until they are about this share of an epoch, or this many times.
@@ -119,5 +118,5 @@ class Copies:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             together.requires_grad_(True)
-            fit(together, loss, rows, epochs=epochs, batch_size=BATCH_SIZE, rate=rate)
+            train_network(together, loss, rows, epochs=epochs, batch_size=BATCH_SIZE, rate=rate)
             together.requires_grad_(False).zero_grad()

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 import dxkit
-from dxkit_triage.grouping import as_run, probabilities
+from dxkit import tools
 
 Vote = Literal["seed", "finding"]
 
@@ -18,8 +18,8 @@ class FindingsDataset(Dataset[tuple[Tensor, int]]):
 
     The class is the seed's label. Without one it is a guess, by the models' majority: on the
     `seed`, or on the `finding` as in DeepXplore, where a tie goes to the seed's. `guessed` counts
-    those. An input's companions, such as a fairness twin, follow it with the same class. With
-    `originals`, the findings are as they were before shrinking.
+    those. An input's companions, such as a row's counterpart, follow it with the same class.
+    With `originals`, the findings are as they were before shrinking.
     """
 
     def __init__(
@@ -27,7 +27,7 @@ class FindingsDataset(Dataset[tuple[Tensor, int]]):
     ) -> None:
         if vote not in ("seed", "finding"):
             raise dxkit.InputError(f"The vote is on the seed or the finding, not {vote!r}.")
-        run = as_run(run)
+        run = tools.open_run(run)
         self.domain, self.records, self.seeds = run.domain, [], []
         self.specs: list[str] = run.settings["constraints"]
         self.constraints: list[str] = []
@@ -70,5 +70,5 @@ def _voted(run: dxkit.Run, finding: dxkit.Finding, kinds: Mapping[str, str], vot
 def _class_of(output: np.ndarray, kind: str) -> int | None:
     if kind == "classes":
         return round(float(output[0]))
-    shares = probabilities(output, kind)
+    shares = tools.class_probabilities(output, kind)
     return None if shares is None else int(shares.argmax())

@@ -9,9 +9,9 @@ from torch.nn import functional
 
 from dxkit import tools
 from dxkit.protocols import Ascent
+from dxkit.tools import random_moves
 from dxkit_repair.copies import BATCH_SIZE, Copies, Labelled
 from dxkit_repair.dataset import FindingsDataset
-from dxkit_strategies.fuzzing.moves import random_moves
 
 
 def random_inputs(opened: tools.Reopened, found: FindingsDataset, _: Copies) -> Labelled:

@@ -21,7 +21,6 @@ from dxkit_repair.copies import Copies, Labelled, trainable
 from dxkit_repair.dataset import FindingsDataset, Vote
 from dxkit_repair.extras import fgsm_inputs, random_inputs
 from dxkit_repair.weights import destinations, save_weights
-from dxkit_triage.grouping import as_run
 
 log = logging.getLogger("dxkit.repair")
 
@@ -83,7 +82,7 @@ def retrain(
         raise dxkit.InputError(
             "--rounds, --epochs and --search-limit must be 1 or more, and --rate from 0 to 1."
         )
-    run = as_run(run, components.get("domain"))
+    run = tools.open_run(run, components.get("domain"))
     with (
         # With `out` it writes nothing to the run, which may then be read-only.
         nullcontext() if out else run.locked(),

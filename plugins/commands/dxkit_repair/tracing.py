@@ -10,11 +10,11 @@ from torch import Tensor
 
 import dxkit
 from dxkit import tools
-from dxkit_oracles.classes import Classes
+from dxkit.tools import Classes
 from dxkit_repair.copies import require_classifiers
 from dxkit_repair.retraining import labelled
 from dxkit_repair.ssim import nearest_ssim
-from dxkit_triage.grouping import faults
+from dxkit_triage import faults
 
 # The SSIM method compares each sample with at most this many findings.
 MOST_FINDINGS = 256

@@ -11,8 +11,7 @@ from tqdm import tqdm
 import dxkit
 from dxkit_report.pictures import pictures_of
 from dxkit_report.reproducing import command_for
-from dxkit_triage.grouping import Ranking, size_unit_of, with_originals
-from dxkit_triage.judging import PERCENTILE, REFEREE
+from dxkit_triage import Ranking
 
 MOST_MOMENTS, MOST_FEATURES, MOST_CHANGES, MOST_SET_APART = 300, 15, 24, 20
 
@@ -27,13 +26,10 @@ class _Words(dict[str, int]):
 def contents_of(run: dxkit.Run, progress: bool) -> dict[str, Any]:
     domain: Any = run.domain
     ranking, words, rows, features = Ranking(run), _Words(), [], Counter[str]()
-    pairs, hidden = with_originals(run), None if progress else True
-    for finding, first in tqdm(
-        pairs, total=len(run), unit=" findings", leave=False, disable=hidden
-    ):
+    sized, hidden = ranking.read(), None if progress else True
+    for finding, size in tqdm(sized, total=len(run), unit=" findings", leave=False, disable=hidden):
         changes = domain.changes(finding.seed, finding.input) if hasattr(domain, "changes") else {}
         features.update(changes.keys())
-        size = ranking.add(finding, first)
         rows.append(_row(finding, size, ranking, words, _cells(domain, finding, changes)))
     groups, history = ranking.groups(), run.history()
     command, objects = command_for(run.settings)
@@ -45,7 +41,7 @@ def contents_of(run: dxkit.Run, progress: bool) -> dict[str, Any]:
         "models": list(run.kinds),
         "outputs": outputs,
         "colours": domain.colours(len(outputs)) if hasattr(domain, "colours") else [],
-        "unit": size_unit_of(domain),
+        "unit": ranking.unit,
         "faults": [vars(group) for group in groups],
         "features": features.most_common(MOST_FEATURES),
         "set_apart": [
@@ -80,8 +76,8 @@ def _row(
         [None if one is None else round(100 * one) for one in sure],
         _finite(float(f"{size:.5g}")),
         None if similarity is None else _finite(round(similarity, 3)),
-        _finite(finding.notes.get(PERCENTILE)),
-        _finite(finding.notes.get(REFEREE)),
+        _finite(finding.notes.get("distance_percentile")),
+        _finite(finding.notes.get("referee_agrees")),
         [[words[cell] for cell in row] for row in cells],
         finding.label,
     ]

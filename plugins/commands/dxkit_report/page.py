@@ -12,8 +12,7 @@ from typing import Any
 import dxkit
 from dxkit import tools
 from dxkit_report.contents import contents_of
-from dxkit_triage.grouping import as_run
-from dxkit_triage.judging import note_distances
+from dxkit_triage import note_distances
 
 FILE_NAME = "report.html"
 
@@ -25,7 +24,7 @@ def report(
 
     With `train`, or the run's own, it first notes how far each finding lies from those inputs.
     """
-    run = as_run(run)
+    run = tools.open_run(run)
     note_distances(run, train)
     template, style, script = (
         (files("dxkit_report") / f"report.{kind}").read_text("utf-8")

@@ -7,15 +7,20 @@ import dxkit
 from dxkit import tools
 
 if TYPE_CHECKING:
-    from dxkit_triage.grouping import faults
-    from dxkit_triage.judging import judge
+    from dxkit_triage.grouping import Ranking, faults
+    from dxkit_triage.judging import judge, note_distances
     from dxkit_triage.shrinking import shrink
 else:
     __getattr__ = tools.imported_on_use(
-        __name__, {".grouping": ["faults"], ".judging": ["judge"], ".shrinking": ["shrink"]}
+        __name__,
+        {
+            ".grouping": ["Ranking", "faults"],
+            ".judging": ["judge", "note_distances"],
+            ".shrinking": ["shrink"],
+        },
     )
 
-__all__ = ["faults", "judge", "shrink"]
+__all__ = ["Ranking", "faults", "judge", "note_distances", "shrink"]
 
 
 @dxkit.hookimpl

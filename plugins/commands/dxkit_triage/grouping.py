@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any, NamedTuple
 
-import numpy as np
-
 import dxkit
+from dxkit import tools
 
 
 @dataclass(frozen=True)
@@ -39,20 +38,10 @@ class _Showing(NamedTuple):
 
 def faults(run: dxkit.Run | str | PathLike[str]) -> list[Group]:
     """The worst first. It loads no model."""
-    ranking = Ranking(run := as_run(run))
-    for finding, first in with_originals(run):
-        ranking.add(finding, first)
+    ranking = Ranking(tools.open_run(run))
+    for _ in ranking.read():
+        pass
     return ranking.groups()
-
-
-def with_originals(run: dxkit.Run) -> Iterator[tuple[dxkit.Finding, dxkit.Finding]]:
-    if run.summary()["replaced"]:
-        return zip(run, run.originals, strict=False)
-    return ((finding, finding) for finding in run)
-
-
-def as_run(run: dxkit.Run | str | PathLike[str], domain: Any = None) -> dxkit.Run:
-    return run if isinstance(run, dxkit.Run) else dxkit.Run(run, domain=domain)
 
 
 def size_of(domain: Any, seed: Any, record: Any) -> float:
@@ -65,27 +54,29 @@ def size_unit_of(domain: Any) -> str:
     return getattr(domain, "size_unit", "in all")
 
 
-def probabilities(output: np.ndarray, kind: str) -> np.ndarray | None:
-    """For each class, from a stored output; `None` if the model does not score classes."""
-    if kind == "sigmoid" and len(output) == 1:
-        return np.array([1 - output[0], output[0]])
-    if kind not in ("logits", "probabilities") or not np.isfinite(output).all():
-        return None
-    logits = np.append(0, output) if len(output) == 1 else output.astype(float)
-    odds = np.exp(logits - logits.max())
-    return odds / odds.sum()
-
-
 class Ranking:
-    """A finding weighs its confidence times its smallness, which is a half at the median size of
-    its constraint's findings. A fault scores its findings' median weight times log2(1 + seeds)."""
+    """What `faults` does, for a program that also wants each finding, in the same pass.
+
+    A finding weighs its confidence times its smallness, which is a half at the median size of its
+    constraint's findings. A fault scores its findings' median weight times log2(1 + seeds).
+    """
 
     def __init__(self, run: dxkit.Run) -> None:
-        self._domain, self._kinds = run.domain, run.kinds
+        self._run, self._domain, self._kinds = run, run.domain, run.kinds
+        self.unit: str = size_unit_of(run.domain)
         self._showings: dict[dxkit.Fault, list[_Showing]] = defaultdict(list)
         self._sizes: dict[str, list[float]] = defaultdict(list)
 
-    def add(self, finding: dxkit.Finding, first: dxkit.Finding) -> float:
+    def read(self) -> Iterator[tuple[dxkit.Finding, float]]:
+        """Each finding, with the size of its change in `unit`."""
+        self._showings.clear()
+        self._sizes.clear()
+        run = self._run
+        firsts = iter(run.originals if run.summary()["replaced"] else ())
+        for finding in run:
+            yield finding, self._add(finding, next(firsts, finding))
+
+    def _add(self, finding: dxkit.Finding, first: dxkit.Finding) -> float:
         """Gives its size. A shrunk form barely shows its fault, so the first tells how surely."""
         size = size_of(self._domain, finding.seed, finding.input)
         self._sizes[finding.constraint].append(size)
@@ -99,12 +90,14 @@ class Ranking:
         return size
 
     def confidence(self, finding: dxkit.Finding, model: str) -> float | None:
+        """The probability that the model gives its answer, if it gives one."""
         if model not in self._kinds:
             return None
-        shares = probabilities(finding.outputs[model], self._kinds[model])
+        shares = tools.class_probabilities(finding.outputs[model], self._kinds[model])
         return None if shares is None else float(shares.max())
 
     def groups(self) -> list[Group]:
+        """The faults of the findings that have been read, the worst first."""
         usual = {spec: statistics.median(sizes) or 1 for spec, sizes in self._sizes.items()}
 
         def weight(one: _Showing) -> float:

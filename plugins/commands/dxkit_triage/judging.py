@@ -10,7 +10,6 @@ from typing import Any
 
 import dxkit
 from dxkit import tools
-from dxkit_triage.grouping import as_run
 from dxkit_triage.nearness import TrainingData
 
 log = logging.getLogger("dxkit.triage")
@@ -48,7 +47,7 @@ def judge(
 
     Both default to the run's own. Models are loaded only for a referee, as by `dxkit.tools.reopen`.
     """
-    run = as_run(run, components.get("domain"))
+    run = tools.open_run(run, components.get("domain"))
     note_distances(run, train)
     if referee is not None:
         with run.locked():
@@ -76,8 +75,11 @@ def judge(
     )
 
 
-def note_distances(run: dxkit.Run, train: Any) -> None:
-    """With no `train`, the run's own is used if it has any, and a finding lacks the note."""
+def note_distances(run: dxkit.Run, train: Any = None) -> None:
+    """Write the notes `distance_percentile` and `seed_percentile`, as `judge` does, and no more.
+
+    With no `train`, the run's own is used if it has any, and a finding lacks the note.
+    """
     if train is None:
         own = run.settings["train"] or "<"
         unusable = own.startswith("<") or own.endswith(".safetensors")

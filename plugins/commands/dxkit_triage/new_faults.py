@@ -9,7 +9,6 @@ from torch import Tensor
 
 import dxkit
 from dxkit.protocols import Ascent, Case, Evaluation, Rows, Search, Setup, select_rows, where_rows
-from dxkit_strategies.fuzzing.moves import recipes_of
 
 # Seeds that are searched together cannot learn from each other's findings, so they come in groups.
 GROUP = 128
@@ -107,6 +106,7 @@ def _submit_new(search: Search, seen: Evaluation, case: Case, state: Rows) -> Te
             new[row] = not known.issuperset(shown)
             known.update(shown)
     if new.any():
-        recipes = recipes_of(search.constraint, state, new)
+        told = getattr(search.constraint, "recipes", None)
+        recipes = told(select_rows(state, new)) if told else None
         new[new.clone()] = search.submit(seen.inputs[new], case[new], recipes)
     return new

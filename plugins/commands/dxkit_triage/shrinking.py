@@ -11,7 +11,7 @@ from tqdm import tqdm
 import dxkit
 from dxkit import tools
 from dxkit_triage.descent import descend
-from dxkit_triage.grouping import as_run, size_of, size_unit_of
+from dxkit_triage.grouping import size_of, size_unit_of
 from dxkit_triage.smallest import Smallest
 
 # Of a constraint's own simpler inputs.
@@ -54,7 +54,7 @@ def shrink(
     if steps < 1:
         raise dxkit.InputError(f"--steps must be 1 or more, not {steps}.")
     shrunk = unconfirmed = 0
-    run = as_run(run, components.get("domain"))
+    run = tools.open_run(run, components.get("domain"))
     with run.locked(), torch.inference_mode(False), torch.enable_grad():
         opened = tools.reopen(run, models, **components)
         opened.require_own_models()

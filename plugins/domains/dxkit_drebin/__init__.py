@@ -1,8 +1,17 @@
 """Drebin's features of Android apps, for testing detectors. No app is read or made."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import dxkit
+from dxkit import tools
+
+if TYPE_CHECKING:
+    from dxkit_drebin.domain import Apps
+else:
+    __getattr__ = tools.imported_on_use(__name__, {".domain": ["Apps"]})
+
+__all__ = ["Apps"]
 
 
 @dxkit.hookimpl

@@ -12,7 +12,7 @@ from dxkit.protocols import Recipe
 from dxkit_drebin.apps import App, AppList, Vocabulary, by_prefix, pack, unpack
 from dxkit_drebin.table_files import read_table, vocabulary_of
 from dxkit_drebin.text_files import holds_apps, read_apps, read_names
-from dxkit_tabular.sources import TableReader, is_table
+from dxkit_tabular import RawTable
 
 log = logging.getLogger("dxkit.drebin")
 
@@ -52,7 +52,7 @@ class Apps:
 
     def load(self, source: Any) -> AppList:
         order = self.vocabulary.names or (read_names(self._features) if self._features else ())
-        if isinstance(source, Path) and (holds_apps(source) or not is_table(source)):
+        if isinstance(source, Path) and (holds_apps(source) or not RawTable.recognises(source)):
             source.stat()  # A missing folder is told as that, not as an empty one.
             if not self.vocabulary.names and (self._categories or self._missing is not None):
                 raise dxkit.InputError(
@@ -60,10 +60,10 @@ class Apps:
                     "Leave them out."
                 )
             return self._load_text(source, order)
-        sheet = TableReader().sheet(source)
+        table = RawTable(source)
         if not self.vocabulary.names:
-            self.vocabulary = vocabulary_of(sheet, self._categories, order)
-        return read_table(sheet, self.vocabulary, self._missing)
+            self.vocabulary = vocabulary_of(table, self._categories, order)
+        return read_table(table, self.vocabulary, self._missing)
 
     def state_dict(self) -> dict[str, Any]:
         return {"names": self.vocabulary.names, "manifest": self.vocabulary.manifest}

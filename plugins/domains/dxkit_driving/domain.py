@@ -5,9 +5,7 @@ from PIL import Image
 
 import dxkit
 from dxkit_driving.arrows import colours_for, with_arrows
-from dxkit_image.domain import Images
-from dxkit_image.pairs import draw_pair, enlarged
-from dxkit_image.picture import Picture
+from dxkit_image import Images, Picture
 
 LEAST_SIDE = 200
 
@@ -35,9 +33,9 @@ class Frames(Images):
         if outputs is None:
             return record.to_pil()
         angles = [one[0] for one in outputs.values()]
-        return with_arrows(enlarged(record.to_pil(), LEAST_SIDE), angles)
+        return with_arrows(record.enlarged(LEAST_SIDE), angles)
 
     def picture(self, finding: dxkit.Finding) -> Image.Image:
         sides = ((finding.seed, finding.seed_outputs), (finding.input, finding.outputs))
         frames = [self.render(frame, outputs) for frame, outputs in sides]
-        return draw_pair(finding, frames, colours_for(len(finding.outputs)))
+        return self.side_by_side(finding, frames, colours_for(len(finding.outputs)))

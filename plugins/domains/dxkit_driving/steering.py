@@ -3,7 +3,7 @@ from torch import Tensor
 
 import dxkit
 from dxkit.protocols import Case, Outputs, Setup
-from dxkit_oracles.rivals import common_width, pair_routes, stack
+from dxkit.tools import common_width, pair_routes, stack_outputs
 
 
 class Steering:
@@ -22,12 +22,12 @@ class Steering:
             )
 
     def judge(self, outputs: Outputs, case: Case) -> Tensor:
-        right, left = stack(outputs)[..., 0].aminmax(dim=1)
+        right, left = stack_outputs(outputs)[..., 0].aminmax(dim=1)
         return (left - right > self.gap) & (left > 0) & (right < 0)
 
     def distance(self, outputs: Outputs, case: Case) -> Tensor:
         """A route for each pair: the first model goes left, and the second right."""
-        left = stack(outputs)
+        left = stack_outputs(outputs)
         right = left.transpose(1, 2)
         needs = torch.stack(torch.broadcast_tensors(left - right - self.gap, left, -right))
         # All that is unmet; once nothing is, the need that is only just met.
@@ -35,7 +35,7 @@ class Steering:
 
     def faults(self, outputs: Outputs, case: Case) -> list[list[dxkit.Fault]]:
         """The model whose angle moved furthest."""
-        before, after = stack(case.outputs)[..., 0], stack(outputs)[..., 0]
+        before, after = stack_outputs(case.outputs)[..., 0], stack_outputs(outputs)[..., 0]
         furthest, names = (after - before).abs().argmax(1).tolist(), list(outputs)
         return [
             [dxkit.Fault(names[model], self._way(old[model]), self._way(new[model]))]
@@ -43,7 +43,7 @@ class Steering:
         ]
 
     def agree(self, outputs: Outputs) -> Tensor:
-        first, second = stack(outputs)[..., 0].unbind(1)
+        first, second = stack_outputs(outputs)[..., 0].unbind(1)
         return (first - second).abs() <= self.gap / 2
 
     def answers(self, output: Tensor, model: str) -> list[str]:

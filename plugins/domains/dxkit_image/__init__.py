@@ -1,8 +1,18 @@
 """The image domain, its constraints and its mutators."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import dxkit
+from dxkit import tools
+
+if TYPE_CHECKING:
+    from dxkit_image.domain import Images
+    from dxkit_image.picture import Picture
+else:
+    __getattr__ = tools.imported_on_use(__name__, {".domain": ["Images"], ".picture": ["Picture"]})
+
+__all__ = ["Images", "Picture"]
 
 
 @dxkit.hookimpl

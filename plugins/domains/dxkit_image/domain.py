@@ -11,11 +11,11 @@ from torch import Tensor
 
 import dxkit
 from dxkit.protocols import Recipe
-from dxkit_image.array_files import holds_table, is_array_file, read_array
+from dxkit.tools import ArrayFile
 from dxkit_image.arrays import ArrayImages
 from dxkit_image.folders import FileImages
 from dxkit_image.listing import Listing, is_listable
-from dxkit_image.pairs import draw_pair, enlarged
+from dxkit_image.pairs import draw_pair
 from dxkit_image.picture import Picture
 from dxkit_image.reshaping import Reshaping, parse_size
 
@@ -59,7 +59,8 @@ class Images:
             return isinstance(source, np.ndarray | Tensor) and source.ndim != 2
         if source.is_dir():
             return any(Listing(source))
-        return is_listable(source) or (is_array_file(source) and not holds_table(source))
+        file = ArrayFile(source)
+        return is_listable(source) or (file.has_known_format() and not file.holds_table())
 
     def load(self, source: Any) -> Sequence[Picture]:
         seeds = self._read(source)
@@ -127,7 +128,14 @@ class Images:
         return path
 
     def picture(self, finding: dxkit.Finding) -> Image.Image:
-        return draw_pair(finding, [enlarged(one.to_pil()) for one in (finding.seed, finding.input)])
+        return self.side_by_side(finding, [finding.seed.enlarged(), finding.input.enlarged()])
+
+    @staticmethod
+    def side_by_side(
+        finding: dxkit.Finding, images: Sequence[Image.Image], colours: Sequence[str] = ()
+    ) -> Image.Image:
+        """Images of the seed and the input, over each model's answer and, if given, its colour."""
+        return draw_pair(finding, images, colours)
 
     def _read(self, source: Any) -> FileImages | ArrayImages:
         if isinstance(source, Tensor):
@@ -142,4 +150,9 @@ class Images:
         source.stat()  # A missing file is told as that, not as one of the wrong format.
         if is_listable(source):
             return FileImages(source, self._reshape)
-        return ArrayImages(read_array(source, self._key), str(source), self._layout, self._reshape)
+        if not (file := ArrayFile(source)).has_known_format():
+            raise dxkit.InputError(
+                f"{source} is not an image, or a .npy, .npz or IDX file. Name one of those, or a "
+                "folder or .zip of images."
+            )
+        return ArrayImages(file.read(self._key), str(source), self._layout, self._reshape)

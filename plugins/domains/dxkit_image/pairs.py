@@ -7,18 +7,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 import dxkit
 
-INK, FAINT, CHANGED = "#1b1b1b", "#666666", "#c01c28"
+INK, CHANGED = "#1b1b1b", "#c01c28"
 GAP, LINE, TEXT_SIZE = 6, 19, 15
-LEAST_SIDE, MOST_SIDE = 112, 640
-
-
-def enlarged(image: Image.Image, least: int = LEAST_SIDE) -> Image.Image:
-    """By a whole factor, so that each pixel stays a square. Large images are scaled down."""
-    factor = -(-least // image.width)
-    size = (image.width * factor, image.height * factor)
-    image = image.convert("RGB").resize(size, Image.Resampling.NEAREST)
-    image.thumbnail((MOST_SIDE, MOST_SIDE))
-    return image
 
 
 def draw_pair(

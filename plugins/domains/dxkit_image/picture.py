@@ -14,6 +14,7 @@ from dxkit_image.limits import MAX_PIXELS
 LAYOUTS = ("hw", "hwc", "chw")
 # Packing so few bytes takes longer than a small model does.
 MOST_PLAIN = 4096
+LEAST_SIDE, MOST_SIDE = 112, 640
 
 
 class Form(NamedTuple):
@@ -42,6 +43,15 @@ class Picture:
     def to_pil(self) -> Image.Image:
         grey = len(self.pixels) == 1
         return Image.fromarray(self.pixels[0] if grey else self.pixels.transpose(1, 2, 0))
+
+    def enlarged(self, least: int = LEAST_SIDE) -> Image.Image:
+        """In RGB, `least` wide or more, each pixel a square. Large images are scaled down."""
+        image = self.to_pil()
+        factor = -(-least // image.width)
+        size = (image.width * factor, image.height * factor)
+        image = image.convert("RGB").resize(size, Image.Resampling.NEAREST)
+        image.thumbnail((MOST_SIDE, MOST_SIDE))
+        return image
 
     def to_bytes(self) -> bytes:
         """A line of text, then the pixels: deflated, unless they are few."""

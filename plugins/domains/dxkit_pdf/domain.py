@@ -1,13 +1,9 @@
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import dxkit
 from dxkit_pdf.features import FEATURES, schema
-from dxkit_tabular.delimited import first_rows
-from dxkit_tabular.domain import Table
-from dxkit_tabular.numerals import Decimal
-from dxkit_tabular.sources import is_frame, table_files
+from dxkit_tabular import RawTable, Table
 
 
 class PdfFeatures(Table):
@@ -31,7 +27,7 @@ class PdfFeatures(Table):
     def __init__(
         self,
         rules: Literal["consistent", "paper"] = "consistent",
-        decimal: Decimal | None = None,
+        decimal: Literal["point", "comma"] | None = None,
         encoding: str | None = None,
     ) -> None:
         super().__init__(schema(rules == "consistent"), decimal=decimal, encoding=encoding)
@@ -39,11 +35,9 @@ class PdfFeatures(Table):
     @staticmethod
     def recognises(source: Any) -> bool:
         """By most of the names, so that a table that lacks one is told so."""
-        rows = [list(source.columns)] if is_frame(source) else []
-        if isinstance(source, Path) and (files := table_files(source)):
-            try:
-                rows = first_rows(files[0])
-            except dxkit.InputError:  # Whichever domain loads it says what is wrong.
-                return False
-        known = ({str(cell).lower() for cell in row}.intersection(FEATURES) for row in rows)
+        try:
+            rows = RawTable.first_rows(source)
+        except dxkit.InputError:  # Whichever domain loads it says what is wrong.
+            return False
+        known = ({cell.lower() for cell in row}.intersection(FEATURES) for row in rows)
         return any(len(names) > 0.9 * len(FEATURES) for names in known)

@@ -10,12 +10,19 @@ if TYPE_CHECKING:
     from dxkit_tabular.constraint import Columns
     from dxkit_tabular.delimited import read_rows
     from dxkit_tabular.domain import Table
+    from dxkit_tabular.raw import RawTable
 else:
     __getattr__ = tools.imported_on_use(
-        __name__, {".constraint": ["Columns"], ".delimited": ["read_rows"], ".domain": ["Table"]}
+        __name__,
+        {
+            ".constraint": ["Columns"],
+            ".delimited": ["read_rows"],
+            ".domain": ["Table"],
+            ".raw": ["RawTable"],
+        },
     )
 
-__all__ = ["Columns", "Table", "read_rows"]
+__all__ = ["Columns", "RawTable", "Table", "read_rows"]
 
 
 @dxkit.hookimpl

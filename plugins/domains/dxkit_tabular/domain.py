@@ -11,7 +11,7 @@ from torch import Tensor
 import dxkit
 from dxkit import tools
 from dxkit.protocols import Recipe
-from dxkit_image.domain import Images
+from dxkit_image import Images
 from dxkit_tabular.inference import infer
 from dxkit_tabular.numerals import Decimal
 from dxkit_tabular.rows import Records, Row

@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 
 import dxkit
-from dxkit_image.array_files import holds_table, read_array
+from dxkit.tools import ArrayFile
 from dxkit_tabular.delimited import first_rows, read_delimited
 from dxkit_tabular.numerals import Decimal
 from dxkit_tabular.sheet import Cells, Sheet, check_width
@@ -42,7 +42,9 @@ def is_table(source: Any) -> bool:
         if source.is_dir():
             shown = sum(file.is_file() and file.name[0] != "." for file in source.iterdir())
             return 4 * len(table_files(source)) > shown
-        return bool(table_files(source)) or holds_table(source) or _looks_delimited(source)
+        return (
+            bool(table_files(source)) or ArrayFile(source).holds_table() or _looks_delimited(source)
+        )
     return is_frame(source) or (isinstance(source, np.ndarray | Tensor) and source.ndim == 2)
 
 
@@ -72,7 +74,7 @@ class TableReader:
         if not isinstance(source, Path):
             raise dxkit.InputError(f"A {type(source).__name__} is not a table. {_CURE}")
         if source.suffix.lower() in (".npy", ".npz"):
-            return _from_array(read_array(source, self.key), str(source))
+            return _from_array(ArrayFile(source).read(self.key), str(source))
         if not source.is_dir():
             if source.suffix.lower() in OTHER_FORMATS:
                 raise dxkit.InputError(f"{source} is in a format that is not read. Save it as CSV.")

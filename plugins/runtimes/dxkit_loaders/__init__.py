@@ -1,14 +1,29 @@
 """Models that come as files, or from a hub."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import dxkit
+from dxkit import tools
+
+if TYPE_CHECKING:
+    from dxkit_loaders.hugging_face import hugging_face_classes, load_hugging_face
+else:
+    __getattr__ = tools.imported_on_use(
+        __name__, {".hugging_face": ["hugging_face_classes", "load_hugging_face"]}
+    )
+
+__all__ = ["hugging_face_classes", "load_hugging_face"]
 
 
 @dxkit.hookimpl
 def dxkit_loaders() -> Iterator[dxkit.Component]:
     for names, target, summary in (
-        ("hf:", "hugging_face:load", "An image classifier from Hugging Face, or from a folder."),
+        (
+            "hf:",
+            "hugging_face:load_hugging_face",
+            "An image classifier from Hugging Face, or from a folder.",
+        ),
         (".pt2", "torch_files:load", "A program saved by torch.export."),
         (".pt .pth .ts .torchscript", "torch_files:load", "TorchScript."),
         (".keras .h5", "keras_files:load", "A Keras 3 model, on its torch backend."),

@@ -15,7 +15,6 @@ from torch import Tensor, nn
 import dxkit
 from dxkit import tools
 from dxkit_loaders import timm_resnet
-from dxkit_loaders.files import explained
 from dxkit_loaders.processor import Processor
 
 log = logging.getLogger("dxkit.loaders")
@@ -32,7 +31,7 @@ class Classifier(nn.Module):
         return self.network(pixel_values=self.processor(images)).logits
 
 
-def load(repository: str, revision: str | None = None) -> dxkit.Model:
+def load_hugging_face(repository: str, revision: str | None = None) -> dxkit.Model:
     """An image classifier from Hugging Face, such as hf:microsoft/resnet-50, or from a folder.
 
     It brings its own preprocessing and class names. Images that already have its size are not
@@ -44,7 +43,7 @@ def load(repository: str, revision: str | None = None) -> dxkit.Model:
         repository = str(folder)
     transformers = tools.import_extra("transformers", f"Reading hf:{repository}")
     with (
-        explained(f"hf:{repository}", _CURE),
+        tools.explain_load_errors(f"hf:{repository}", _CURE),
         _quiet(transformers),
         # Or a repository without safetensors would be sent a pull request that adds them.
         mock.patch.dict(os.environ, DISABLE_SAFETENSORS_CONVERSION="1"),
@@ -68,8 +67,9 @@ def load(repository: str, revision: str | None = None) -> dxkit.Model:
     return dxkit.Model(module, name=name, outputs="logits", class_names=_classes(config))
 
 
-def class_names_of(repository: str) -> list[str] | None:
-    with explained(f"hf:{repository}", _CURE):
+def hugging_face_classes(repository: str) -> list[str] | None:
+    """The names that a repository gives its classes, if any. No weights are fetched."""
+    with tools.explain_load_errors(f"hf:{repository}", _CURE):
         return _classes(_json(repository, "config.json", None))
 
 

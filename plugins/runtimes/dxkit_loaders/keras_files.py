@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 import dxkit
 from dxkit import tools
-from dxkit_loaders.files import as_declared, existing, explained, has_channels_last
 
 
 class _Called(nn.Module):
@@ -18,7 +17,7 @@ class _Called(nn.Module):
         self.network, self._sides = network, sides
 
     def forward(self, batch: Tensor) -> Any:
-        return self.network(as_declared(batch, self._sides), training=False)
+        return self.network(tools.DeclaredShape(self._sides).reshaped(batch), training=False)
 
 
 def load(source: str) -> dxkit.Model:
@@ -27,14 +26,18 @@ def load(source: str) -> dxkit.Model:
     Images go in channels last, if that is what it declares. It gets them from 0 to 1: if it
     rescales them itself, add range=0,255.
     """
-    path = existing(source)
+    path = tools.existing_file(source)
     keras = _on_torch(path)
     cure = (
         "It must be a whole model, from model.save(). For custom layers or weights alone, load it "
         "in a function in a .py file."
     )
     # Keras would take any GPU that it finds. Which device is used is for --device to say.
-    with explained(path, cure), torch.random.fork_rng(devices=[]), keras.device("cpu"):
+    with (
+        tools.explain_load_errors(path, cure),
+        torch.random.fork_rng(devices=[]),
+        keras.device("cpu"),
+    ):
         network = keras.saving.load_model(path, compile=False, safe_mode=True)
         shape = getattr(network, "input_shape", (None,))
     if isinstance(shape, list | dict):
@@ -46,7 +49,7 @@ def load(source: str) -> dxkit.Model:
     return dxkit.Model(
         _Called(network, sides).eval(),
         name=path.stem,
-        channels_last=has_channels_last(sides),
+        channels_last=tools.DeclaredShape(sides).channels_last,
         neuron_axis=1 if first else -1,
     )
 

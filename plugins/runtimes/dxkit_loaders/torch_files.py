@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 import dxkit
-from dxkit_loaders.files import existing, explained
+from dxkit import tools
 
 _CURE = "Copy it again, or save it with this version of torch."
 _OTHER_DEVICE = re.compile(rb'(?<=device": )\{"type": "(?!cpu")\w+", "index": \w+\}')
@@ -23,11 +23,11 @@ def load(source: str) -> dxkit.Model:
     A program's fixed batch size is worked round. TorchScript's neurons are measured, but give no
     gradient, so coverage cannot steer by them.
     """
-    path, members = existing(source), []
+    path, members = tools.existing_file(source), []
     if zipfile.is_zipfile(path):
-        with explained(path, _CURE), zipfile.ZipFile(path) as archive:
+        with tools.explain_load_errors(path, _CURE), zipfile.ZipFile(path) as archive:
             members = [name.partition("/")[2] for name in archive.namelist()]
-    with explained(path, _CURE), warnings.catch_warnings():
+    with tools.explain_load_errors(path, _CURE), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Of deprecation, and of read-only buffers.
         if "constants.pkl" in members:
             return dxkit.Model(torch.jit.load(path, map_location="cpu"), name=path.stem)

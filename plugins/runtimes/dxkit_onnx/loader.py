@@ -12,7 +12,6 @@ from torch import Tensor
 
 import dxkit
 from dxkit import tools
-from dxkit_loaders.files import as_declared, existing, explained, has_channels_last
 from dxkit_onnx.graph import Graph
 
 _CURE = "Export it again; if its weights are in a .data file, keep that beside it."
@@ -35,12 +34,12 @@ def load(source: str, input: str | None = None) -> dxkit.Model:
 
     input: which of several inputs gets the seeds. The others get zeros.
     """
-    path = existing(source)
+    path = tools.existing_file(source)
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Its builds report usage by default.
     runtime, onnx = (
         tools.import_extra(module, f"Reading {path}") for module in ("onnxruntime", "onnx")
     )
-    with explained(path, _CURE):
+    with tools.explain_load_errors(path, _CURE):
         proto = onnx.load(path, load_external_data=False)
         graph = Graph(proto.graph)
         session = _Session(runtime, _beside_its_weights(path, proto), proto, graph, input)
@@ -49,7 +48,7 @@ def load(source: str, input: str | None = None) -> dxkit.Model:
         session,
         name=path.stem,
         fixed_batch=size,
-        channels_last=has_channels_last(sides),
+        channels_last=tools.DeclaredShape(sides).channels_last,
         range=(0, 255) if session.dtype == np.uint8 and len(sides) == 3 else None,
         outputs="sigmoid" if graph.ends_in_sigmoid() else "auto",
         precision=graph.precision(),
@@ -74,7 +73,9 @@ class _Session:
         self.fingerprint = _digest(path, proto)
 
     def __call__(self, batch: Tensor) -> dict[str, Any]:
-        array = as_declared(batch, self.shape[1:]).detach().cpu().contiguous().numpy()
+        array = (
+            tools.DeclaredShape(self.shape[1:]).reshaped(batch).detach().cpu().contiguous().numpy()
+        )
         feed = {
             name: np.zeros(
                 [side or (1 if at else len(array)) for at, side in enumerate(shape)], dtype

@@ -6,8 +6,8 @@ from torch import Tensor
 
 import dxkit
 from dxkit.protocols import Case, Outputs, Setup
-from dxkit_oracles.classes import Classes, hold_cost, leads
-from dxkit_oracles.rivals import best_of_others, require_rivals
+from dxkit.tools import Classes, best_of_others, require_rivals
+from dxkit_oracles.holding import hold_cost
 
 
 class Label:
@@ -60,7 +60,7 @@ class Label:
         if self.confidence > 0.5:
             lead = _log_odds(logits) - math.log(self.confidence / (1 - self.confidence))
         else:
-            lead = leads(logits)
+            lead = Classes.leads(logits)
         holding = (lead * is_own).sum(2)
         firmest_other = best_of_others(holding, 1)
         # With the others sitting out, there is nobody to hold.
@@ -73,7 +73,7 @@ class Label:
         """At the boundary no model is sure, and the class beyond it may be any."""
         if self.confidence or (self.to is not None and self._classes.count > 2):
             return torch.zeros(len(case))
-        lead = leads(self._classes.logits(outputs))
+        lead = Classes.leads(self._classes.logits(outputs))
         return -lead[torch.arange(len(case)), :, self._seed_class(case)].mean(1)
 
     def faults(self, outputs: Outputs, case: Case) -> list[list[dxkit.Fault]]:

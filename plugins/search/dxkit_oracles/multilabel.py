@@ -6,8 +6,8 @@ from torch import Tensor
 
 import dxkit
 from dxkit.protocols import Case, Outputs, Setup
-from dxkit_oracles.classes import hold_cost, log_odds
-from dxkit_oracles.rivals import best_of_others, common_width
+from dxkit.tools import Classes, best_of_others, common_width
+from dxkit_oracles.holding import hold_cost
 
 
 class MultiLabel:
@@ -67,7 +67,7 @@ class MultiLabel:
     def _margins(self, outputs: Outputs) -> Tensor:
         """`[inputs, models, labels]`, positive where a label is given."""
         logits = [
-            log_odds(output, model) if self._kinds.get(model) == "sigmoid" else output
+            Classes.log_odds(output, model) if self._kinds.get(model) == "sigmoid" else output
             for model, output in outputs.items()
         ]
         return torch.stack(logits, 1) - self._cut

@@ -3,7 +3,7 @@ from torch import Tensor
 
 import dxkit
 from dxkit.protocols import Case, Outputs, Setup
-from dxkit_oracles.rivals import common_width, pair_routes, stack
+from dxkit.tools import common_width, pair_routes, stack_outputs
 
 
 class Tolerance:
@@ -21,17 +21,17 @@ class Tolerance:
         common_width(setup, "tolerance")
 
     def judge(self, outputs: Outputs, case: Case) -> Tensor:
-        return (self._excess(stack(outputs)) > 0).flatten(1).any(1)
+        return (self._excess(stack_outputs(outputs)) > 0).flatten(1).any(1)
 
     def distance(self, outputs: Outputs, case: Case) -> Tensor:
         """A route for each pair: the first model's output goes up, and the second's down."""
-        return pair_routes(self._excess(stack(outputs)).amax(3))
+        return pair_routes(self._excess(stack_outputs(outputs)).amax(3))
 
     def faults(self, outputs: Outputs, case: Case) -> list[list[dxkit.Fault]]:
         """The model that moved furthest from the seed's values, in the output furthest apart."""
-        values, rows = stack(outputs), torch.arange(len(case))
+        values, rows = stack_outputs(outputs), torch.arange(len(case))
         which = self._excess(values).amax((1, 2)).argmax(1)
-        moved = (values - stack(case.outputs))[rows, :, which]
+        moved = (values - stack_outputs(case.outputs))[rows, :, which]
         model, names = moved.abs().argmax(1), list(outputs)
         return [
             [dxkit.Fault(names[one], f"output {output}", "higher" if rose else "lower")]
@@ -41,7 +41,7 @@ class Tolerance:
         ]
 
     def agree(self, outputs: Outputs) -> Tensor:
-        return (self._excess(stack(outputs)) <= 0).flatten(1).all(1)
+        return (self._excess(stack_outputs(outputs)) <= 0).flatten(1).all(1)
 
     def _excess(self, values: Tensor) -> Tensor:
         """`[inputs, i, j, outputs]`: by how much model i lies above model j, past the tolerance."""

@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 
 import dxkit
-from dxkit_examples.demo import demos
 from dxkit_pdf.domain import PdfFeatures
 from dxkit_pdf.features import EITHER_WAY, FEATURES, GROWING, TOTALS
-from dxkit_zoo import cache, data_sets
+from dxkit_zoo import cache, data_sets, demos
 from dxkit_zoo.loader import load
 from dxkit_zoo.recipes import RECIPES, accuracy
 from tests import independent

@@ -35,9 +35,9 @@ def test_a_finding_is_a_pair_that_differs_only_where_protected(strategy, people)
     assert run.summary()["already_disagree"] == on_real_rows > 0
     assert len(run) > (70 if strategy == "gradient" else 10)
     for finding in run:
-        row, (twin,) = finding.input, finding.companions.values()
-        assert list(twin.changes_from(row)) == ["sex"] and row["sex"] == finding.seed["sex"]
-        assert len(row.changes_from(finding.seed)) == 1 and says_yes(row) != says_yes(twin)
+        row, (counterpart,) = finding.input, finding.companions.values()
+        assert list(counterpart.changes_from(row)) == ["sex"] and row["sex"] == finding.seed["sex"]
+        assert len(row.changes_from(finding.seed)) == 1 and says_yes(row) != says_yes(counterpart)
     assert dxkit.replay(run, lender()).reproduced == len(run)
     arrays = np.load(dxkit.export(run, "pairs.npz"))
     assert (arrays["inputs"] != arrays["twin"]).any(0).tolist() == [False, False, True, False]

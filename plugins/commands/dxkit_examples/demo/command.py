@@ -7,17 +7,32 @@ import click
 
 import dxkit
 import dxkit_report
+import dxkit_zoo
 from dxkit import tools
-from dxkit_zoo.command import data_option
 
-NAMES = ["mnist", "imagenet", "driving", "pdf", "drebin", "fairness"]
+INTRODUCTIONS = {
+    "mnist": (
+        "Searching around MNIST digits for inputs that split LeNet-1, -4 and -5, by changing\n"
+        "the light, covering one patch, and blacking out specks.\n"
+    ),
+    "imagenet": (
+        "Searching around photos for inputs that split ResNet-50, ResNet-18 and ViT. The first\n"
+        "time, 500 MB of weights come from Hugging Face. Without a GPU this takes minutes.\n"
+    ),
+    "driving": "Searching around held-out frames for inputs on which three models steer apart.\n",
+    "pdf": "Searching around the features of malicious PDFs for rows that split 3 detectors.\n",
+    "drebin": "Searching for additions to the manifests of apps that split three detectors.\n",
+    "fairness": (
+        "Searching around census rows for pairs that differ only in sex, yet are judged apart.\n"
+    ),
+}
 PICTURE, TABLE = "findings.png", "findings.csv"
 EXAMPLES = 3
 
 
 @click.command()
-@click.argument("name", type=click.Choice(NAMES), default="mnist", required=False)
-@data_option
+@click.argument("name", type=click.Choice(list(INTRODUCTIONS)), default="mnist", required=False)
+@dxkit_zoo.data_option
 @tools.flags(
     out="The folder to store the run in.  [default: dxkit-demo, numbered if that is taken]"
 )
@@ -37,13 +52,12 @@ def demo(
     mnist, the default, needs nothing. The others need --data, and say where to get it; they train
     or download the models that they lack, once.
     """
-    from dxkit_examples.demo import demos
     from dxkit_examples.demo.sheet import draw_sheet
 
-    settings = demos.DEMOS[name].settings(data)
+    settings = dxkit_zoo.demo_settings(name, data)
     if limit is not None:
         settings["limit"] = limit
-    click.echo(demos.DEMOS[name].introduction, err=True)
+    click.echo(INTRODUCTIONS[name], err=True)
     out = out or _free_folder(overwrite)
     run = dxkit.run(**settings, out=out, overwrite=overwrite, progress=True)
     if hasattr(run.domain, "picture"):

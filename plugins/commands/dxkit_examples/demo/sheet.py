@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 import dxkit
-from dxkit_image.pairs import FAINT, INK, LINE, write
 
 ROWS, WIDTH, MARGIN, HEADING = 2, 1400, 28, 36
 MOST_COLUMNS = 4
+INK, FAINT, LEGEND_HEIGHT = "#1b1b1b", "#666666", 38
 LEGEND = "Left: a real input. Right: the finding made from it. Red: the model changed its answer."
 
 
@@ -25,11 +25,13 @@ def draw_sheet(run: dxkit.Run) -> Image.Image:
     shown = {spec: _varied(findings, ROWS * columns) for spec, findings in by_constraint.items()}
     heights = [HEADING + -(-len(findings) // columns) * height for findings in shown.values()]
 
-    top = MARGIN + 2 * LINE
+    top = MARGIN + LEGEND_HEIGHT
     sheet = Image.new("RGB", (MARGIN + columns * width, top + sum(heights)), "white")
-    write(sheet, (MARGIN, MARGIN - 6), LEGEND, FAINT, 16)
+    pen = ImageDraw.Draw(sheet)
+    pen.text((MARGIN, MARGIN - 6), LEGEND, FAINT, ImageFont.load_default(16))
     for (spec, findings), block_height in zip(shown.items(), heights, strict=True):
-        write(sheet, (MARGIN, top), f"{spec}  ({len(by_constraint[spec]):,} found)", INK, 20)
+        heading = f"{spec}  ({len(by_constraint[spec]):,} found)"
+        pen.text((MARGIN, top), heading, INK, ImageFont.load_default(20))
         for place, finding in enumerate(findings):
             row, column = divmod(place, columns)
             corner = (MARGIN + column * width, top + HEADING + row * height)

@@ -9,7 +9,7 @@ import click
 import dxkit
 from dxkit import tools
 from dxkit_examples.papers.results import Result, claims_text, result_text
-from dxkit_zoo.command import data_option
+from dxkit_zoo import data_option
 
 log = logging.getLogger("dxkit.papers")
 

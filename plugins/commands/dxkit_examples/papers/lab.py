@@ -14,10 +14,6 @@ from torch import Tensor
 import dxkit
 import dxkit_zoo
 from dxkit import tools
-from dxkit_examples.demo import demos
-from dxkit_image.idx import read_idx
-from dxkit_zoo.lenet import ARCHITECTURES
-from dxkit_zoo.sources import locate
 
 log = logging.getLogger("dxkit.papers")
 
@@ -82,7 +78,7 @@ class Lab:
         """With the authors' weights, unless quick."""
         models = {
             name: dxkit_zoo.load(name, None if self.quick else self._folder / f"{name}.h5")
-            for name in ARCHITECTURES
+            for name in ("lenet1", "lenet4", "lenet5")
         }
         return Subject("MNIST", models, self.test.images[:2000], "image", SQUARE)
 
@@ -106,7 +102,7 @@ class Lab:
 
     def _of_demo(self, name: str, title: str, constraint: str, **parameters: float) -> Subject:
         if name not in self._subjects:
-            demo = demos.DEMOS[name].settings(self.data)
+            demo = dxkit_zoo.demo_settings(name, self.data)
             domain = "pdf:rules=paper" if name == "pdf" else demo["domain"]
             exam = tools.examine(demo["models"], demo["seeds"], domain=domain, limit=8)
             models = {key: one.model for key, one in exam.models.items()}
@@ -116,11 +112,12 @@ class Lab:
 
     @cached_property
     def _folder(self) -> Path:
-        return locate("mnist", self.data).parent
+        return dxkit_zoo.find_data("mnist", self.data).parent
 
     def _read(self, part: str) -> Digits:
         kinds = ("images-idx3", "labels-idx1")
-        return Digits(*(read_idx(self._folder / f"{part}-{kind}-ubyte.gz") for kind in kinds))
+        files = (self._folder / f"{part}-{kind}-ubyte.gz" for kind in kinds)
+        return Digits(*(tools.ArrayFile(file).read() for file in files))
 
     def _bundled(self) -> Digits:
         with np.load(dxkit_zoo.DIGITS) as sample:

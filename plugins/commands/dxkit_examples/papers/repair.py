@@ -9,10 +9,10 @@ from torch import nn
 from torch.nn import functional
 
 import dxkit_repair
+from dxkit.tools import train_network
 from dxkit_examples.papers.lab import Digits, Lab
 from dxkit_examples.papers.results import Claim, Plot, Result
-from dxkit_zoo.lenet import lenet
-from dxkit_zoo.training import fit
+from dxkit_zoo import untrained
 
 ARMS = {
     "before": "before",
@@ -106,7 +106,7 @@ def _trained(digits: Digits) -> nn.Module:
     inputs, labels = digits.tensor(), torch.tensor(digits.labels).long()
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(7)
-        network = lenet("lenet5")
+        network = untrained("lenet5")
 
         def loss(rows: torch.Tensor) -> torch.Tensor:
             batch = inputs[rows].to(memory_format=torch.channels_last)
@@ -114,5 +114,7 @@ def _trained(digits: Digits) -> nn.Module:
 
         # So few digits need more steps than whole batches of them would give.
         size = min(128, len(labels) // 50)
-        fit(network, loss, torch.arange(len(labels)), epochs=3, batch_size=size, rate=4e-3)
+        train_network(
+            network, loss, torch.arange(len(labels)), epochs=3, batch_size=size, rate=4e-3
+        )
     return network.requires_grad_(False)

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from dxkit_examples.papers.lab import Digits, Lab, searched
 from dxkit_examples.papers.results import REPORTED, Claim, Plot, Result
-from dxkit_zoo.lenet import ARCHITECTURES, lenet_of
+from dxkit_zoo import untrained
 
 # For each kind of difference: its amount → the paper's steps.
 PAPER = {
@@ -64,10 +64,9 @@ def near_twins(lab: Lab) -> Result:
 
 def _training(digits: Digits, filters: int = 0, fewer: int = 0) -> Iterator[nn.Module]:
     """The network after each epoch. Twins share the digits' order and, if they can, a start."""
-    channels, widths = ARCHITECTURES["lenet1"]
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        network = lenet_of([count + filters for count in channels], widths)
+        network = untrained("lenet1", extra_filters=filters)
     inputs, labels = digits.tensor(), torch.tensor(digits.labels).long()
     optimiser = torch.optim.Adam(network.parameters(), 1e-3)
     generator = torch.Generator().manual_seed(0)

@@ -10,10 +10,11 @@ from torch import Tensor
 
 import dxkit
 from dxkit.protocols import Ascent, Recipe, Rows, Setup
+from dxkit.tools import Chains
 from dxkit_image import dxkit_mutators
 from dxkit_image.constraints.levels import LEVEL, check_images, check_levels, whole_levels
-from dxkit_strategies.fuzzing.chains import MAX_LENGTH, Chains
 
+MAX_LENGTH = 1000
 # Under gradient ascent, the best of this many random mutations is taken.
 CHOICES = 4
 SAMPLE_LENGTH = 4

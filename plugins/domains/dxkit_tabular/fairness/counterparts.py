@@ -11,7 +11,9 @@ import dxkit
 from dxkit_tabular.schema import Column, Schema
 from dxkit_tabular.sheet import folded, plain
 
-MAX_TWINS = 64
+MAX_COUNTERPARTS = 64
+# Runs and exports hold a counterpart under this name, so it cannot change.
+STORED_NAME = "twin"
 # A column of numbers, such as age, is tried at this many values across its range.
 NUMBERS_TRIED = 8
 
@@ -48,36 +50,40 @@ class Attribute:
         return self.words[place] if self._exact or not own else f"about {self.words[place]}"
 
 
-class Twins:
-    """A *turn* says how many values further on, in a ring, each attribute of a twin is."""
+class Counterparts:
+    """A *turn* says how many values further on, in a ring, a counterpart's attributes are."""
 
     def __init__(self, schema: Schema, protected: Sequence[str]) -> None:
         attributes = (Attribute(schema, name) for name in protected)
         self.attributes = list({one.columns[0].name: one for one in attributes}.values())
         counts = [len(one.words) for one in self.attributes]
-        if math.prod(counts) - 1 > MAX_TWINS:
+        if math.prod(counts) - 1 > MAX_COUNTERPARTS:
             raise dxkit.InputError(
-                f"Each row would have {math.prod(counts) - 1:,} twins, past the limit of "
-                f"{MAX_TWINS}. Protect fewer columns at once."
+                f"Each row would have {math.prod(counts) - 1:,} counterparts, past the limit of "
+                f"{MAX_COUNTERPARTS}. Protect fewer columns at once."
             )
         _, *turns = itertools.product(*map(range, counts))
-        names = ["twin"] if len(turns) == 1 else [f"twin {n + 1}" for n in range(len(turns))]
+        names = (
+            [STORED_NAME]
+            if len(turns) == 1
+            else [f"{STORED_NAME} {n + 1}" for n in range(len(turns))]
+        )
         self.turns = dict(zip(names, turns, strict=True))
 
     def of(self, rows: Tensor) -> dict[str, Tensor]:
-        places, twins = [one.place(rows) for one in self.attributes], {}
+        places, counterparts = [one.place(rows) for one in self.attributes], {}
         for name, turn in self.turns.items():
-            twins[name] = rows.clone()
+            counterparts[name] = rows.clone()
             for attribute, place, by in zip(self.attributes, places, turn, strict=True):
                 if by:
                     setting = attribute.settings[(place + by) % len(attribute.words)]
-                    twins[name][:, attribute.slots] = setting
-        return twins
+                    counterparts[name][:, attribute.slots] = setting
+        return counterparts
 
-    def words(self, row: Tensor, twin: str) -> tuple[str, str]:
-        """Where a row and that twin differ, each in words."""
+    def words(self, row: Tensor, counterpart: str) -> tuple[str, str]:
+        """Where a row and that counterpart differ, each in words."""
         own, other = [], []
-        for attribute, by in zip(self.attributes, self.turns[twin], strict=True):
+        for attribute, by in zip(self.attributes, self.turns[counterpart], strict=True):
             if by:
                 place = int(attribute.place(row[None]))
                 own.append(attribute.word(place, own=True))

@@ -5,17 +5,17 @@ from torch import Tensor
 
 import dxkit
 from dxkit.protocols import Case, Outputs, Setup
-from dxkit_oracles.classes import Classes, leads
-from dxkit_oracles.rivals import best_of_others
+from dxkit.tools import Classes, best_of_others
 from dxkit_tabular.domain import Table
-from dxkit_tabular.fairness.counterparts import Twins
+from dxkit_tabular.fairness.counterparts import Counterparts
 
 
 class Fairness:
-    """A model decides differently on a row and on its twin, which differs only where protected.
+    """A model decides differently on a row and on its counterpart.
 
-    Each model is tested alone, so one is enough. The search leaves the protected columns as they
-    are. A real row on which a model already discriminates is set apart, and counted.
+    The two differ only in the protected columns, which the search leaves as they are. Each model
+    is tested alone, so one is enough. A real row on which a model already discriminates is set
+    apart, and counted.
 
     protected: a column or one-hot group of the table, or several joined by +.
     """
@@ -31,13 +31,17 @@ class Fairness:
     def prepare(self, setup: Setup) -> None:
         if not isinstance(setup.domain, Table):
             raise dxkit.InputError("The oracle fairness is for tables. Give a table as --seeds.")
-        self._twins = Twins(setup.domain.schema, [name.strip() for name in self.protected])
+        self._counterparts = Counterparts(
+            setup.domain.schema, [name.strip() for name in self.protected]
+        )
         self._classes, self._models = Classes(setup, "fairness"), list(setup.sample.outputs)
         self._sources = {name: model for model in self._models for name in self._names(model)}
-        self.frozen_columns = [one.name for each in self._twins.attributes for one in each.columns]
+        self.frozen_columns = [
+            one.name for each in self._counterparts.attributes for one in each.columns
+        ]
 
     def companions(self, inputs: Tensor) -> dict[str, Tensor]:
-        return self._twins.of(inputs)
+        return self._counterparts.of(inputs)
 
     def judge(self, outputs: Outputs, case: Case) -> Tensor:
         decisions = self._logits(outputs).argmax(3)
@@ -45,7 +49,7 @@ class Fairness:
 
     def distance(self, outputs: Outputs, case: Case) -> Tensor:
         """A route takes one of a row's versions to another class, while a second is held."""
-        lead = leads(self._logits(outputs))
+        lead = Classes.leads(self._logits(outputs))
         is_own = torch.arange(lead.shape[3]) == self._at_seed(case)[:, :, None, None]
         holding = (lead * is_own).sum(3)
         firmest_other = best_of_others(holding, 2)
@@ -53,10 +57,10 @@ class Fairness:
         return routes.masked_fill(is_own, -torch.inf).flatten(2)
 
     def faults(self, outputs: Outputs, case: Case) -> list[list[dxkit.Fault]]:
-        decisions, twins = self._logits(outputs).argmax(3), list(self._twins.turns)
+        decisions, counterparts = self._logits(outputs).argmax(3), list(self._counterparts.turns)
         faults: list[list[dxkit.Fault]] = [[] for _ in range(len(case))]
         for row, model, version in (decisions != decisions[:, :, :1]).nonzero().tolist():
-            who = self._twins.words(case.seeds[row], twins[version - 1])
+            who = self._counterparts.words(case.seeds[row], counterparts[version - 1])
             said = (self._classes.word(int(decisions[row, model, at])) for at in (0, version))
             sides = (f"{what} for {whom}" for what, whom in zip(said, who, strict=True))
             faults[row].append(dxkit.Fault(self._models[model], *sides))
@@ -66,7 +70,7 @@ class Fairness:
         return self._classes.answers(output, self._sources.get(model, model))
 
     def _names(self, model: str) -> list[str]:
-        return [model, *(f"{model} on {twin}" for twin in self._twins.turns)]
+        return [model, *(f"{model} on {counterpart}" for counterpart in self._counterparts.turns)]
 
     def _logits(self, outputs: Outputs) -> Tensor:
         """`[inputs, models, versions, classes]`. The row itself is its first version."""

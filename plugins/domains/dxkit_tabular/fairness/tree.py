@@ -9,9 +9,7 @@ from torch import Tensor
 import dxkit
 from dxkit import tools
 from dxkit.protocols import Case, Outputs, Search, Setup
-from dxkit_oracles.classes import Classes
-from dxkit_strategies.fuzzing.moves import random_moves
-from dxkit_strategies.fuzzing.offering import criteria_to_keep, offer
+from dxkit.tools import Classes, criteria_to_keep, offer, random_moves
 from dxkit_tabular.domain import Table
 
 # A seed's tree is fitted on its own row, and on no more than this many of the latest.

@@ -9,9 +9,9 @@ from torch import Tensor
 
 import dxkit
 from dxkit.protocols import Case, Search, Setup
+from dxkit.tools import criteria_to_keep, offer
 from dxkit_strategies.concolic.pieces import Network
 from dxkit_strategies.concolic.program import solutions
-from dxkit_strategies.fuzzing.offering import criteria_to_keep, offer
 
 # The neuron is aimed above 0 by what this change in every value could do, at random: about as
 # much as rounding to 8 bits does.

@@ -5,8 +5,7 @@ from torch.nn import functional
 
 import dxkit
 from dxkit.protocols import Ascent, Case, Rows, Search, Setup, select_rows
-from dxkit_strategies.fuzzing.moves import random_moves
-from dxkit_strategies.fuzzing.offering import criteria_to_keep, offer
+from dxkit.tools import criteria_to_keep, offer, random_moves
 
 # The usual reach of all of PGD's steps together, over eps.
 PGD_REACH = 2.5

@@ -7,10 +7,9 @@ from torch import Tensor
 
 import dxkit
 from dxkit.protocols import Case, Search, Setup
+from dxkit.tools import criteria_to_keep, offer, random_moves
 from dxkit_strategies.fuzzing.corpus import Corpus
-from dxkit_strategies.fuzzing.moves import random_moves
 from dxkit_strategies.fuzzing.novelty import Novelty, nearness
-from dxkit_strategies.fuzzing.offering import criteria_to_keep, offer
 
 log = logging.getLogger("dxkit.fuzz")
 

@@ -4,8 +4,8 @@ import torch
 
 import dxkit
 from dxkit.protocols import Ascent, Case, Rows, Search, Setup, select_rows, where_rows
+from dxkit.tools import criteria_to_keep, offer
 from dxkit_strategies.fuzzing.novelty import Novelty
-from dxkit_strategies.fuzzing.offering import criteria_to_keep, offer
 
 
 class Requeue:

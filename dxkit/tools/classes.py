@@ -8,29 +8,28 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-import dxkit
-from dxkit.protocols import Outputs, Setup
-from dxkit_oracles.rivals import one_width
+from dxkit.errors import InputError
+from dxkit.protocols import Fault, Outputs, Setup
+from dxkit.tools.rivals import one_width
 
 log = logging.getLogger("dxkit.oracles")
 
-# A model is held once it is within this many logits of giving way. Until it has, holding weighs
-# less than pushing, or two models that move together would never reach the boundary. Once it has,
-# holding weighs more, so that the way up leads back between them.
-HOLD_WITHIN = 1.0
-HOLD_BEFORE, HOLD_AFTER = 0.8, 2.0
-
 
 class Classes:
-    """Every kind of classifier's output as logits, and classes in words: `3`, or `cat (3)`."""
+    """Every kind of classifier's output as logits, and classes in words: `3`, or `cat (3)`.
+
+    Make it in `prepare`. It refuses regressions, and models with different numbers of classes, in
+    the name of `oracle`. Without a `setup`, it takes outputs for logits. `count` is the number of
+    classes.
+    """
 
     def __init__(self, setup: Setup | None = None, oracle: str = "") -> None:
         self._names = list(setup.class_names or ()) if setup else []
         self._kinds = setup.kinds if setup else {}
-        self.count = self._count(setup, oracle) if setup else 0
+        self.count: int = self._count(setup, oracle) if setup else 0
 
     def logits(self, outputs: Outputs) -> Tensor:
-        """`[inputs, models, classes]`."""
+        """`[inputs, models, classes]`. A single score stands for two classes."""
         return torch.stack([self._logits(one, model) for model, one in outputs.items()], 1)
 
     def vote(self, outputs: Outputs) -> Tensor:
@@ -38,27 +37,30 @@ class Classes:
         return self.logits(outputs).softmax(2).sum(1).argmax(1)
 
     def number(self, given: int | str, where: str) -> int:
+        """The class that a user named. An error begins with `where`, such as `"--to "`."""
         if isinstance(given, int) and 0 <= given < self.count:
             return given
         if self._names.count(str(given)) == 1:
             return self._names.index(str(given))
         close = difflib.get_close_matches(str(given), set(self._names) - {str(given)}, n=1)
-        raise dxkit.InputError(
+        raise InputError(
             f"{where}{given} names no class. Choose from 0 to {self.count - 1}"
             f"{f', or by name, such as {close[0]}' if close else ''}."
         )
 
     def word(self, number: int) -> str:
+        """A class in words."""
         return f"{self._names[number]} ({number})" if self._names else str(number)
 
     def answers(self, output: Tensor, model: str) -> list[str]:
+        """For an oracle's `answers`: the model's class for each input, in words."""
         return list(
             map(self.word if self._names else str, self._logits(output, model).argmax(1).tolist())
         )
 
     def faults(
         self, outputs: Outputs, before: Tensor, asked: Tensor | bool = True
-    ) -> list[list[dxkit.Fault]]:
+    ) -> list[list[Fault]]:
         """Of each model that left its class in `before`, `[inputs, 1 or models]`, if `asked`."""
         classes = (logits := self.logits(outputs)).argmax(2)
         count = logits.shape[2]
@@ -66,35 +68,51 @@ class Classes:
 
         # Many rows show the same.
         @functools.cache
-        def shown(*row: int) -> list[dxkit.Fault]:
+        def shown(*row: int) -> list[Fault]:
             pairs = ((model, turn) for model, turn in zip(outputs, row, strict=True) if turn >= 0)
-            return [
-                dxkit.Fault(model, *map(self.word, divmod(turn, count))) for model, turn in pairs
-            ]
+            return [Fault(model, *map(self.word, divmod(turn, count))) for model, turn in pairs]
 
         return [shown(*row).copy() for row in turns.tolist()]
 
-    def route_faults(self, models: Sequence[str], before: Tensor) -> list[list[dxkit.Fault]]:
+    def route_faults(self, models: Sequence[str], before: Tensor) -> list[list[Fault]]:
         """For routes of the shape `[inputs, models, classes]`, from `[inputs, 1 or models]`."""
         words = list(map(self.word, range(self.count)))
 
         @functools.cache
-        def from_classes(*own: int) -> list[dxkit.Fault]:
+        def from_classes(*own: int) -> list[Fault]:
             pairs = zip(models, own, strict=True)
-            return [dxkit.Fault(model, words[old], new) for model, old in pairs for new in words]
+            return [Fault(model, words[old], new) for model, old in pairs for new in words]
 
         return [from_classes(*row) for row in before.expand(-1, len(models)).tolist()]
+
+    @staticmethod
+    def leads(logits: Tensor) -> Tensor:
+        """Each class's logit minus the best of the others: positive for the top class alone."""
+        best, order = logits.topk(2)
+        is_top = torch.arange(logits.shape[-1]) == order[..., :1]
+        return logits - torch.where(is_top, best[..., 1:], best[..., :1])
+
+    @staticmethod
+    def log_odds(shares: Tensor, model: str) -> Tensor:
+        """A sigmoid, undone. Values far outside 0 to 1 are refused, in the name of `model`."""
+        # Confirmation nudges values a little past their ends.
+        if shares.numel() and not -0.5 < shares.min() <= shares.max() < 1.5:
+            raise InputError(
+                f"The model {model} was taken to give probabilities, and has now left 0 to 1. Say "
+                "what it gives, with its option outputs=logits or outputs=values."
+            )
+        return shares.clamp_min(1e-30).log() - (1 - shares).clamp_min(1e-8).log()
 
     def _logits(self, output: Tensor, model: str) -> Tensor:
         kind = self._kinds.get(model, "logits")
         if kind == "classes":
             if not 0 <= output.round().min() <= output.round().max() < self.count:
-                raise dxkit.InputError(
+                raise InputError(
                     f"The model {model} names a class outside 0 to {self.count - 1}. Make it give "
                     "scores, or number its classes as the other models do."
                 )
             return (torch.arange(self.count) == output.round()).float()
-        output = log_odds(output, model) if kind == "sigmoid" else output
+        output = self.log_odds(output, model) if kind == "sigmoid" else output
         return output if output.shape[1] > 1 else torch.cat([torch.zeros_like(output), output], 1)
 
     def _count(self, setup: Setup, oracle: str) -> int:
@@ -102,7 +120,7 @@ class Classes:
         for model, output in setup.sample.outputs.items():
             kind = self._kinds.get(model)
             if kind == "values":
-                raise dxkit.InputError(
+                raise InputError(
                     f"The oracle {oracle} is for classifiers, and {model} gives the values of a "
                     "regression. Use --oracle tolerance, or changed:by=DISTANCE for one model."
                 )
@@ -113,25 +131,3 @@ class Classes:
             if kind != "classes":
                 counts[model] = max(output.shape[1], 2)
         return one_width(counts, "classes") if counts else max(len(self._names), 2)
-
-
-def log_odds(shares: Tensor, model: str) -> Tensor:
-    """A sigmoid, undone. Confirmation nudges values a little past their ends."""
-    if shares.numel() and not -0.5 < shares.min() <= shares.max() < 1.5:
-        raise dxkit.InputError(
-            f"The model {model} was taken to give probabilities, and has now left 0 to 1. Say "
-            "what it gives, with its option outputs=logits or outputs=values."
-        )
-    return shares.clamp_min(1e-30).log() - (1 - shares).clamp_min(1e-8).log()
-
-
-def hold_cost(lead: Tensor) -> Tensor:
-    """What it costs that a model holds its class by only `lead`."""
-    return HOLD_BEFORE * (HOLD_WITHIN - lead).relu() + (HOLD_AFTER - HOLD_BEFORE) * (-lead).relu()
-
-
-def leads(logits: Tensor) -> Tensor:
-    """Each class's logit minus the best of the others."""
-    best, order = logits.topk(2)
-    is_top = torch.arange(logits.shape[-1]) == order[..., :1]
-    return logits - torch.where(is_top, best[..., 1:], best[..., :1])

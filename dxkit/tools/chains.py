@@ -6,10 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-import dxkit
+from dxkit.errors import InputError
 from dxkit.protocols import Mutator, Recipe, Rows
 
-MAX_LENGTH = 1000
 # A batch draws on only so many mutators, because on small inputs a call costs more than its rows.
 AT_ONCE = 2
 Extend = Callable[[Rows, Tensor, Tensor], tuple[Rows, Tensor]]
@@ -17,7 +16,12 @@ Extend = Callable[[Rows, Tensor, Tensor], tuple[Rows, Tensor]]
 
 
 class Chains:
-    """A *link* is a mutator's place among `mutators`, its *kind*, and its parameters' values."""
+    """Chains of up to `length` mutations, for a constraint whose moves are the run's mutators.
+
+    `mutators` is as in `Setup`, and `snap` is the domain's. A *link* of a chain is a mutator's
+    place among `mutators`, its *kind*, and its parameters' values. The constraint's state is what
+    `start` gives, with any keys of its own added.
+    """
 
     def __init__(
         self, mutators: Mapping[str, Mutator], length: int, snap: Callable[[Tensor], Tensor]
@@ -28,6 +32,7 @@ class Chains:
         self._width = max(map(len, self._types))
 
     def start(self, seeds: Tensor) -> Rows:
+        """Empty chains. The keys `seeds` and `inputs` hold each one's start and its result."""
         return {
             "seeds": seeds,
             "inputs": seeds,
@@ -45,7 +50,10 @@ class Chains:
     ) -> Rows:
         """Each chain with one more link. One that is full, or would not fit, begins anew.
 
-        If even that does not fit, it stays as it was. `barred` is `[rows, kinds]`.
+        If even that does not fit, it stays as it was. `start` is the constraint's own.
+        `extend(state, kinds, values)` is given the longer chains and their new links, and returns
+        the state and which rows fit the constraint. `barred(state)`, `[rows, kinds]`, is true for
+        the mutators that a row should not take next.
         """
         odds = torch.rand(len(state["seeds"]), len(self._mutators), generator=generator)
         odds[:, torch.randperm(odds.shape[1], generator=generator)[:AT_ONCE]] += 1
@@ -73,7 +81,7 @@ class Chains:
             given = {key: values[rows, at].to(dtype) for at, (key, dtype) in enumerate(types)}
             made = self._mutators[kind].apply(inputs.index_select(0, rows), given)
             if getattr(made, "shape", None) != (len(rows), *inputs.shape[1:]):
-                raise dxkit.InputError(
+                raise InputError(
                     f"apply of the mutator {self._specs[kind]} must return a tensor of its inputs' "
                     "shape. dxkit.testing checks that."
                 )
@@ -81,6 +89,7 @@ class Chains:
         return self._snap(changed)
 
     def recipes(self, state: Rows) -> list[Recipe]:
+        """For each row, `{"chain": [{"mutator": spec, **parameters}, ...]}`."""
         chains = zip(state["links"].tolist(), state["length"].tolist(), strict=True)
         return [{"chain": list(map(self._told, links[:length]))} for links, length in chains]
 
@@ -130,7 +139,7 @@ def _parameter_types(spec: str, mutator: Mutator) -> dict[str, torch.dtype]:
     if not isinstance(drawn, dict) or any(
         getattr(one, "shape", None) != (2,) for one in drawn.values()
     ):
-        raise dxkit.InputError(
+        raise InputError(
             f"draw of the mutator {spec} must return a dict of tensors, each with one number for "
             "each input. dxkit.testing checks that."
         )

@@ -1,4 +1,4 @@
-"""The one training loop that every recipe uses."""
+"""A small training loop."""
 
 from collections.abc import Callable
 
@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 
-def fit(
+def train_network(
     network: nn.Module,
     loss_of: Callable[[Tensor], Tensor],
     rows: Tensor,
@@ -17,9 +17,10 @@ def fit(
     rate: float,
     title: str | None = None,
 ) -> None:
-    """AdamW on a one-cycle schedule. The last epoch is kept: no held-out input picks the weights.
+    """Train in place, with AdamW on a one-cycle schedule that peaks at `rate`.
 
-    `loss_of` is given a batch of `rows`. With a `title`, progress is shown.
+    `loss_of` is given a batch of `rows`, shuffled by torch's global generator. The last epoch is
+    kept: no held-out input picks the weights. With a `title`, progress is shown.
     """
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.01)
     steps = epochs * -(-len(rows) // batch_size)

@@ -5,20 +5,21 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-import dxkit
+from dxkit.errors import InputError
 from dxkit.protocols import Outputs, Setup
 
 
 def require_rivals(setup: Setup, oracle: str) -> None:
+    """Refuse a run with only one model, in the name of `oracle`."""
     if len(setup.sample.outputs) < 2:
-        raise dxkit.InputError(
+        raise InputError(
             f"The oracle {oracle} compares models, and there is only one. Add another with -m, or "
             "test it alone with --oracle changed, truth or nan."
         )
 
 
 def common_width(setup: Setup, oracle: str) -> int:
-    """How many values each model gives, once it is known that they can be compared."""
+    """How many values each model gives. It refuses a lone model, and unequal widths."""
     require_rivals(setup, oracle)
     return one_width({name: one.shape[1] for name, one in setup.sample.outputs.items()}, "outputs")
 
@@ -26,20 +27,23 @@ def common_width(setup: Setup, oracle: str) -> int:
 def one_width(widths: Mapping[str, int], noun: str) -> int:
     if len(set(widths.values())) > 1:
         counts = ", ".join(f"{name} has {width}" for name, width in widths.items())
-        raise dxkit.InputError(
+        raise InputError(
             f"The models have different numbers of {noun}: {counts}. "
             f"Compare models that were trained on the same {noun}."
         )
     return min(widths.values())
 
 
-def stack(outputs: Outputs) -> Tensor:
-    """`[inputs, models, values]`."""
+def stack_outputs(outputs: Outputs) -> Tensor:
+    """All the models' outputs as one tensor, `[inputs, models, values]`."""
     return torch.stack(list(outputs.values()), 1)
 
 
 def pair_routes(routes: Tensor) -> Tensor:
-    """`[inputs, models, models]` as routes, closing those of a model against itself."""
+    """For an oracle's `distance`: `[inputs, models, models]` as one route for each ordered pair.
+
+    The route of a model against itself is closed, with minus infinity.
+    """
     return routes.masked_fill(torch.eye(routes.shape[1], dtype=torch.bool), -torch.inf).flatten(1)
 
 

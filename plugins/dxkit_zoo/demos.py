@@ -4,17 +4,16 @@ import importlib.util
 import io
 import logging
 import zipfile
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
+import dxkit
 from dxkit_zoo import ADULT_SCHEMA, DIGITS, cache, mlp
 from dxkit_zoo.data_sets import CATEGORIES, DataSet, adult_files
 from dxkit_zoo.recipes import RECIPES
-from dxkit_zoo.sources import locate
+from dxkit_zoo.sources import find_data
 
 log = logging.getLogger("dxkit.demo")
 
@@ -22,12 +21,12 @@ log = logging.getLogger("dxkit.demo")
 FRAMES_APART = 4
 
 
-@dataclass(frozen=True)
-class Demo:
-    """`settings` is given the folder of data. It trains the models that are lacking."""
-
-    settings: Callable[[Path | None], dict[str, Any]]
-    introduction: str
+def demo_settings(name: str, data: Path | None = None) -> dict[str, Any]:
+    """What `dxkit demo NAME --data DATA` gives `dxkit.run`. Models that are lacking are trained."""
+    demos = {one.__name__: one for one in (mnist, imagenet, driving, pdf, drebin, fairness)}
+    if name not in demos:
+        raise dxkit.InputError(f"There is no demo named {name}. Choose from: {', '.join(demos)}.")
+    return demos[name](data)
 
 
 def mnist(data: Path | None) -> dict[str, Any]:
@@ -40,7 +39,7 @@ def mnist(data: Path | None) -> dict[str, Any]:
 
 
 def imagenet(data: Path | None) -> dict[str, Any]:
-    photos = locate("imagenet", data)
+    photos = find_data("imagenet", data)
     return {
         "models": ["zoo:resnet50", "zoo:resnet18", "zoo:vit"],
         "seeds": photos,
@@ -62,7 +61,7 @@ def driving(data: Path | None) -> dict[str, Any]:
 
 
 def pdf(data: Path | None) -> dict[str, Any]:
-    malicious = locate("pdf", data)
+    malicious = find_data("pdf", data)
     authors = {name: malicious.with_name(f"mlp{name[-1]}.h5") for name in mlp.PDF}
     if all(map(Path.exists, authors.values())) and importlib.util.find_spec("h5py"):
         log.info("Using the DeepXplore authors' weights.")
@@ -73,7 +72,7 @@ def pdf(data: Path | None) -> dict[str, Any]:
 
 
 def drebin(data: Path | None) -> dict[str, Any]:
-    table = locate("android", data)
+    table = find_data("android", data)
     models = RECIPES["drebin"].trained(RECIPES["drebin"].read(data), progress=True)
     domain = f"drebin:categories={table.with_name(CATEGORIES)}"
     return {"models": models, "seeds": table, "limit": 2000, "domain": domain}
@@ -102,30 +101,3 @@ def _held_out_frames(road: DataSet) -> Path:
                     Image.fromarray(road.inputs[index].permute(1, 2, 0).numpy()).save(file, "PNG")
         cache.write(path, archive.getvalue())
     return path
-
-
-DEMOS = {
-    "mnist": Demo(
-        mnist,
-        "Searching around MNIST digits for inputs that split LeNet-1, -4 and -5, by changing\n"
-        "the light, covering one patch, and blacking out specks.\n",
-    ),
-    "imagenet": Demo(
-        imagenet,
-        "Searching around photos for inputs that split ResNet-50, ResNet-18 and ViT. The first\n"
-        "time, 500 MB of weights come from Hugging Face. Without a GPU this takes minutes.\n",
-    ),
-    "driving": Demo(
-        driving, "Searching around held-out frames for inputs on which three models steer apart.\n"
-    ),
-    "pdf": Demo(
-        pdf, "Searching around the features of malicious PDFs for rows that split 3 detectors.\n"
-    ),
-    "drebin": Demo(
-        drebin, "Searching for additions to the manifests of apps that split three detectors.\n"
-    ),
-    "fairness": Demo(
-        fairness,
-        "Searching around census rows for pairs that differ only in sex, yet are judged apart.\n",
-    ),
-}

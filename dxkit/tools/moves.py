@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-import dxkit
-from dxkit.protocols import Ascent, Domain, Mutator, Recipe, Rows, Setup, select_rows
-from dxkit_strategies.fuzzing.chains import Chains
+from dxkit.errors import InputError
+from dxkit.protocols import Ascent, Domain, Mutator, Rows, Setup
+from dxkit.tools.chains import Chains
 
 # The most links that a chain holds where the constraint is not itself one.
 LENGTH = 32
@@ -18,21 +18,22 @@ TRIALS = 32
 
 
 def random_moves(constraint: Any, setup: Setup) -> Any:
-    """Something with a constraint's `start`, `sample`, `mutate`, `inputs` and `recipes`."""
+    """Random moves within any constraint, for a strategy that has no gradients to follow.
+
+    The result has a constraint's `start`, `sample`, `mutate` and `inputs`, and `recipes` if there
+    are any. The moves are the run's mutators, if it names some; else the constraint's own; else
+    the constraint's steps along random gradients.
+    """
     if setup.mutators and not getattr(constraint, "uses_mutators", False):
         moves, seeds = _Mutations(constraint, setup.mutators, setup.domain), setup.sample.seeds
         tries = (moves.sample(seeds, torch.Generator().manual_seed(n)) for n in range(TRIALS))
         if all(moves.inputs(state).equal(seeds) for state in tries):
-            raise dxkit.InputError(
+            raise InputError(
                 f"Nothing that the mutators ({', '.join(setup.mutators)}) make stays within the "
                 "constraint. Drop --mutator, to use the constraint's own moves, or name another."
             )
         return moves
     return _Own(constraint)
-
-
-def recipes_of(constraint: Any, state: Rows, rows: Tensor) -> list[Recipe] | None:
-    return constraint.recipes(select_rows(state, rows)) if hasattr(constraint, "recipes") else None
 
 
 class _Own:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-import dxkit
-from dxkit_image.limits import check_array_size
+from dxkit.errors import InputError
+from dxkit.tools.limits import check_array_size
 
 GZIP_MAGIC = b"\x1f\x8b"
 DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -41,7 +41,7 @@ def read_idx(path: Path) -> np.ndarray:
             if len(data) != size:
                 raise ValueError(f"its data is not the {size:,} bytes that its header promises")
     except (OSError, EOFError, ValueError, struct.error, zlib.error) as error:
-        raise dxkit.InputError(
+        raise InputError(
             f"{path} is not a whole IDX file: {error}. Copy or download it again."
         ) from error
     return np.frombuffer(data, dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)

@@ -1,0 +1,24 @@
+"""Read a stored run without loading its models."""
+
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from dxkit.api.results import Run
+
+
+def open_run(run: Run | str | PathLike[str], domain: Any = None) -> Run:
+    """The run itself, or the one in that folder, opened with `domain` if one is given."""
+    return run if isinstance(run, Run) else Run(run, domain=domain)
+
+
+def class_probabilities(output: np.ndarray, kind: str) -> np.ndarray | None:
+    """From a stored output and its kind, as in `Run.kinds`; `None` if it scores no classes."""
+    if kind == "sigmoid" and len(output) == 1:
+        return np.array([1 - output[0], output[0]])
+    if kind not in ("logits", "probabilities") or not np.isfinite(output).all():
+        return None
+    logits = np.append(0, output) if len(output) == 1 else output.astype(float)
+    odds = np.exp(logits - logits.max())
+    return odds / odds.sum()
