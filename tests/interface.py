@@ -34,10 +34,11 @@ MODULES = ["dxkit", "dxkit.protocols", "dxkit.testing", "dxkit.tools", *PLUGINS]
 # Of other classes, programs only receive objects.
 CONSTRUCTED = {
     *("Activations", "Ascent", "Case", "Component", "Evaluation", "Fault", "FindingsDataset"),
-    *("GradientAscent", "Layer", "Model", "Run", "Table"),
+    *("GradientAscent", "Layer", "Model", "Run", "Table", "Classes", "Chains", "ArrayFile"),
+    *("DeclaredShape", "RawTable", "Ranking", "Images", "Apps"),
 }
 # What these offer is in their protocol, or in torch's Dataset.
-AS_PROTOCOLS = {"FindingsDataset", "GradientAscent", "Table"}
+AS_PROTOCOLS = {"Apps", "FindingsDataset", "GradientAscent", "Table"}
 
 PAIR = "-m zoo:lenet1 -m zoo:lenet4"
 DATA = "--train digits.npy --train-labels labels.npy"

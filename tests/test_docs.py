@@ -42,6 +42,7 @@ def examples(page):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, monkeypatch):
     for folder in ("plugins", "docs"):
@@ -91,9 +92,9 @@ def test_the_generated_pages_say_what_the_code_says():
 
 def test_the_manual_shows_the_loop_as_it_is_written():
     page = (ROOT / "docs/how-it-works.md").read_text()
-    shown = re.search(r"```text\n(climb = .*?)```", page, re.DOTALL)[1]
+    shown = re.search(r"```text\n(constraint, .*?)```", page, re.DOTALL)[1]
     source = textwrap.dedent(inspect.getsource(tools.GradientAscent.run).partition("\n")[2])
-    assert [line.partition("│")[0].rstrip() for line in shown.splitlines()] == source.splitlines()
+    assert shown == source
 
 
 def test_the_readme_leads_to_every_page():

@@ -14,7 +14,7 @@ import dxkit_doctor
 from dxkit import tools
 from dxkit.model.precision import converted
 from dxkit.model.probe import Probe
-from dxkit_oracles.classes import log_odds
+from dxkit.tools import Classes
 
 SEARCH = {"oracle": "changed", "constraints": "linf:eps=48", "out": "run"}
 
@@ -94,7 +94,7 @@ def test_probabilities_have_the_gradient_of_their_logits(logits):
     (gradient,) = torch.autograd.grad(scores[0, 0] - scores[0, 1], z)
     assert gradient[0].tolist() == pytest.approx([1, -1, 0], abs=1e-4)
     shares = Probe(dxkit.Model(nn.Sigmoid()), sample).run(z, {})[0]
-    (gradient,) = torch.autograd.grad(log_odds(shares, "net").sum(), z)
+    (gradient,) = torch.autograd.grad(Classes.log_odds(shares, "net").sum(), z)
     assert gradient[0].tolist() == pytest.approx([1, 1, 1], abs=1e-4)
 
 
