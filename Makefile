@@ -4,10 +4,13 @@ TORCH = torch==2.13.0
 BIN = $(VENV)/bin
 LOWEST ?= .venv-lowest
 
-.PHONY: demo test lint bench lowest
+.PHONY: demo quick test lint bench lowest
 
 demo: $(VENV)/.installed
 	$(BIN)/dxkit demo
+
+quick: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal -m 'not slow'
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest --numprocesses auto --dist worksteal

@@ -30,6 +30,17 @@ AWAKE = f"{ROOT}/docs/examples/awake.py:Awake:threshold=3"
 MODELS = [word for spec in ZOO for word in ("-m", spec)]
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes seconds or downloads; `make quick` skips it")
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m selects.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "data" in item.fixturenames:
+            item.add_marker("slow")
+
+
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -21,6 +21,7 @@ def test_a_saved_fit_gives_the_same_figures_also_for_other_options(digits):
     assert dxkit.coverage(*given, others, train="fit.safetensors") == again
 
 
+@pytest.mark.slow
 def test_training_inputs_pass_none_of_their_own_bounds_at_any_batch_size(digits):
     dxkit.coverage(ZOO, digits[:1], "nbc", train=digits[:200], save_fit="fit.safetensors")
     measured = dxkit.coverage(ZOO, digits[:200], "nbc", train="fit.safetensors", batch_size=1)
@@ -71,6 +72,7 @@ def test_the_subset_is_the_greedy_cover_by_hand():
         assert dxkit.coverage(*given, subset=True, batch_size=size).subset == [3, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("criteria", [["nc", "topk", "snac", "dsa", "nlc"], [AWAKE]])
 def test_a_written_subset_keeps_the_coverage(digits, criteria):
     settings = {"criteria": criteria, "train": digits[1000:1300], "noise": False}
@@ -177,6 +179,7 @@ class Ordered:
 """
 
 
+@pytest.mark.slow
 def test_a_state_keeps_its_order_and_a_fit_knows_its_options_and_code(seeds, cli):
     Path("own.py").write_text(ORDERED)
     dxkit.coverage(ZOO, seeds, "own.py:Ordered", train=seeds, save_fit="fit.safetensors")

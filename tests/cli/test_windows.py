@@ -32,6 +32,7 @@ def test_sqlite_opens_such_a_uri():
         pass
 
 
+@pytest.mark.slow
 def test_output_in_cp1252_survives_letters_that_it_lacks():
     Path("λ.py").write_text("class Weighted:\n    'By λ.'", "utf-8")
     command = [sys.executable, "-m", "dxkit", "list", "λ.py:Weighted"]

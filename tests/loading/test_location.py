@@ -60,6 +60,7 @@ def test_a_moved_project_resumes_from_anywhere(cli, lenets, digits):
     assert cli.json("run", "--out", "copy/runs/a", "--resume")["screened"] == 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("whole", [True, False], ids=["project", "run alone"])
 def test_retraining_a_copy_never_writes_into_the_original(whole, lenets, digits):
     copy, labels = make(lenets, digits), np.load(DIGITS)["labels"]

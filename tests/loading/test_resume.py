@@ -27,6 +27,7 @@ def wait_for_findings(process, more_than):
     raise AssertionError(f"no findings appeared: {process.communicate(timeout=5)}")
 
 
+@pytest.mark.slow
 def test_killed_and_interrupted_runs_resume_with_no_seed_lost_or_repeated(cli):
     command = [sys.executable, "-m", "dxkit", "run", *MODELS, "--seeds", DIGITS, "--out", "r"]
     command += ["--limit", str(COUNT), "--batch-size", "4", "--resume"]

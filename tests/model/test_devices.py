@@ -63,6 +63,7 @@ WRAPPERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WRAPPERS)
 def test_a_function_runs_where_the_module_in_it_is(way, lenets, digits):
     def search(network, wrap, out):
@@ -172,6 +173,7 @@ def test_a_file_made_on_a_gpu_runs_on_the_cpu(save, change):
     assert torch.allclose(model(rows), network(rows))
 
 
+@pytest.mark.slow
 def test_keras_does_not_choose_the_device(monkeypatch):
     monkeypatch.setenv("KERAS_BACKEND", os.environ.get("KERAS_BACKEND", "torch"))
     import keras

@@ -41,6 +41,7 @@ def test_the_bundled_digits_are_the_first_test_digits(test_set):
         assert np.array_equal(bundled["labels"], test_set[1][:2000])
 
 
+@pytest.mark.slow
 def test_the_recipe_learns(digits):
     labels = np.load(DIGITS)["labels"]
     inputs = torch.tensor(digits[:1500])[:, None] / 255

@@ -33,6 +33,7 @@ def test_only_what_is_within_the_limit_no_fault_and_new_is_kept():
     assert (len(run), [one.input.pixels.item() for one in run.kept]) == (0, [8])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", ["nc", "kmnc:k=20", "nbc", "snac", "topk"])
 def test_each_criterion_steers_to_more_than_the_margin_reaches(digits, spec):
     def covered(objective):
@@ -83,6 +84,7 @@ def test_coverage_is_rebuilt_with_the_kept_inputs_and_the_fit(cli, seeds, digits
         assert after["coverage"] == before["coverage"] != after["seed_coverage"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("preset", "models", "step", "steps"),
     [

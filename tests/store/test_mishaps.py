@@ -23,6 +23,7 @@ def assert_it_goes_on(cli):
     assert after[: len(before)] == before and len({one[1] for one in after}) == len(after) > 400
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_up(cli):
     done = subprocess.run(
         [sys.executable, "-B", "-m", "dxkit", *map(str, RUN), *MODELS],
@@ -35,6 +36,7 @@ def test_a_disk_that_fills_up(cli):
     assert_it_goes_on(cli)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["forward", "backward"])
 def test_a_model_that_raises_half_way(way, cli):
     Path(f"flaky_{way}.py").write_text(f"""

@@ -75,6 +75,7 @@ def samples_for(spec):
     return {"labels": np.arange(48) % 3} if spec == "truth" else {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "spec"), BUILT_IN)
 def test_built_in_components(kind, spec):
     getattr(testing, f"check_{kind}")(spec, **samples_for(spec))
@@ -85,6 +86,7 @@ def test_built_in_criteria_on_a_real_model(name, digits):
     testing.check_criterion(name, models="zoo:lenet5", seeds=digits)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [one.name for one in tools.components("preset")])
 def test_built_in_presets(name):
     testing.check_preset(name, train=samples()["seeds"].flip(2) if "maxplore" in name else None)

@@ -43,6 +43,7 @@ class OneByOne:
         yield results
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("criteria", [["nc:threshold=0.5", "nlc"], [AWAKE]], ids=["merged", "not"])
 def test_shards_cover_what_their_inputs_do(criteria, digits):
     settings = SETTINGS | {"criteria": criteria, "workers": 2, "executor": OneByOne()}
@@ -93,6 +94,7 @@ def on_ray(scene):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+@pytest.mark.slow
 def test_a_lost_workers_shard_is_done_again_on_a_cluster_of_two_nodes():
     seen = on_ray("cluster")
     assert seen["nodes_with_workers"] == 2 and "A worker was lost" in seen["stderr"]
@@ -101,6 +103,7 @@ def test_a_lost_workers_shard_is_done_again_on_a_cluster_of_two_nodes():
     assert seen["summary"]["steps"] == expected.summary()["steps"]
 
 
+@pytest.mark.slow
 def test_local_workers_listen_only_on_the_loopback_address():
     seen = on_ray("local")
     assert seen["summary"]["findings"] > 48 and len(seen["listening"]) > 3

@@ -17,6 +17,7 @@ from tests import independent, twins
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
 
 
+@pytest.mark.slow
 def test_landing_finds_where_an_int8_twin_differs(digits):
     old = load("lenet5").function
     new = torch.ao.quantization.quantize_dynamic(old)
@@ -31,6 +32,7 @@ def test_landing_finds_where_an_int8_twin_differs(digits):
         assert independent.within("linf:eps=48", digits[finding.seed_index], image)
 
 
+@pytest.mark.slow
 @given(st.floats(0.52, 0.6), st.sampled_from(["linf:eps=32", "occlusion:size=12"]))
 def test_landing_hits_a_band_narrower_than_one_level_of_all_pixels(tmp_path_factory, edge, limit):
     def above(threshold):
@@ -42,6 +44,7 @@ def test_landing_hits_a_band_narrower_than_one_level_of_all_pixels(tmp_path_fact
     assert edge < np.asarray(finding.input).mean() / 255 < edge + 0.0005
 
 
+@pytest.mark.slow
 def test_a_model_against_itself_gives_nothing_and_says_so(cli, seeds):
     result = cli("run", "-m", "zoo:lenet1", "-m", "zoo:lenet1", "--seeds", seeds, "--out", "run")
     assert "0 confirmed findings" in result.stdout and "the same model" in result.stdout
@@ -74,6 +77,7 @@ def export(residual, digits):
 COMPARE = ["compare", "tests.twins:Residual,weights=best.pt"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "after",
     [lambda y: y, lambda y: y.softmax(1), lambda y: y.log_softmax(1)],
@@ -86,6 +90,7 @@ def test_a_faithful_export_passes(export, after, cli):
     assert found["search"]["flips"] == found["search"]["ties"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "layer"),
     [({"eps": 1e-3}, "merged"), ({"before": lambda x: x.flip(1)}, "stem.2")],
@@ -110,6 +115,7 @@ def test_a_fault_that_no_seed_shows_is_found_by_the_search(digits, cli):
     assert dxkit.replay("kept/gaps", [old, new]).reproduced > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("twin", ["float16", "bfloat16", "int8", "dynamic.onnx", "static.onnx"])
 def test_honest_losses_of_precision_are_ties(twin, digits, seeds):
     new, x = f"zoo:lenet5,convert={twin}", torch.tensor(digits[1000:1200])[:, None] / 255

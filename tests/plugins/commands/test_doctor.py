@@ -72,6 +72,7 @@ def test_a_sound_model_is_described(check, cli, digits):
     assert "training mode" in dxkit_doctor.check([training], digits[:8]).models[0].notes[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labelled", [True, False])
 @pytest.mark.parametrize(
     ("flaw", "cure"),

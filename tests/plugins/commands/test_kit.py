@@ -21,6 +21,7 @@ def install(monkeypatch, *folders):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
 
+@pytest.mark.slow
 def test_a_new_plugin_of_every_kind_passes_its_tests_and_installs(cli, monkeypatch):
     assert {kind: f"dxkit_{plural}" for kind, plural in KINDS.items()} == HOOKS
     folders = [f"./dxkit-my-{kind}" for kind in KINDS]
@@ -51,6 +52,7 @@ def test_a_bad_name_or_place_writes_nothing(cli, words, message):
     assert [path.name for path in Path().iterdir()] == ["mine.txt"]
 
 
+@pytest.mark.slow
 def test_the_tutorials_package_installs_and_steers(monkeypatch):
     package = ROOT / "docs/examples/dxkit-awake"
     call(sys.executable, "-m", "pytest", "-p", "no:cacheprovider", package)

@@ -49,6 +49,7 @@ def test_findings_are_a_dataset(stored_run, digits, labels):
     assert dataset.labels == [wrong[one.seed_index] for one in run] and not dataset.guessed
 
 
+@pytest.mark.slow
 def test_retraining(cli, digits, labels, lenets):
     models = []
     for name in ("lenet1", "lenet4"):
@@ -127,6 +128,7 @@ def test_how_many_are_polluted_is_estimated(polluted):
     assert count_suspects(scores, usual) == polluted
 
 
+@pytest.mark.slow
 def test_tracing_finds_what_was_polluted(cli, digits, labels):
     polluted, wrong = np.flatnonzero(labels == 9)[::3], labels.copy()
     wrong[polluted] = 1
@@ -211,6 +213,7 @@ def test_the_gate_also_tries_a_shrunk_findings_first_form():
         testing.assert_fixed(run, models(110.5))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 @pytest.mark.parametrize("file", ["script.pt", "program.pt2"])
 def test_retrained_weights_load_into_a_model_file(file, lenets, digits, labels):

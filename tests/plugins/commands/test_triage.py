@@ -31,6 +31,7 @@ def classes(network, records):
     return network(torch.tensor(np.stack([one.pixels for one in records])) / 255).argmax(1)
 
 
+@pytest.mark.slow
 def test_shrinking_keeps_every_fault_and_the_first_forms(cli, stored_run, lenets):
     shutil.copytree(stored_run.path, "run")
     dxkit.Run("run").annotate("stale", {0: 1.0})
@@ -89,6 +90,7 @@ def test_black_boxes_are_shrunk_too():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("constraint", "size"),
     [
@@ -145,6 +147,7 @@ def test_faults_are_ranked_as_the_docs_say(cli, stored_run):
     assert "a majority vote is not a label" in cli("faults", stored_run.path).stdout
 
 
+@pytest.mark.slow
 def test_a_referee_must_keep_the_seeds_answer(cli, seeds, lenets):
     words = ["run", *MODELS[:4], "--seeds", seeds, "--constraint", "occlusion:size=8"]
     cli(*words, "--out", "free")
@@ -206,6 +209,7 @@ def test_the_objective_near_keeps_findings_nearer(digits, cli, seeds):
     assert "--train" in cli.refuses(*words)
 
 
+@pytest.mark.slow
 def test_each_finding_of_new_faults_shows_a_new_one_also_after_resuming():
     settings = {"limit": 150, "constraints": "occlusion:size=6", "steps": 12, "batch_size": 32}
     usual = dxkit.run(ZOO[:2], DIGITS, out="usual", **settings).summary()["distinct_faults"]

@@ -43,6 +43,7 @@ def test_a_finding_is_a_pair_that_differs_only_where_protected(strategy, people)
     assert (arrays["inputs"] != arrays["twin"]).any(0).tolist() == [False, False, True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["gradient", "tree"])
 def test_a_model_that_ignores_the_column_gives_none(strategy, people):
     settings = {"oracle": "fairness:protected=sex", "strategy": strategy, "out": "run"}

@@ -92,6 +92,7 @@ WAYS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_digits_give_the_same_findings_however_they_were_saved(digits, way):
     def search(source, out):

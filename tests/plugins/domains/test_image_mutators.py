@@ -101,6 +101,7 @@ def test_a_finding_records_its_chain(cli, seeds):
         assert abs(degrees) <= 30 and (change.max() <= 52 or (change > 1).mean() < 0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("knob", [Contrast(0.9), Shift(3), Rotation(30)], ids=type)
 def test_gradient_ascent_turns_a_knob(knob, digits):
     run = dxkit.run(ZOO, digits[:60], constraints=knob, out="run")

@@ -87,6 +87,7 @@ class NoYoungerPilots(Columns):
         return row["job"] != "pilot" or (seed["job"] == "pilot" and row["age"] >= seed["age"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["gradient", "fuzz"])
 def test_a_rule_of_ones_own_holds_also_after_shrinking(strategy, people):
     settings = {"domain": Table(ONE_HOT), "oracle": "changed", "strategy": strategy, "steps": 12}

@@ -45,6 +45,7 @@ def test_it_switches_on_neurons_that_no_seed_reaches(mnist):
     assert all(independent.within(limit, one.seed, one.input) for one in run.kept)
 
 
+@pytest.mark.slow
 def test_it_adds_coverage_on_the_bundled_lenet(digits):
     settings = {"strategy": "concolic:tries=1", "constraints": "linf:eps=64", "steps": 2}
     summary = dxkit.run(ZOO[1], digits[:3], out="run", **settings).summary()

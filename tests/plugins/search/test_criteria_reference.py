@@ -77,6 +77,7 @@ def test_the_whole_path_agrees_with_dnn_tip(real):
         assert ours[spec] == pytest.approx(theirs[name].mean(), abs=3e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The version of scipy")
 @pytest.mark.parametrize(("name", "upper"), [("lsa", 40), ("dsa", 2), ("mdsa", 12)])
 def test_surprise_agrees_with_dnn_tip(real, name, upper):

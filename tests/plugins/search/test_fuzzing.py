@@ -39,6 +39,7 @@ def test_fuzzing_finds_a_nan_that_no_seed_gives(search, lenets, digits):
     assert all(model(torch.tensor(one.input.pixels)[None] / 255).isnan().any() for one in run)
 
 
+@pytest.mark.slow
 def test_fuzzing_splits_two_onnx_black_boxes_more_often_than_chance(lenets, digits):
     files = [
         twins.to_onnx(lenets[name], torch.zeros(1, 1, 28, 28), f"{name}.onnx")
@@ -54,6 +55,7 @@ def test_fuzzing_splits_two_onnx_black_boxes_more_often_than_chance(lenets, digi
     assert all(independent.within("linf:eps=48", one.seed, one.input) for one in run)
 
 
+@pytest.mark.slow
 def test_guidance_covers_more_at_equal_calls(digits):
     settings = {"criteria": "kmnc:k=100", "train": DIGITS, "train_limit": 500, "oracle": "none"}
     settings |= {"constraints": "linf:eps=64", "keep_coverage": True, "overwrite": True}
@@ -127,6 +129,7 @@ def test_pgd_beats_random_within_one_limit(digits):
     assert run.summary()["at_fault"]["lenet4"] > 0.8 * len(run)
 
 
+@pytest.mark.slow
 def test_bench_races_a_third_partys_components_too(cli, seeds):
     Path("mine.py").write_text(
         "class Idle:\n"

@@ -33,6 +33,7 @@ def test_most_digits_give_a_finding(lenets, digits, constraint):
         assert independent.within(constraint, digits[finding.seed_index], np.asarray(finding.input))
 
 
+@pytest.mark.slow
 def test_light_finds_what_trying_every_shift_finds(lenets, digits):
     seeds = torch.tensor(digits[:60])[:, None].float()
 
@@ -58,6 +59,7 @@ def test_colour_images_of_any_shape_are_searched():
         assert independent.within(one.constraint, seeds[one.seed_index], np.asarray(one.input))
 
 
+@pytest.mark.slow
 def test_the_random_seed_decides_the_findings(digits):
     def search(seed, out):
         settings = {"preset": "deepxplore", "constraints": "occlusion:size=8,place=random"}

@@ -25,6 +25,7 @@ def test_sitting_out_saves_calls_and_loses_little(digits):
     assert quick["findings"] >= full["findings"] - 2 > 80
 
 
+@pytest.mark.slow
 def test_every_seed_takes_its_first_step_before_any_takes_more(digits, monkeypatch):
     settings = {"constraints": "linf:eps=32", "batch_size": 8, "steps": 8, "overwrite": True}
 
@@ -68,6 +69,7 @@ def test_the_batch_shrinks_when_memory_runs_out(backward, lenets, digits, caplog
     assert len({one.seed_index for one in run}) == len(run) > 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "constraint", ["linf:eps=32", "occlusion", "blackout:place=random", "light"]
 )
@@ -80,6 +82,7 @@ def test_on_another_device_the_findings_are_the_same(constraint, lenets, digits)
     assert dxkit.replay(there, lenets, device="auto").reproduced == len(here)
 
 
+@pytest.mark.slow
 def test_inputs_stay_on_the_device_from_step_to_step(lenets, digits):
     def traffic(steps):
         with OtherDevice() as device:
