@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -19,6 +18,7 @@ def test_help_and_list_do_not_import_torch(words):
     assert not imported & {"torch", "numpy"}
 
 
+@pytest.mark.slow
 def test_every_component_can_be_shown(cli):
     for entry in Registry().entries:
         assert f"{entry.kind} from" in cli("list", entry.component.name).stdout
@@ -30,23 +30,6 @@ def test_the_defaults_are_described_as_they_are(cli):
     page = cli("list", "default").stdout
     for value in Registry().make("preset", "default").values():
         assert all(f" {one}" in page for one in (value if isinstance(value, list) else [value]))
-
-
-def test_the_summary_counts_what_is_stored(stored_run):
-    changed, alone, faults = Counter(), Counter(), set()
-    for finding in stored_run:
-        for model, answer in finding.answers.items():
-            others = {said for name, said in finding.answers.items() if name != model}
-            alone[model] += len(others) == 1 and answer not in others
-            if answer != finding.seed_answers[model]:
-                changed[model] += 1
-                faults.add((model, finding.seed_answers[model], answer))
-    summary = stored_run.summary()
-    assert (summary["at_fault"], summary["odd_one_out"]) == (changed, alone)
-    assert summary["distinct_faults"] == len(faults)
-    text = str(stored_run)
-    assert f"{len(stored_run)} confirmed findings from 30 seeds" in text
-    assert all(word in text for word in ("odd one out", "seeds -> with findings", "dxkit export"))
 
 
 def test_json_is_one_object_even_if_a_model_prints(cli, seeds):

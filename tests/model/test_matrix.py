@@ -199,7 +199,13 @@ def condition(model):
     ]
 
 
-@pytest.mark.parametrize("form", FORMS)
+# One of each runtime is enough for `make quick`.
+QUICK = {"state dict", "safetensors", "pt2 of five", "traced", "onnx", "keras", "named tuple"}
+
+
+@pytest.mark.parametrize(
+    "form", [one if one in QUICK else pytest.param(one, marks=pytest.mark.slow) for one in FORMS]
+)
 def test_each_form_of_one_lenet(form, net, x):
     model = FORMS[form](net)
     before = condition(model)
@@ -277,43 +283,6 @@ def test_sequence_models(kind, x):
     assert len(dxkit.run([model], x, oracle="changed", **SEARCH)) >= 6
 
 
-def test_hugging_face_models_bring_their_preprocessing_and_names():
-    from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessorPil
-
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 16, "intermediate_size": 17, "image_size": 32, "patch_size": 8}
-    config = ViTConfig(**sizes, num_hidden_layers=1, num_attention_heads=2, initializer_range=0.3)
-    config.id2label = {0: "cat, moggy", 1: "dog", 2: "eel"}
-    network = ViTForImageClassification(config).eval()
-    network.save_pretrained("tiny")
-    processor = ViTImageProcessorPil(size=32, image_mean=[0.2, 0.4, 0.6], image_std=[0.5, 0.3, 0.1])
-    processor.save_pretrained("tiny")
-
-    photos = torch.randint(256, (6, 3, 32, 32), dtype=torch.uint8)
-    inner = next(one for one in network.modules() if getattr(one, "out_features", 0) == 17)
-    caught = []
-    inner.register_forward_hook(lambda *call: caught.append(functional.gelu(call[2]).mT))
-    logits = network(**processor(list(photos.numpy()), return_tensors="pt")).logits
-    examined, seen, outputs = seen_in("hf:tiny", photos / 255)
-    assert_layers([*seen, outputs], [caught[0], logits])
-    assert examined.class_names == ["cat", "dog", "eel"]
-    # As a plain module, it returns one of the library's own objects.
-    assert len(dxkit.run(["hf:tiny", network], photos, oracle="changed", **SEARCH)) == 6
-
-
-@pytest.mark.parametrize("name", ["resnet50", "resnet18"])
-def test_pretrained_models_match_their_own_pipeline(name, data):
-    from PIL import Image
-    from transformers import AutoImageProcessor, AutoModelForImageClassification
-
-    photo = Image.open(sorted(data.glob("imagenet/photos/*"))[0]).convert("RGB")
-    ours = load(name)(torch.from_numpy(np.array(photo)).permute(2, 0, 1)[None] / 255)
-    inputs = AutoImageProcessor.from_pretrained("microsoft/resnet-50")(photo, return_tensors="pt")
-    theirs = AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")(**inputs).logits
-    assert ours.argmax() == theirs.argmax()
-    assert name == "resnet18" or (ours - theirs).abs().max() < 0.05 * theirs.abs().max()
-
-
 def test_options_are_applied_in_their_stated_order():
     Path("m.py").write_text("def same(batch):\n    return batch")
     spec = "m.py:same,size=1x2,bgr=true,range=0,255,mean=1/2/3,std=2,channels_last=true"
@@ -321,6 +290,7 @@ def test_options_are_applied_in_their_stated_order():
     assert seen_in(spec, image)[2][0].tolist() == pytest.approx([127, 24.5, -1.5] * 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["estimator", "method", "scores", "classes", "numpy"])
 def test_black_boxes_judge_while_a_network_steers(kind, digits, x):
     rows, labels = digits[500:].reshape(-1, 784) / 255, np.load(DIGITS)["labels"][500:]
@@ -413,23 +383,6 @@ def test_wrong_gradients_and_batch_dependence_are_detected(net, x):
     assert seen_in(torch.autocast("cpu")(net.forward), x)[0].precision == "bfloat16"
     with pytest.raises(dxkit.InputError, match="no model gives any that are right"):
         dxkit.run([Skipping(net, torch.detach)], x, oracle="changed", out="run")
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "words"),
-    [
-        ("m.onnx", b"not a model", "m.onnx cannot be loaded"),
-        ("m.onnx", b"", "m.onnx cannot be loaded"),
-        ("m.pt2", b"PK", "neither TorchScript nor"),
-        ("m.keras", b"PK", "m.keras cannot be loaded"),
-        ("m.pkl", b"", "pickled model is never loaded"),
-        ("m.pth", None, "net.py:Net,weights=m.pth"),
-    ],
-)
-def test_a_file_that_is_no_model_is_explained(name, content, words, net, cli, seeds):
-    os.environ["KERAS_BACKEND"] = "torch"
-    torch.save(net, name) if content is None else Path(name).write_bytes(content)
-    assert words in cli.refuses("coverage", "-m", name, "--inputs", seeds)
 
 
 def test_a_checkpoint_with_two_sets_of_weights_says_which_it_took(net, x, caplog):

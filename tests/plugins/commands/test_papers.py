@@ -14,6 +14,7 @@ from dxkit_examples.papers.lab import Lab, as_tensor
 from dxkit_examples.papers.lines import line_coverage
 from dxkit_examples.papers.maxplore import Maxima
 from dxkit_examples.papers.neurons import scaled
+from dxkit_examples.papers.results import Claim, Plot, Result
 
 
 @pytest.fixture
@@ -21,12 +22,12 @@ def no_data(monkeypatch):
     monkeypatch.delenv("DXKIT_DATA", raising=False)
 
 
+@pytest.mark.slow
 def test_every_experiment_runs_quickly_with_no_data(cli, no_data):
     done = cli.json("papers", "--quick")["experiments"]
     assert list(done) == list(EXPERIMENTS)
     for name, result in done.items():
-        page = Path(f"dxkit-papers/{name}.md").read_text("utf-8")
-        assert result["claims"] and all(one["measured"] in page for one in result["claims"])
+        assert result["claims"] and Path(f"dxkit-papers/{name}.md").exists()
         assert all(len({len(row) for row in table}) == 1 < len(table) for table in result["tables"])
         if result["plots"]:
             assert Image.open(f"dxkit-papers/{name}.png").width > 600
@@ -34,6 +35,38 @@ def test_every_experiment_runs_quickly_with_no_data(cli, no_data):
     assert done["overlap"]["claims"][0]["held"] and done["near-twins"]["claims"][0]["held"]
     assert all(one["held"] for one in done["ten-inputs"]["claims"])
     assert [row[1] for row in done["ten-inputs"]["tables"][0][1:]] == ["52", "148", "268"]
+
+
+PAGE = """\
+| command | claim | paper | measured | held |
+| --- | --- | --- | --- | --- |
+| `dxkit papers overlap` | It is quick | 7 s | 3 s | yes |
+| `dxkit papers overlap` | It covers all | 100% | 40% | **no** |
+
+| t | NC |
+| --- | --- |
+| 0 | 40% |
+| 0.5 | 9% |
+
+| seeds |
+| --- |
+| 12 |
+
+![Coverage; Time](overlap.png)
+"""
+
+
+def test_the_page_of_a_known_result(cli, no_data, monkeypatch):
+    result = Result(
+        [Claim("It is quick", "7 s", "3 s", True), Claim("It covers all", "100%", "40%", False)],
+        [[["t", "NC"], ["0", "40%"], ["0.5", "9%"]], [["seeds"], ["12"]]],
+        [Plot(title, "t", "%", ["0", "0.5"], {"ours": [40, 9]}) for title in ("Coverage", "Time")],
+    )
+    monkeypatch.setattr("dxkit_examples.papers.neurons.overlap", lambda lab: result)
+    claims = PAGE.partition("\n\n")[0]
+    for _ in ("made", "read back"):
+        assert cli("papers", "overlap", "--quick").stdout.startswith(claims + "\n\n")
+        assert Path("dxkit-papers/overlap.md").read_text("utf-8") == PAGE
 
 
 def test_with_data_a_quick_run_takes_in_the_tables(cli, data):

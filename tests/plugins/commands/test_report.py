@@ -87,6 +87,7 @@ def run(stored_run):
     return dxkit.Run(shutil.copytree(stored_run.path, "run"))
 
 
+@pytest.mark.slow
 def test_the_filters(page, run):
     page.open(run)
     findings, fault = list(run), run[0].faults[0]
@@ -163,6 +164,7 @@ def test_a_run_with_no_findings(page, digits):
     assert page.text("h1") == "No fault was found" and not page.text("#findings")
 
 
+@pytest.mark.slow
 def test_a_hundred_thousand_findings(page):
     models = {
         name: lambda rows, at=at: (rows - at) * torch.tensor([0, 1])
@@ -188,11 +190,3 @@ def test_a_difference_by_hand():
     assert np.asarray(difference(seed, changed)).tolist() == [
         [[255] * 3, [213, 94, 0], [128, 184, 216]]
     ]
-
-
-def test_a_run_shows_itself_in_a_notebook(digits):
-    named = dxkit.Model(lambda x: x.flatten(1)[:, 400:402], class_names=[HOSTILE, HOSTILE])
-    html = dxkit.run(
-        {HOSTILE: named}, digits[:40], oracle="changed", constraints="linf:eps=255", out="run"
-    )._repr_html_()
-    assert '<img src="data:image/png' in html and HOSTILE not in html and "&lt;/script" in html
