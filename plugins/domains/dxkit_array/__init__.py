@@ -1,0 +1,1 @@
+"""Signals, sequences, volumes and multi-band images: arrays of any rank."""
