@@ -66,13 +66,16 @@ def coverage(
     generator = torch.Generator().manual_seed(0)
     with progress_bar(progress, " inputs", seeds.count) as bar:
         for indices in batches(seeds.count, settings.get("batch_size") or model_set.batch_size()):
-            batch = seeds.read(indices)[1]
-            evaluation = model_set.observe(batch, model_set.criteria)
+            evaluation = seeds.observe(model_set, indices, model_set.criteria)
             seeds.require_finite(evaluation.outputs, indices)
             real.update(evaluation)
             if on_noise:
                 on_noise.update(
-                    model_set.observe(domain.noise(batch, generator), model_set.criteria)
+                    model_set.observe(
+                        domain.noise(evaluation.inputs, generator),
+                        evaluation.further,
+                        model_set.criteria,
+                    )
                 )
             if chooser:
                 chooser.offer(evaluation, indices)

@@ -4,14 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from dxkit.loading.loader import Loader
-from dxkit.model.model import Model
+from dxkit.model.model import Model, every_output
 from dxkit.model.probe import Probe, Reading
 from dxkit.protocols.activations import Activations, Layer
-from dxkit.protocols.case import Case
-from dxkit.protocols.setup import OutputKind, Setup
+from dxkit.protocols.case import Case, Further
+from dxkit.protocols.outputs import Output, OutputKind
+from dxkit.protocols.setup import Setup
 from dxkit.runner.models import ModelSet
 from dxkit.runner.preparing import setup_of
 from dxkit.runner.seeds import Seeds, pieces
@@ -23,6 +25,7 @@ class Examined:
     `gradient` is `right`, `wrong`, `zero` or `none`. `gradient_flaw` says why it is not right, or
     else what casts doubt on it, such as NaN. `steers` says whether a search uses it: one that is
     wrong only where it is NaN is still used. `unread` names layers that cannot be read.
+    `outputs` holds every tensor that it returns, tested or not.
     """
 
     def __init__(self, probe: Probe) -> None:
@@ -32,16 +35,24 @@ class Examined:
         self.class_names: Sequence[str] = list(probe.class_names or ())
         self.unread: Sequence[str] = probe.unread
         self.kind: OutputKind = traits.kind
+        self.outputs: Sequence[Output] = traits.outputs
         self.precision: str = traits.precision
         self.gradient: str = traits.gradient
         self.gradient_flaw: str | None = traits.gradient_flaw
         self.steers: bool = traits.differentiable
         self.batch_dependent: bool = traits.batch_dependent
 
-    def read(self, inputs: Tensor, layers: Sequence[str] = ()) -> Activations:
+    def raw_outputs(self, inputs: Tensor, further: Further | None = None) -> dict[str, Tensor]:
+        """All of `outputs`, from one batch of plain inference, in their own shapes and dtypes."""
+        with torch.no_grad():
+            return every_output(self.model, inputs.to(self.model.device), further or {})
+
+    def read(
+        self, inputs: Tensor, layers: Sequence[str] = (), further: Further | None = None
+    ) -> Activations:
         """The outputs, and every value of the named layers, as `[inputs, channels × positions]`."""
         reading = Reading(tuple(layers), lambda maps: maps.flatten(1))
-        return self._probe.run(inputs.detach(), {"": reading})[1][""]
+        return self._probe.run(inputs.detach(), {"": reading}, further)[1][""]
 
 
 class Examination:
@@ -60,7 +71,7 @@ class Examination:
     @cached_property
     def setup(self) -> Setup:
         """What components are shown, but with no oracle."""
-        sample = self._case(range(len(self._seeds.sample())))
+        sample = self._case(self._seeds.first)
         return setup_of(None, self._seeds.domain, self._model_set, sample)
 
     def seeds(self, indices: Sequence[int]) -> Tensor:
@@ -71,8 +82,8 @@ class Examination:
         return map(self._case, pieces(range(0, self.count, every), self._model_set.batch_size()))
 
     def _case(self, indices: Sequence[int]) -> Case:
-        inputs = self.seeds(indices)
-        return self._seeds.case(indices, inputs, self._model_set.observe(inputs).outputs)
+        seen = self._seeds.observe(self._model_set, indices)
+        return self._seeds.case(indices, seen.inputs, seen.outputs)
 
 
 def examine(

@@ -4,6 +4,7 @@ import json
 import re
 import zipfile
 from collections.abc import Callable, Sequence
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from dxkit.output.tables import add_array, add_records, csv_writer
 from dxkit.store.files import scratch_in, written
 from dxkit.store.reader import Reader
 
+_ARRAYS = ("inputs", "seeds", "seed_index", "constraint")
 _OUR_FILES = re.compile(
     r"(findings|kept|set-apart)\.csv|((finding|kept|set-apart)-\d{6,}-)?seed-\d{6,}\.\w+"
 )
@@ -91,6 +93,9 @@ def _write_npz(run: Run, rows: Sequence[Finding], path: Path, with_seeds: bool) 
         for name in rows[0].companions if labels else ():
             beside = (one.companions[name] for one in rows)
             add_records(npz, name, run.domain, beside, len(labels), like)
+        for name in rows[0].further if labels else ():
+            beside = (one.further[name] for one in islice(rows, len(labels)))
+            add_array(npz, f"further_{name}" if name in _ARRAYS else name, np.stack(list(beside)))
         add_array(npz, "seed_index", np.array([index for index, _ in labels], np.int64))
         add_array(npz, "constraint", np.array([constraint for _, constraint in labels], str))
 

@@ -23,14 +23,14 @@ from dxkit.model.feeding import PREPROCESSING
 from dxkit.model.fingerprint import fingerprint
 from dxkit.model.model import Model
 from dxkit.output.words import counted
-from dxkit.protocols.case import Case, Evaluation
+from dxkit.protocols.case import Case, Evaluation, Further
 from dxkit.protocols.constraint import Constraint, Recipe
 from dxkit.protocols.domain import Domain
 from dxkit.protocols.inputs import Inputs
 from dxkit.protocols.mutator import Mutator
 from dxkit.protocols.oracle import Fault
 from dxkit.protocols.recorder import StoredFinding
-from dxkit.runner.asking import agree
+from dxkit.runner.asking import agree, answers_of
 from dxkit.runner.candidates import to_store
 from dxkit.runner.confirm import Confirmer
 from dxkit.runner.preparing import prepare
@@ -124,7 +124,9 @@ class Reopened:
                     )
                     index = torch.tensor([one.seed_index for one in stored])
                     known = torch.tensor([one.label for one in stored]) if self._labelled else None
-                    case = Case(index, seeds, self.evaluate(seeds).outputs, known)
+                    further = self._reader.further(index.tolist())
+                    outputs = self.evaluate(seeds, further=further).outputs
+                    case = Case(index, seeds, outputs, known, further)
                     yield Batch(torch.tensor(list(found)), constraint, case, inputs, stored)
 
     def were_seeds(self, inputs: Inputs) -> Tensor:
@@ -135,11 +137,15 @@ class Reopened:
             found += [digest(one) in known for one in self._confirmer.domain.encode(batch, records)]
         return torch.tensor(found, dtype=torch.bool)
 
-    def evaluate(self, inputs: Tensor, gradient: bool = False) -> Evaluation:
-        """Run the models, with the inputs as they are given."""
+    def evaluate(
+        self, inputs: Tensor, gradient: bool = False, further: Further | None = None
+    ) -> Evaluation:
+        """Run the models, with the inputs as they are given. `further` is their `case`'s."""
         if gradient:
-            return self._confirmer.model_set.evaluate(inputs.detach().requires_grad_())
-        return self._confirmer.model_set.observe(inputs)
+            return self._confirmer.model_set.evaluate(
+                inputs.detach().requires_grad_(), further or {}
+            )
+        return self._confirmer.model_set.observe(inputs, further or {})
 
     def shows(self, batch: Batch, seen: Evaluation, recipes: Sequence[Recipe]) -> list[list[Fault]]:
         """Each row's faults, if it would be confirmed and shows none but its finding's own."""
@@ -152,7 +158,7 @@ class Reopened:
 
     def keep_answers(self, batch: Batch) -> Tensor:
         """`[inputs, models]`: true where a model gives the seed its label, or a stored answer."""
-        rows = [self._reader.outputs(one.seed_outputs) for one in batch._stored]
+        rows = [self._reader.outputs(one.seed_outputs)[0] for one in batch._stored]
         setup, verdicts = self.setup, []
         stored = {
             _AS_STORED.format(name): torch.from_numpy(np.stack([row[name] for row in rows]))
@@ -163,10 +169,17 @@ class Reopened:
             if batch.case.labels is not None and now.shape[1] > 1:
                 alike |= now.argmax(1) == batch.case.labels
             for name, then in stored.items():
-                if then.shape[1] == now.shape[1] or 1 in (then.shape[1], now.shape[1]):
+                if then.isnan().sum() > then.numel() / 2:  # Only a summary was stored.
+                    alike |= self._same_words(batch, model)
+                elif then.shape[1] == now.shape[1] or 1 in (then.shape[1], now.shape[1]):
                     alike |= agree(setup.oracle, {name: then, model: now})
             verdicts.append(alike)
         return torch.stack(verdicts, 1)
+
+    def _same_words(self, batch: Batch, model: str) -> Tensor:
+        now = answers_of(self.setup.oracle, {model: batch.case.outputs[model]})
+        pairs = zip(now, batch._stored, strict=True)
+        return torch.tensor([one[model] in old.seed_answers.values() for one, old in pairs])
 
     def upheld(self, batch: Batch) -> Tensor | None:
         """`[inputs]`: true where the referee gives the seed's answer. `None` with no referee."""
@@ -247,16 +260,20 @@ def reopen(
     else:
         _warn_of_lost_options(given["models"], stored["models"])
     sample = _read(reader, domain, [reader.first_seed()])
-    if first := [one.seed for _, one in next(reader.pages(size=sample_size(sample)), [])]:
-        sample = _read(reader, domain, first)
-    model_set = loader.models_tried_on(sample)
+    first = [one for _, one in next(reader.pages(size=sample_size(sample)), [])]
+    sample = _read(reader, domain, [one.seed for one in first]) if first else sample
+    further = reader.further([one.seed_index for one in first] or [0])
+    model_set = loader.models_tried_on(sample, further, reader.header.get("searched"))
     widths = {one["width"] for one in reader.header["models"]}
+    if all(probe.traits.width in widths for probe in model_set.probes.values()):
+        model_set.label_names = reader.header["class_names"] or None
     for name, probe in model_set.probes.items():
         if probe.traits.width not in widths:
             log.warning(
                 "%s gives %d outputs, unlike any of the run's models.", name, probe.traits.width
             )
-    confirmer = Confirmer(domain, model_set, oracle, loader.referee(sample, model_set), sample)
+    referee = loader.referee(sample, further, model_set)
+    confirmer = Confirmer(domain, model_set, oracle, referee, sample, further)
     try:
         return Reopened(reader, confirmer, limits, mutators)
     except InputError as error:

@@ -106,7 +106,8 @@ def _warn_if_it_cannot_fail(opened: Reopened, expect: Expectation) -> None:
 
 
 def _hold(opened: Reopened, batch: Batch) -> Tensor:
-    oracle, outputs = opened.setup.oracle, opened.evaluate(batch.inputs).outputs
+    oracle = opened.setup.oracle
+    outputs = opened.evaluate(batch.inputs, further=batch.case.further).outputs
     broken = first_non_finite(outputs) or first_non_finite(batch.case.outputs)
     if broken and not getattr(oracle, "allows_non_finite", False):
         raise InputError(

@@ -22,8 +22,8 @@ from dxkit.protocols.constraint import Recipe
 from dxkit.protocols.domain import Domain
 from dxkit.protocols.inputs import Inputs
 from dxkit.protocols.oracle import Fault
+from dxkit.protocols.outputs import OutputKind
 from dxkit.protocols.recorder import StoredFinding
-from dxkit.protocols.setup import OutputKind
 from dxkit.runner.seeds import place_of, read_back
 from dxkit.settings.references import is_reference
 from dxkit.settings.spec import Spec
@@ -38,7 +38,11 @@ from dxkit.store.summary import summarise
 class Finding:
     """`seed` and `input` are the domain's records, as are any `companions` of the input, by name.
 
-    Answers and outputs are by model. `notes` holds what `Run.annotate` stored.
+    Answers and outputs are by model. `notes` holds what `Run.annotate` stored. `further` holds
+    the inputs that came with the seed, and were not searched.
+
+    Of a model with over 4,096 outputs only the 32 largest are stored, and `summaries` has its
+    `least`, `mean` and `greatest`. The others are NaN, or for classes' scores, minus infinity.
     """
 
     id: int
@@ -57,6 +61,8 @@ class Finding:
     outputs: Mapping[str, np.ndarray]
     companions: Mapping[str, Any]
     notes: Mapping[str, float | str]
+    further: Mapping[str, np.ndarray]
+    summaries: Mapping[str, Mapping[str, float]]
     _domain: Domain = field(repr=False)
 
     @property
@@ -184,7 +190,14 @@ class Run(_Table):
         if source is None:
             source = Location(self._reader).training()
         sample = read_back(self.domain, [self._reader.first_seed()])
-        inputs = load_like(self.domain, sample, as_source(source), limit)
+        inputs = load_like(
+            self.domain,
+            sample,
+            as_source(source),
+            limit,
+            header.get("searched"),
+            header.get("further", ()),
+        )
         widths = [one["width"] for one in header["models"] if one["kind"] != "classes"]
         known = KnownClasses(header["class_names"], widths)
         return with_labels(inputs, as_source(labels), known).inputs()
@@ -197,7 +210,7 @@ class Run(_Table):
         by_model = self._reader.outputs
         try:
             seed, changed = domain.decode(stored.seed), domain.decode(stored.input)
-            before, after = by_model(stored.seed_outputs), by_model(stored.outputs)
+            (before, _), (after, summaries) = map(by_model, (stored.seed_outputs, stored.outputs))
             beside = {name: domain.decode(one) for name, one in stored.companions.items()}
         except ValueError as error:
             raise damaged(self._reader.path, f"finding {number}: {error}") from error
@@ -218,5 +231,7 @@ class Run(_Table):
             outputs=after,
             companions=beside,
             notes=notes,
+            further={k: v[0] for k, v in self._reader.further([stored.seed_index]).items()},
+            summaries=summaries,
             _domain=domain,
         )

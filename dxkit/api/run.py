@@ -19,6 +19,7 @@ from dxkit.loading.plan import make_plan
 from dxkit.loading.resume import resumed_state
 from dxkit.loading.settings import tidy
 from dxkit.output.progress import progress_bar
+from dxkit.runner.candidates import stored_further
 from dxkit.runner.passes import run_passes
 from dxkit.runner.repeatability import UnsteadyError
 from dxkit.runner.state import RunState
@@ -88,17 +89,19 @@ def _resume(given: dict[str, Any], folder: Path, progress: bool) -> RunState:
 
 def _start(given: dict[str, Any], folder: Path, overwrite: bool, progress: bool) -> RunState:
     _refuse_to_overwrite(folder, overwrite)
-    settings, plan = make_plan(Loader(given), progress)
+    settings, plan = make_plan(loader := Loader(given), progress)
     run_state = RunState(plan)
     records, inputs = plan.seeds.read([0])
     header, places = make_header(settings, plan), dict.fromkeys(SETTINGS, Path.cwd())
     # The id tells this run from another with the same settings that takes its place.
+    header["default_criteria"] = loader.chosen.get("criteria") is None
     header |= {"id": uuid4().hex, "folder": str(folder.resolve())}
     with claimed(folder), searching(settings, run_state, header, places) as one_pass:
         # Again, under the lock: another run may have finished here while the models loaded.
         _refuse_to_overwrite(folder, overwrite)
         first_seed = plan.seeds.domain.encode(inputs, records)[0]
-        with new_run(folder, header, domain_state(plan.seeds.domain), first_seed):
+        further = stored_further(plan.seeds.further([0]), 0)
+        with new_run(folder, header, domain_state(plan.seeds.domain), first_seed, further):
             _search(run_state, one_pass, folder, progress)
     return run_state
 

@@ -33,7 +33,7 @@ class SubsetChooser:
     def offer(self, evaluation: Evaluation, indices: Sequence[int]) -> None:
         # One row at least, so that a shortlist is never empty.
         rows = self._running.absorb(evaluation) or ([] if self._indices else [0])
-        light = replace(evaluation, inputs=torch.zeros(len(indices)))
+        light = replace(evaluation, inputs=torch.zeros(len(indices)), further={})
         self._shortlist.append(select_evaluation(light, torch.tensor(rows, dtype=torch.long)))
         self._indices += [indices[row] for row in rows]
 

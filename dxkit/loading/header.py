@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from dxkit.loading.components import is_object_label
 from dxkit.loading.settings import Settings, as_json
 from dxkit.model.fingerprint import fingerprint
+from dxkit.model.model import Model
 from dxkit.protocols.domain import Domain
 from dxkit.runner.coverage import unit_of
 from dxkit.runner.plan import Plan
@@ -19,11 +21,12 @@ from dxkit.store.schema import digest
 
 # So many outputs for the first seeds show a change of code or options, which weights do not.
 SAMPLE_VALUES = 16
+FURTHER_COMPARED = 1024
 
 
 def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
     plain = as_json(settings)
-    outputs = plan.model_set.observe(plan.seeds.sample()).outputs
+    outputs = plan.seeds.observe(plan.model_set, plan.seeds.first).outputs
     return {
         "dxkit": version("dxkit"),
         "directory": str(Path.cwd()),
@@ -33,6 +36,9 @@ def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
         "seeds": plan.seeds.count,
         "skipped": list(plan.seeds.skipped),
         "labels_digest": labels_digest(plan.seeds),
+        "searched": plan.seeds.array_name,
+        "further": list(plan.seeds.columns),
+        "further_digest": further_digest(plan.seeds),
         "training_digest": plan.fitted.training_digest,
         "models": [
             {
@@ -41,6 +47,9 @@ def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
                 "fingerprint": fingerprint(probe.model),
                 "width": probe.traits.width,
                 "kind": probe.traits.kind,
+                "layout": [asdict(one) for one in probe.traits.layout],
+                "constants": _plain_constants(probe.model),
+                "lacks_neurons": getattr(probe.model._callable, "lacks_neurons", False) is True,
                 "sample": outputs[name][:, :SAMPLE_VALUES].nan_to_num(0, 0, 0).tolist(),
             }
             for source, (name, probe) in zip(
@@ -57,6 +66,20 @@ def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
 def labels_digest(seeds: Seeds) -> str | None:
     labels = seeds.inputs().labels
     return None if labels is None else digest(labels.numpy().tobytes()).hex()
+
+
+def further_digest(seeds: Seeds) -> str | None:
+    """Of some from all through the seeds, which may be too many to read."""
+    further = seeds.further(range(0, seeds.count, -(-seeds.count // FURTHER_COMPARED)))
+    return digest(b"".join(one.tobytes() for one in further.values())).hex() if further else None
+
+
+def _plain_constants(model: Model) -> dict[str, Any]:
+    constants = model.constants if isinstance(model.constants, Mapping) else {}
+    return {
+        name: one.tolist() if hasattr(one, "tolist") else json.loads(json.dumps(one, default=repr))
+        for name, one in constants.items()
+    }
 
 
 def domain_state(domain: Domain) -> Any:

@@ -46,13 +46,13 @@ def with_labels(seeds: Seeds, given: Any, known: KnownClasses) -> Seeds:
     if given is not None:
         where = str(given) if isinstance(given, Path) else "The given labels"
         labels = _lined_up(given, seeds, known, where)
-        return replace(seeds, labels=_numbered(labels, known, where))
+        return _labelled(seeds, labels, known, where)
     if isinstance(seeds.records, Inputs):
         return replace(seeds, labels=seeds.records.labels)
     with suppress(InputError):
         if len(own := getattr(seeds.records, "labels", ())) == len(seeds.records):
             labels = list(map(str, own))
-            return replace(seeds, labels=_numbered(labels, known, "The inputs' own labels"))
+            return _labelled(seeds, labels, known, "The inputs' own labels")
     return seeds
 
 
@@ -121,11 +121,11 @@ def _folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def _numbered(labels: Sequence[str], known: KnownClasses, where: str) -> torch.Tensor:
+def _labelled(seeds: Seeds, labels: Sequence[str], known: KnownClasses, where: str) -> Seeds:
     """By the models' class names; as numbers; or, like torchvision's folders, in sorted order."""
     distinct, classes = sorted(set(labels)), max(2, len(known.names), *known.widths)
     wholes = [_whole(_TRUTHS.get(one.lower(), one)) for one in distinct]
-    named = _by_class_name(distinct, known.names)
+    named, names = _by_class_name(distinct, known.names), None
     if None not in named:
         numbers = [number for number in named if number is not None]
         if None not in wholes and numbers != wholes:
@@ -134,6 +134,7 @@ def _numbered(labels: Sequence[str], known: KnownClasses, where: str) -> torch.T
         numbers = [number for number in wholes if number is not None]
     elif not known.names and (in_order := _in_sorted_order(distinct, classes, where)):
         numbers = in_order
+        names = [distinct[numbers.index(number)] for number in range(classes)]
     else:
         odd = [at for at, number in enumerate(wholes) if number is None]
         label = distinct[next((at for at in odd if named[at] is None), odd[0])]
@@ -147,7 +148,8 @@ def _numbered(labels: Sequence[str], known: KnownClasses, where: str) -> torch.T
             f"{where} holds the class {max(numbers)}, and the models have {classes}. Number the "
             "classes from 0."
         )
-    return torch.tensor(list(map(dict(zip(distinct, numbers, strict=True)).get, labels)))
+    numbered = torch.tensor(list(map(dict(zip(distinct, numbers, strict=True)).get, labels)))
+    return replace(seeds, labels=numbered, label_names=names)
 
 
 def _by_class_name(labels: Sequence[str], names: Sequence[str]) -> list[int | None]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, chdir, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,19 +12,23 @@ from torch import Tensor
 
 from dxkit.errors import InputError
 from dxkit.loading.components import make_all, make_one, unique
+from dxkit.loading.further import Source, array_names, split
 from dxkit.loading.labels import KnownClasses, with_labels
 from dxkit.loading.models import load_models, model_list
 from dxkit.loading.seeds import infer_domain, load_seeds
 from dxkit.loading.settings import Settings, preset_settings, tidy, with_defaults
 from dxkit.model.adapters import adapted
+from dxkit.model.arguments import further_names
 from dxkit.model.fingerprint import fingerprint
 from dxkit.model.model import Model
 from dxkit.model.probe import Probe
+from dxkit.protocols.case import Further
 from dxkit.protocols.criterion import Criterion
 from dxkit.protocols.domain import Domain
 from dxkit.registry import Registry
 from dxkit.runner.models import ModelSet
 from dxkit.runner.seeds import Seeds
+from dxkit.settings.spec import Spec
 from dxkit.settings.table import SETTINGS
 
 log = logging.getLogger("dxkit")
@@ -41,7 +46,9 @@ class Loader:
         self.registry, self._directories = Registry(), directories or {}
         with self.directory_of("preset"):
             preset = preset_settings(self.registry, given.get("preset"))
-        self.settings: Settings = preset | tidy(given)
+        self.chosen: Settings = preset | tidy(given)
+        # The same, as defaults are filled in.
+        self.settings = dict(self.chosen)
 
     def directory_of(self, key: str) -> AbstractContextManager[Any]:
         directory = self._directories.get(key)
@@ -50,8 +57,9 @@ class Loader:
     @cached_property
     def domain(self) -> Domain:
         if self.settings.get("domain") is None:
+            searched = self._source.searched
             with self.directory_of("seeds"):
-                self.settings["domain"] = infer_domain(self.registry, self._source)
+                self.settings["domain"] = infer_domain(self.registry, searched)
         return self.component("domain")
 
     def with_defaults(self, strategy: object = None) -> Settings:
@@ -79,38 +87,64 @@ class Loader:
 
         Given `failures`, a model that fails is noted there and left out.
         """
-        source, domain, models = self._source, self.domain, self.models
+        source, domain = self._source, self.domain
+        models = {name: _taking(source.name, model) for name, model in self.models.items()}
         with self.directory_of("seeds"):
             limit = self.settings.get("limit")
             seeds, probes = load_seeds(domain, source, limit, models, self._probe, failures)
         model_set = ModelSet(probes, criteria)
         if probes:
             with self.directory_of("labels"):
-                seeds = with_labels(seeds, self.settings.get("labels"), KnownClasses.of(model_set))
+                labels = self.settings.get("labels")
+                labels = source.labels if labels is None else labels
+                seeds = with_labels(seeds, labels, KnownClasses.of(model_set))
+            model_set.label_names = seeds.label_names
         return seeds.every(self.settings.get("every") or 1), model_set
 
-    def models_tried_on(self, sample: Tensor) -> ModelSet:
-        """For a stored run, whose seeds need not be at hand."""
-        return ModelSet({name: self._probe(one, sample) for name, one in self.models.items()}, {})
+    def models_tried_on(self, sample: Tensor, further: Further, name: str | None) -> ModelSet:
+        """For a stored run, whose seeds need not be at hand. `name` is the searched array's."""
+        models = {key: _taking(name, model) for key, model in self.models.items()}
+        return ModelSet({key: self._probe(one, sample, further) for key, one in models.items()}, {})
 
-    def referee(self, sample: Tensor, searched: ModelSet) -> ModelSet | None:
+    def referee(self, sample: Tensor, further: Further, searched: ModelSet) -> ModelSet | None:
         if self.settings.get("referee") is None:
             return None
         (model,) = self._load_models("referee", model_list([self.settings["referee"]])).values()
         marks = [fingerprint(probe.model) for probe in searched.probes.values()]
         if (own := fingerprint(model)) and own in marks:
             log.warning("The referee has the weights of a model in the search, so it adds little.")
-        return ModelSet({unique("referee", searched.probes): self._probe(model, sample)}, {})
+        name = unique("referee", searched.probes)
+        return ModelSet({name: self._probe(model, sample, further)}, {})
 
-    @property
-    def _source(self) -> Any:
-        if self.settings.get("seeds") is None:
+    @cached_property
+    def _source(self) -> Source:
+        if (given := self.settings.get("seeds")) is None:
             raise InputError("No seeds were named. Add --seeds PATH.")
-        return self.settings["seeds"]
+        with self.directory_of("seeds"):
+            several = bool(array_names(given)[1:]) or isinstance(given, Mapping)
+        if not (several and self.settings.get("models")):
+            return Source(given)
+        # Which array is searched depends on what the models take. A domain of the user's own may
+        # read a dict for itself.
+        domain, models = self.settings.get("domain"), self.models.values()
+        key = Spec.parse(domain).options.get("key") if isinstance(domain, str) else None
+        always = isinstance(given, Mapping) and (domain is None or self._is_built_in(domain))
+        with self.directory_of("seeds"):
+            return split(given, models, key, always)
+
+    def _is_built_in(self, domain: object) -> bool:
+        name = Spec.parse(domain).name if isinstance(domain, str) else ""
+        return any(one.package == "dxkit" for one in self.registry.of_kind("domain").get(name, ()))
 
     def _load_models(self, key: str, given: list[Any]) -> dict[str, Model]:
         with self.directory_of(key):
             return load_models(self.registry, given, self.settings.get("device"))
 
-    def _probe(self, model: Model, sample: Tensor) -> Probe:
-        return Probe(adapted(self.registry, model, self.domain, sample), sample)
+    def _probe(self, model: Model, sample: Tensor, further: Further) -> Probe:
+        model = adapted(self.registry, model, self.domain, sample)
+        return Probe(model, sample, further, getattr(self.domain, "input_dtype", None))
+
+
+def _taking(name: str | None, model: Model) -> Model:
+    """The searched array goes to the input of its name, if the model has one."""
+    return replace(model, input=name) if not model.input and name in further_names(model) else model

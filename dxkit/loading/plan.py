@@ -57,7 +57,7 @@ def make_plan(loader: Loader, progress: bool) -> tuple[Settings, Plan]:
         until_coverage=settings["until_coverage"],
         seed=settings["seed"],
         batch_size=settings["batch_size"] or model_set.batch_size(),
-        referee=loader.referee(seeds.sample(), model_set),
+        referee=loader.referee(seeds.sample(), seeds.further(seeds.first), model_set),
         training=training,
     )
     return settings | {"batch_size": plan.batch_size}, plan

@@ -7,7 +7,7 @@ import torch
 
 from dxkit.errors import InputError
 from dxkit.loading.components import is_object_label
-from dxkit.loading.header import domain_state, labels_digest, make_header
+from dxkit.loading.header import domain_state, further_digest, labels_digest, make_header
 from dxkit.loading.loader import Loader
 from dxkit.loading.location import Location
 from dxkit.loading.plan import make_plan
@@ -49,6 +49,11 @@ def resumed_state(
         raise InputError(f"--train is not what it was when {reader.folder} was started. {_CURE}")
     if labels_digest(plan.seeds) != reader.header["labels_digest"]:
         raise InputError(f"The labels are not those that {reader.folder} was started with. {_CURE}")
+    if further_digest(plan.seeds) != reader.header.get("further_digest"):
+        raise InputError(
+            f"The further inputs are not those that {reader.folder} was started with. {_CURE}"
+        )
+    plan.model_set.label_names = reader.header["class_names"] or None  # Answers keep their words.
     run_state = RunState(plan)
     for index, standing in standings.items():
         run_state.standings[index] = standing
@@ -112,4 +117,4 @@ def _restore(reader: Reader, run_state: RunState, screened: list[int]) -> None:
         pages = (
             page for one in ("originals", "kept") for page in reader.pages(size=size, table=one)
         )
-        run_state.rebuild_coverage(screened, ([one.input for _, one in page] for page in pages))
+        run_state.rebuild_coverage(screened, ([one for _, one in page] for page in pages))

@@ -2,19 +2,22 @@
 
 import itertools
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from dxkit.errors import InputError, one_line
+from dxkit.loading.further import Source, split_like, wanted_by
 from dxkit.loading.sizes import warn_of_size
 from dxkit.model.inspection.refusals import RefusedInputError
 from dxkit.model.model import Model
 from dxkit.model.probe import Probe
+from dxkit.protocols.case import Further
 from dxkit.protocols.domain import Domain
 from dxkit.protocols.inputs import Inputs
 from dxkit.registry import Registry
@@ -60,10 +63,10 @@ def infer_domain(registry: Registry, source: Any) -> str | Domain:
 
 def load_seeds(
     domain: Domain,
-    source: Any,
+    source: Source,
     limit: int | None,
     models: Mapping[str, Model],
-    try_on: Callable[[Model, Tensor], Probe],
+    try_on: Callable[[Model, Tensor, Further], Probe],
     failures: dict[str, str] | None = None,
 ) -> tuple[Seeds, dict[str, Probe]]:
     """The first reading of the seeds that every model accepts, and the models tried on it.
@@ -71,13 +74,14 @@ def load_seeds(
     Given `failures`, models that fail are noted there instead, and the first reading will do.
     """
     first = None
-    for seeds in _readings(domain, source, limit):
+    for seeds in _readings(domain, source.searched, limit):
+        seeds = _with_further(seeds, source, wanted_by(models.values()))
         sample, probes, errors = seeds.sample(), {}, {}
         if first is None:
             warn_of_size(domain, sample[0], models.values())
         for name, model in models.items():
             try:
-                probes[name] = try_on(model, sample)
+                probes[name] = try_on(model, sample, seeds.further(seeds.first))
             except InputError as error:
                 if failures is None and not isinstance(error, RefusedInputError):
                     raise
@@ -90,21 +94,42 @@ def load_seeds(
         seeds, probes, errors = first
     if errors and failures is None:
         refusal = next(iter(errors.values()))
-        raise InputError(f"{_named(source)}: {refusal}") from refusal
+        raise InputError(f"{source.name or _named(source.searched)}: {refusal}") from refusal
     if failures is not None:
         failures.update((name, str(error)) for name, error in errors.items())
     return seeds, probes
 
 
-def load_like(domain: Domain, sample: Tensor, source: Any, limit: int | None) -> Seeds:
-    """Further inputs, read so that they have the shape of the seeds."""
+def _with_further(seeds: Seeds, source: Source, wanted: Collection[str]) -> Seeds:
+    own = getattr(seeds.records, "further", {})
+    columns = {name: own[name] for name in own if name in wanted} | dict(source.further)
+    counts = len(seeds.records), len(seeds.records) + len(getattr(seeds.records, "skipped", {}))
+    for name, column in columns.items():
+        if getattr(column, "ndim", 1) == 0 or len(column) not in counts:
+            raise InputError(
+                f"The seeds' array {name} has the shape {list(np.shape(column))}, and there are "
+                f"{counts[1]:,} seeds. Give it a row for each, or state it in a model's constants."
+            )
+    return replace(seeds, columns=columns, array_name=source.name)
+
+
+def load_like(
+    domain: Domain,
+    sample: Tensor,
+    given: Any,
+    limit: int | None,
+    array_name: str | None,
+    further: Collection[str],
+) -> Seeds:
+    """Other inputs, read so that they have the shape of the seeds, and their `further` inputs."""
+    source = split_like(given, array_name, further)
     wanted, shapes = list(sample.shape[1:]), []
-    for inputs in _readings(domain, source, limit):
+    for inputs in _readings(domain, source.searched, limit):
         shapes.append(list(inputs.sample().shape[1:]))
         if shapes[-1] == wanted:
-            return replace(inputs, noun="training input")
+            return replace(_with_further(inputs, source, further), noun="training input")
     raise InputError(
-        f"{_named(source)} holds inputs of the shape {shapes[0]}, where the others have {wanted}. "
+        f"{_named(given)} holds inputs of the shape {shapes[0]}, where the others have {wanted}. "
         "Give inputs of the same kind."
     )
 

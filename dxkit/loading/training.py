@@ -49,7 +49,9 @@ def training_for(
         return None
     if train is None or (isinstance(train, Path) and train.suffix == SUFFIX):
         raise InputError(f"{asking[0]} needs the training inputs. Give them as --train PATH.")
-    return load_like(seeds.domain, seeds.sample(), train, limit).inputs()
+    return load_like(
+        seeds.domain, seeds.sample(), train, limit, seeds.array_name, seeds.columns
+    ).inputs()
 
 
 def fitted_coverage(
@@ -70,7 +72,14 @@ def fitted_coverage(
         with train.open("rb") as file:
             coverage.training_digest = hashlib.file_digest(file, "sha256").hexdigest()
         return coverage
-    inputs = load_like(seeds.domain, seeds.sample(), train, settings.get("train_limit"))
+    inputs = load_like(
+        seeds.domain,
+        seeds.sample(),
+        train,
+        settings.get("train_limit"),
+        seeds.array_name,
+        seeds.columns,
+    )
     with progress_bar(progress, " training inputs", inputs.count) as bar:
         size = settings.get("batch_size") or model_set.batch_size()
         coverage.training_digest = fit(coverage, model_set, inputs, size, bar.update)
@@ -90,7 +99,7 @@ def store_fit(
     if not fits:
         raise InputError("No criterion is fitted, so there is no fit to save. Drop --save-fit.")
     inputs = seeds.sample()[:1]
-    for model, outputs in model_set.observe(inputs).outputs.items():
+    for model, outputs in model_set.observe(inputs, seeds.further([0])).outputs.items():
         fits[model, SAMPLE] = Fit(model, marks[model], SAMPLE, {"in": inputs, "out": outputs})
     write_fits(path, list(fits.values()), overwrite)
 
@@ -140,8 +149,10 @@ def _answers_alike(
 ) -> bool:
     if sample is None or sample["in"].shape[1:] != seeds.sample().shape[1:]:
         return False
-    then, now = sample["out"], model_set.evaluate(sample["in"], models=[model]).outputs[model]
-    usual = model_set.evaluate(seeds.sample(), models=[model]).outputs[model]
+    if seeds.columns:  # The sample was saved without its further inputs, so the weights must do.
+        return True
+    then, now = sample["out"], model_set.evaluate(sample["in"], {}, models=[model]).outputs[model]
+    usual = model_set.evaluate(seeds.sample(), {}, models=[model]).outputs[model]
     return not differs(then, now, model_set.probes[model].model.tolerance, usual)
 
 

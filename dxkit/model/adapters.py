@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
@@ -25,9 +27,17 @@ def function_of(given: Any) -> Callable[[Tensor], Any] | None:
 
 
 def adapted(registry: Registry, model: "Model", domain: Domain, sample: Tensor) -> "Model":
-    for adapter in _adapters(registry):
+    own = [model.function] if hasattr(model.function, "adapt") and _is_ours(model) else []
+    for adapter in (*own, *_adapters(registry)):
         model = adapter.adapt(model, domain, sample)
     return model
+
+
+def _is_ours(model: "Model") -> bool:
+    """Keras layers, for one, have another method of that name."""
+    with suppress(TypeError, ValueError):
+        return list(signature(model.function.adapt).parameters) == ["model", "domain", "sample"]
+    return False
 
 
 def _adapters(registry: Registry) -> Iterator[Adapter]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from dxkit.errors import InputError
@@ -40,10 +40,30 @@ def preprocessed(model: "Model", inputs: Tensor) -> Tensor:
     if model.channels_last:
         batch = batch.permute(0, 2, 3, 1).contiguous()
     shared = batch is inputs or batch._base is not None
-    return batch.to(input_dtype(model) or batch.dtype, copy=shared)
+    dtype = _dtype_for(model, batch)
+    whole = not dtype.is_floating_point
+    return batch.round().to(dtype) if whole else batch.to(dtype, copy=shared)
 
 
-def input_dtype(model: "Model") -> torch.dtype | None:
+def _dtype_for(model: "Model", batch: Tensor) -> torch.dtype:
+    if model.input_dtype is not None:
+        stated = getattr(torch, model.input_dtype)
+        # Whole numbers have no gradient, so a model that steers does that on floats.
+        if stated.is_floating_point or not batch.requires_grad:
+            return stated
+    # In 16 bits, a token's id would become another's.
+    dtype = weights_dtype(model) or batch.dtype
+    return torch.float32 if dtype.itemsize < 4 and model._looks_up else dtype
+
+
+def looks_up(module: nn.Module | None) -> bool:
+    """Whether its first weights are a table of embeddings."""
+    parts = module.modules() if module is not None else ()
+    first = next((one for one in parts if next(one.parameters(False), None) is not None), None)
+    return isinstance(first, nn.Embedding | nn.EmbeddingBag)
+
+
+def weights_dtype(model: "Model") -> torch.dtype | None:
     """That of the first weights."""
     weights = model.module.parameters() if model.module is not None else ()
     return next((one.dtype for one in weights if one.is_floating_point()), None)
@@ -58,10 +78,15 @@ def check_feeding(model: "Model") -> None:
         (size is not None and not (0 < len(size) < 3 and min(size) >= 1), "size is a side, or two"),
         (span is not None and len(span) != 2, "range is two numbers, such as 0,255"),
         (std is not None and not (std and min(std) > 0), "std must be above 0"),
+        (not _is_dtype(model.input_dtype), "input_dtype is one of torch's, such as int64"),
         (mean is not None and not all(map(math.isfinite, mean)), "mean must be finite"),
     ):
         if wrong:
             raise InputError(f"A model's {rule}. Mend that option.")
+
+
+def _is_dtype(name: str | None) -> bool:
+    return name is None or isinstance(getattr(torch, str(name), None), torch.dtype)
 
 
 def _numbers(given: Sequence[float] | float) -> list[float]:

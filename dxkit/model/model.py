@@ -1,7 +1,7 @@
 """A model under test."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
@@ -13,13 +13,15 @@ from torch import Tensor, nn
 
 from dxkit.errors import InputError, one_line
 from dxkit.model.adapters import function_of
+from dxkit.model.arguments import arguments, constants_in, parameters_of
 from dxkit.model.copying import copied
 from dxkit.model.devices import full_float32, is_elsewhere, keras_on, without_cudnn
-from dxkit.model.feeding import PREPROCESSING, check_feeding, preprocessed
+from dxkit.model.feeding import PREPROCESSING, check_feeding, looks_up, preprocessed
 from dxkit.model.graphs import first_weight, is_recurrent
-from dxkit.model.returns import tensor_among
+from dxkit.model.returns import chosen_tensors, named_tensors
 from dxkit.model.wrapping import modules_within
-from dxkit.protocols.setup import OutputKind
+from dxkit.protocols.case import Further, select_further
+from dxkit.protocols.outputs import OutputKind
 
 Precision = Literal["float64", "float32", "float16", "bfloat16", "int8"]
 _HAS_CUDA = torch.backends.cuda.is_built()
@@ -41,13 +43,17 @@ class Model:
     With `frame`, it gets a table's own cells instead, as a data frame. That is the default
     for an estimator that was fitted on columns of those names.
 
+    A model may take several inputs. `input` names the one that gets the seeds, if that is not the
+    first, and `input_dtype` what it gets them as. Each other comes from the seeds' array of its
+    name, or from `constants`: a dict, `"name:value+name:value"`, or an .npz file.
+
     `outputs` is the kind of output, where inferring it fails. `output_key` chooses in a tuple or
-    dict. `class_names` are in the order of the outputs, or in a file. `fixed_batch` is the only
-    batch size that it takes. `gradient` says whether to steer by its gradient, rather than testing
-    that. `precision` is what it computes in, if that cannot be seen. `neuron_axis` is the axis of
-    a feature map that holds the neurons, where inferring it fails. `tolerance` is how far outputs
-    may move with the batch or machine, as a share of how much each varies; a finding must hold by
-    that much.
+    dict, or is `all`. `class_names` are in the order of the outputs, or in a file. `fixed_batch` is
+    the only batch size that it takes. `gradient` says whether to steer by its gradient, rather than
+    testing that. `precision` is what it computes in, if that cannot be seen. `neuron_axis` is the
+    axis of a feature map that holds the neurons, where inferring it fails. `tolerance` is how far
+    outputs may move with the batch or machine, as a share of how much each varies; a finding must
+    hold by that much.
 
     It is run in evaluation mode, and left as it was found.
     """
@@ -63,14 +69,17 @@ class Model:
     channels_last: bool = False
     numpy: bool = False
     frame: bool | None = None
-    outputs: Literal["auto"] | OutputKind = "auto"
-    output_key: int | str | None = None
+    outputs: Literal["auto", "mask", "embedding", "boxes"] | OutputKind = "auto"
+    output_key: int | str | tuple[str, ...] | None = None
     class_names: Path | Sequence[str] | None = None
     fixed_batch: int | None = None
     gradient: bool | None = None
     precision: Precision | None = None
     neuron_axis: int | None = None
     tolerance: float = 1e-4
+    input: str | None = None
+    input_dtype: str | None = None
+    constants: str | Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.function, type) or self._callable is None:
@@ -78,7 +87,9 @@ class Model:
                 f"{self.function!r:.80} is not a model. Give an nn.Module (the object, not its "
                 "class), or a function from inputs to outputs."
             )
-        if self.outputs not in (kinds := ("auto", *get_args(OutputKind))):
+        if self.outputs not in (
+            kinds := ("auto", *get_args(OutputKind), "mask", "embedding", "boxes")
+        ):
             raise InputError(
                 f"A model's outputs are one of {', '.join(kinds)}, not {self.outputs!r}."
             )
@@ -87,6 +98,8 @@ class Model:
         if self.fixed_batch is not None and self.fixed_batch < 1:
             raise InputError(f"A model's fixed_batch is 1 or more, not {self.fixed_batch}.")
         check_feeding(self)
+        if isinstance(self.constants, str | Path):
+            object.__setattr__(self, "constants", constants_in(self.constants))
         for key in PREPROCESSING:
             # Arrays and tensors become plain numbers, which compare and print as options do.
             if hasattr(value := getattr(self, key), "tolist"):
@@ -119,6 +132,14 @@ class Model:
         return modules_within(self.function) if self.module is None else [self.module]
 
     @cached_property
+    def _parameters(self) -> dict[str, bool]:
+        return parameters_of(self.function) if callable(self.function) else {}
+
+    @cached_property
+    def _looks_up(self) -> bool:
+        return looks_up(self.module)
+
+    @cached_property
     def _recurrent(self) -> bool:
         return any(map(is_recurrent, self._modules))
 
@@ -126,40 +147,64 @@ class Model:
         """With weights of its own."""
         return replace(self, function=copied(self.function))
 
-    def __call__(self, inputs: Tensor) -> Tensor:
-        """`[inputs, values]`, as float32."""
-        parts = [self._call(batch)[:count] for batch, count in full_batches(self, inputs)]
+    def __call__(self, inputs: Tensor, further: Further | None = None) -> Tensor:
+        """`[inputs, values]`, as float32. `further` is a `Case`'s, if the model takes any."""
+        parts = [
+            self._call(inputs[rows], select_further(further or {}, rows))[:count]
+            for rows, count in full_batches(self, len(inputs))
+        ]
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
-    def _call(self, inputs: Tensor) -> Tensor:
-        output = tensor_among(returned_by(self, inputs), self.output_key, self.name)
-        if output.shape[:1] != inputs.shape[:1] and len(inputs) > 1:
-            raise InputError(
-                f"The model {self.name} returns the shape {list(output.shape)} for inputs of the "
-                f"shape {list(inputs.shape)}. It must give one row for each input: check the "
-                "inputs' size; if it takes one input at a time, add fixed_batch=1."
-            )
-        if output.requires_grad and not torch.is_grad_enabled():  # It turned them on itself.
-            output = output.detach()
-        return output.reshape(len(inputs), -1).to(inputs.device, torch.float32)
+    def _call(self, inputs: Tensor, further: Further) -> Tensor:
+        returned, flat = returned_by(self, inputs, further), []
+        for output in chosen_tensors(returned, self.output_key, self.name).values():
+            if output.shape[:1] != inputs.shape[:1] and len(inputs) > 1:
+                raise InputError(
+                    f"The model {self.name} returns the shape {list(output.shape)} for inputs of "
+                    f"the shape {list(inputs.shape)}. It must give one row for each input: check "
+                    "the inputs' size; if it takes one input at a time, add fixed_batch=1."
+                )
+            if output.requires_grad and not torch.is_grad_enabled():  # It turned them on itself.
+                output = output.detach()
+            flat.append(output.reshape(len(inputs), -1).to(inputs.device, torch.float32))
+        return torch.cat(flat, 1) if flat[1:] else flat[0]
 
 
-def full_batches(model: Model, inputs: Tensor) -> Iterator[tuple[Tensor, int]]:
-    """Batches of the size that the model takes, each with how many of its rows are not padding."""
-    if model.fixed_batch is None:
-        yield inputs, len(inputs)
+def full_batches(model: Model, count: int) -> Iterator[tuple[Tensor | slice, int]]:
+    """The rows of each batch of the size that the model takes, and how many are not padding."""
+    if model.fixed_batch is None or model.fixed_batch == count:
+        yield slice(None), count
         return
-    for rows in inputs.split(model.fixed_batch):
+    for rows in torch.arange(count).split(model.fixed_batch):
         yield rows[torch.arange(model.fixed_batch) % len(rows)], len(rows)
 
 
-def returned_by(model: Model, inputs: Tensor) -> Any:
+def every_output(model: Model, inputs: Tensor, further: Further) -> dict[str, Tensor]:
+    """Each tensor that has a row for each input, by name, in its own shape and dtype."""
+    pieces = []
+    for rows, count in full_batches(model, len(inputs)):
+        batch = inputs[rows]
+        returned = returned_by(model, batch, select_further(further, rows))
+        found = named_tensors(returned)
+        if len(batch) == 1:  # A squeeze may have taken the batch's axis.
+            for name, one in chosen_tensors(returned, model.output_key, model.name).items():
+                found[name] = one if one.shape[:1] == (1,) else one[None]
+        pieces.append({k: v[:count] for k, v in found.items() if v.shape[:1] == (len(batch),)})
+    return {name: torch.cat([piece[name] for piece in pieces]).detach().cpu() for name in pieces[0]}
+
+
+def returned_by(model: Model, inputs: Tensor, further: Further | None = None) -> Any:
     """Whatever the function gives."""
-    batch: Any = preprocessed(model, inputs)
+    batch = preprocessed(model, inputs)
     if not callable(model.function):
         return model._callable(batch)
     module, away = model.module, not batch.is_cpu
     backward = away and batch.requires_grad
+
+    def call(given: Tensor) -> Any:
+        by_position, by_name = arguments(model, given, further or {})
+        return model.function(*by_position, **by_name)
+
     with (
         _evaluating(module),
         _uncompiled(),
@@ -168,22 +213,21 @@ def returned_by(model: Model, inputs: Tensor) -> Any:
         without_cudnn() if backward and model._recurrent else nullcontext(),
         keras_on(batch.device) if model._modules else nullcontext(),
     ):
-        if model.numpy:
-            return model.function(batch.detach().cpu().numpy())
-        return model.function(batch) if module is not None else _from_function(model, batch)
+        plain = module is None and not model.numpy
+        return _from_function(model, call, batch) if plain else call(batch)
 
 
-def _from_function(model: Model, batch: Tensor) -> Any:
+def _from_function(model: Model, call: Callable[[Tensor], Any], batch: Tensor) -> Any:
     """One that moves its inputs itself may first need them on the CPU. Its first call tells."""
     learnt = vars(model)
     if "_takes_cpu" in learnt:
-        return model.function(batch.cpu() if learnt["_takes_cpu"] else batch)
+        return call(batch.cpu() if learnt["_takes_cpu"] else batch)
     try:
-        returned, learnt["_takes_cpu"] = model.function(batch), False
+        returned, learnt["_takes_cpu"] = call(batch), False
     except Exception as error:
         if not batch.is_cpu:
             with suppress(Exception):
-                returned, learnt["_takes_cpu"] = model.function(batch.cpu()), True
+                returned, learnt["_takes_cpu"] = call(batch.cpu()), True
                 return returned
         if is_elsewhere(error):
             raise InputError(

@@ -10,7 +10,7 @@ from torch import nn
 from dxkit.errors import one_line
 from dxkit.model.copying import copied
 from dxkit.model.devices import choose_quantised_engine
-from dxkit.model.feeding import input_dtype
+from dxkit.model.feeding import weights_dtype
 from dxkit.model.model import Model, Precision
 
 Conversion = Literal["float16", "bfloat16", "int8"]
@@ -22,7 +22,7 @@ def precision_of(model: Model, seen: Set[torch.dtype]) -> Precision:
     if model.precision:
         return model.precision
     parts = model.module.modules() if model.module is not None else ()
-    dtypes = {*seen, input_dtype(model)}
+    dtypes = {*seen, weights_dtype(model)}
     if dtypes & {torch.qint8, torch.quint8} or any(map(_is_quantised, parts)):
         return "int8"
     if dtypes & {torch.bfloat16, torch.float16}:

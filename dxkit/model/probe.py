@@ -14,12 +14,14 @@ from dxkit.errors import InputError, one_line
 from dxkit.model.devices import OutOfMemoryError, is_out_of_memory
 from dxkit.model.inspection.gradients import NAN_CURE
 from dxkit.model.inspection.layers import Call
-from dxkit.model.inspection.traits import as_scores, channels_last, try_out
+from dxkit.model.inspection.outputs import as_scores
+from dxkit.model.inspection.traits import channels_last, try_out
 from dxkit.model.model import Model, full_batches
 from dxkit.model.operations import Operation
 from dxkit.model.saturation import keep_slope, off_the_ends
 from dxkit.model.watching import is_scripted, watching
 from dxkit.protocols.activations import Activations, Layer
+from dxkit.protocols.case import Further, select_further
 
 log = logging.getLogger("dxkit")
 
@@ -44,19 +46,21 @@ class Reading:
 class Probe:
     """A model that has been tried on a sample. It leaves no hook on the model."""
 
-    def __init__(self, model: Model, sample: Tensor) -> None:
-        self.model, self.traits, found = try_out(model, sample)
+    def __init__(
+        self, model: Model, sample: Tensor, further: Further | None = None, dtype: str | None = None
+    ) -> None:
+        self.model, self.traits, found = try_out(model, sample, further or {}, dtype)
         self._scripted = is_scripted(model)
         self._fused, self._nan_known = found.fused, self.traits.nan_share > 0
         self._gradients_seen = 0
         self._calls, self.unread = found.calls, found.unread
         self.bytes_per_input, self.input_bytes = found.bytes_per_input, sample[0].nbytes
         self.class_names = model.class_names if isinstance(model.class_names, Sequence) else None
-        width = self.traits.width
-        counted = self.class_names and self.traits.kind != "classes"
-        if counted and len(self.class_names or ()) not in (width, max(width, 2)):
+        scores = self.traits.layout[0]
+        counted = self.class_names and scores.form != "classes" and scores.kind != "mask"
+        if counted and len(self.class_names or ()) not in (scores.size, max(scores.size, 2)):
             raise InputError(
-                f"The model {model.name} gives {self.traits.width:,} outputs, and has "
+                f"The model {model.name} gives {scores.size:,} outputs, and has "
                 f"{len(self.class_names or ()):,} class names. Give one name for each output."
             )
         self.layers = [call.layer for call in found.calls if call.layer]
@@ -64,14 +68,21 @@ class Probe:
         if self.traits.width > 1 and self.traits.kind in ("logits", "probabilities"):
             self.layers.append(Layer("softmax", "softmax", self.traits.width))
 
-    def run(self, inputs: Tensor, readings: Mapping[str, Reading]) -> Result:
+    def run(
+        self, inputs: Tensor, readings: Mapping[str, Reading], further: Further | None = None
+    ) -> Result:
+        further, count = further or {}, len(inputs)
         if self.model.fixed_batch is None:
             if not (extra := self._padding(inputs)):
-                return self._run(inputs, readings)
+                return self._run(inputs, readings, further)
             padded = torch.cat([inputs, inputs[:extra].detach()])
-            return joined([self._run(padded, readings)], len(inputs))
-        batches = full_batches(self.model, inputs)
-        return joined([self._run(batch, readings) for batch, _ in batches], len(inputs))
+            further = select_further(further, torch.arange(count + extra) % count)
+            return joined([self._run(padded, readings, further)], count)
+        batches = (rows for rows, _ in full_batches(self.model, count))
+        results = [
+            self._run(inputs[one], readings, select_further(further, one)) for one in batches
+        ]
+        return joined(results, count)
 
     def _padding(self, inputs: Tensor) -> int:
         """Rows that bring a batch up to one of a few sizes.
@@ -83,22 +94,22 @@ class Probe:
             return 0
         return -len(inputs) % (1 << max(len(inputs).bit_length() - SIZE_BITS, 0))
 
-    def _run(self, inputs: Tensor, readings: Mapping[str, Reading]) -> Result:
+    def _run(self, inputs: Tensor, readings: Mapping[str, Reading], further: Further) -> Result:
         reader = _Reader(self.model, self._calls, list(readings.values()))
         batch = inputs.to(self.traits.device)
         batch = batch if self.traits.differentiable else batch.detach()
         batch = channels_last(batch) if self.traits.channels_last else batch
         if not batch.requires_grad:
-            raw = self._call(batch, reader)
+            raw = self._call(batch, further, reader)
         else:
             batch = batch.view_as(batch) if batch is inputs else batch
             # Fused kernels give way to other operations when a gradient is wanted.
             if apart := self._scripted and self._fused and reader.looks_inside:
-                self._call(batch.detach(), reader)
-            raw = self._call(batch, None if apart else reader)
+                self._call(batch.detach(), further, reader)
+            raw = self._call(batch, further, None if apart else reader)
             batch.register_hook(partial(self._without_nan, raw.detach()))
             raw = self._unsaturated(raw)
-        output = as_scores(raw, self.traits.kind).cpu()
+        output = as_scores(raw, self.traits.layout).cpu()
         reader.finish(output)
         return output, {
             key: Activations(
@@ -108,13 +119,13 @@ class Probe:
             for key, wish in readings.items()
         }
 
-    def _call(self, batch: Tensor, reader: "_Reader | None") -> Tensor:
+    def _call(self, batch: Tensor, further: Further, reader: "_Reader | None") -> Tensor:
         tracking = torch.set_grad_enabled(batch.requires_grad)
         watched = reader is not None and reader.looks_inside
         watch = watching(reader.see, self._scripted) if reader and watched else nullcontext()
         try:
             with tracking, watch:
-                return self.model(batch)
+                return self.model(batch, further)
         except InputError:
             raise
         except Exception as error:

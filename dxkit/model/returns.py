@@ -1,7 +1,7 @@
-"""Find the tensor in what a model returns."""
+"""Find the tensors in what a model returns."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,24 +12,56 @@ from dxkit.errors import InputError
 
 # What the scores are usually called, the likeliest first.
 USUAL_KEYS = ("logits", "probabilities", "probs", "out", "output", "output_probability")
+ALL = "all"
+
+OutputKey = int | str | tuple[str, ...] | None
 
 
-def tensor_among(returned: Any, key: int | str | None, model: str | None) -> Tensor:
-    if (parts := parts_of(returned)) is not None:
-        return tensor_among(parts[chosen_key(parts, key, model)], None, model)
+def named_tensors(returned: Any) -> dict[str, Tensor]:
+    """Every array of numbers in it, by its key or place; those inside others, as `outer.inner`."""
+    return {".".join(path) or "output": tensor for path, tensor in _tensors(returned, ())}
+
+
+def chosen_tensors(returned: Any, key: OutputKey, model: str | None) -> dict[str, Tensor]:
+    """The one that `key` names or that seems to hold the scores; or those that a tuple names."""
+    if isinstance(key, tuple) or (isinstance(key, str) and "." in key):
+        every, names = named_tensors(returned), key if isinstance(key, tuple) else (key,)
+        if every.keys() >= set(names):
+            return {name: every[name] for name in names}
+    path = []
+    while (parts := _parts_of(returned)) is not None:
+        path.append(_chosen_key(parts, key, model))
+        returned, key = parts[path[-1]], None
+    if (tensor := _as_tensor(returned)) is None:
+        raise InputError(
+            f"The model {model} returns a {type(returned).__name__} that is not numbers. Make it "
+            "return its logits, probabilities or values."
+        )
+    return {".".join(map(str, path)) or "output": tensor}
+
+
+def _tensors(returned: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Tensor]]:
+    if (parts := _parts_of(returned)) is not None:
+        for key, part in parts.items():
+            yield from _tensors(part, (*path, str(key)))
+    elif (tensor := _as_tensor(returned)) is not None:
+        yield path, tensor
+
+
+def _as_tensor(returned: Any) -> Tensor | None:
     if isinstance(returned, Tensor):
         return returned.dequantize() if returned.is_quantized else returned
     if isinstance(returned, np.ndarray | list | float | int | np.generic):
-        array = np.array(returned)
+        try:
+            array = np.array(returned)
+        except ValueError:  # Rows of different lengths.
+            return None
         if array.dtype.kind in "biuf":
             return torch.from_numpy(array)
-    raise InputError(
-        f"The model {model} returns a {type(returned).__name__} that is not numbers. Make it "
-        "return its logits, probabilities or values."
-    )
+    return None
 
 
-def parts_of(returned: Any) -> Mapping[Any, Any] | None:
+def _parts_of(returned: Any) -> Mapping[Any, Any] | None:
     """By key or place, if it is a container of outputs rather than an output."""
     if isinstance(returned, Mapping):
         return returned
@@ -44,13 +76,13 @@ def parts_of(returned: Any) -> Mapping[Any, Any] | None:
     return None
 
 
-def chosen_key(parts: Mapping[Any, Any], key: int | str | None, model: str | None) -> Any:
+def _chosen_key(parts: Mapping[Any, Any], key: OutputKey, model: str | None) -> Any:
     keys = [one for one, value in parts.items() if value is not None]
-    if key is None:
+    if key is None or (key == ALL and key not in keys):
         # Beside the scores there may be a loss, or the classes.
         scores = [one for one in keys if _has_scores(parts[one])] or keys
         usual = [one for one in USUAL_KEYS if one in keys]
-        if usual or len(scores) == 1 or (scores and isinstance(scores[0], int)):
+        if usual or len(scores) == 1 or (scores and (key or isinstance(scores[0], int))):
             return (usual or scores)[0]
     elif key in keys or str(key) in keys:
         return key if key in keys else str(key)
@@ -59,7 +91,7 @@ def chosen_key(parts: Mapping[Any, Any], key: int | str | None, model: str | Non
     problem = "several things" if key is None else f"nothing named {key}"
     raise InputError(
         f"The model {model} returns {problem}. Choose with its option output_key, from: "
-        f"{', '.join(map(str, keys))}."
+        f"{', '.join(map(str, keys))}; or {ALL}."
     )
 
 

@@ -69,7 +69,7 @@ def _headline(summary: Mapping[str, Any], refereed: bool) -> str:
 def _models(summary: Mapping[str, Any], units: Mapping[str, str]) -> str:
     counts = {"changed its answer": summary["at_fault"], "odd one out": summary["odd_one_out"]}
     counts = {title: column for title, column in counts.items() if any(column.values())}
-    units = units if summary["coverage"] else {}
+    units = units if any(summary["coverage"].values()) else {}
     if not counts and not units:
         return ""
     added = "all stored" if summary["kept"] else "with findings"
@@ -77,6 +77,9 @@ def _models(summary: Mapping[str, Any], units: Mapping[str, str]) -> str:
     for model in summary["at_fault"]:
         rows.append([model, *(f"{column[model]:,}" for column in counts.values())])
         for spec, unit in units.items():
+            if not summary["coverage"][model]:
+                rows[-1].append("it has no neurons")
+                continue
             values = (summary[key][model][spec] for key in ("seed_coverage", "coverage"))
             rows[-1].append(" -> ".join(coverage_text(value, unit) for value in values))
     return text_table(rows)

@@ -47,6 +47,8 @@ from dxkit.protocols.domain import (
     HasAlternatives,
     HasColours,
     HasFolder,
+    HasFurtherInputs,
+    HasInputDtype,
     HasLabels,
     HasMutationDefaults,
     HasNames,
@@ -65,7 +67,14 @@ from dxkit.protocols.domain import (
 )
 from dxkit.protocols.executor import Executor
 from dxkit.protocols.inputs import Inputs
-from dxkit.protocols.loader import BlackBox, Fingerprinted
+from dxkit.protocols.loader import (
+    AdaptsToSeeds,
+    BlackBox,
+    Fingerprinted,
+    LacksNeurons,
+    NamesInputs,
+    ShowsEndings,
+)
 from dxkit.protocols.mutator import ChecksParameters, MovesPixels, Mutator
 from dxkit.protocols.objective import (
     KeepsRows,
@@ -90,6 +99,7 @@ from dxkit.protocols.oracle import (
     Oracle,
     RoutesByModel,
 )
+from dxkit.protocols.outputs import Output
 from dxkit.protocols.reader import Reader, Unlabelled
 from dxkit.protocols.setup import Setup
 from dxkit.protocols.shared import (
@@ -104,6 +114,7 @@ from dxkit.protocols.strategy import Search, Strategy, UsesObjectives
 __all__ = [
     "Activations",
     "Adapter",
+    "AdaptsToSeeds",
     "AllowsNonFinite",
     "Ascent",
     "BlackBox",
@@ -137,6 +148,8 @@ __all__ = [
     "HasCompanions",
     "HasDefaults",
     "HasFolder",
+    "HasFurtherInputs",
+    "HasInputDtype",
     "HasLabels",
     "HasMutationDefaults",
     "HasNames",
@@ -148,6 +161,7 @@ __all__ = [
     "Inputs",
     "JudgesAgreement",
     "KeepsRows",
+    "LacksNeurons",
     "Layer",
     "Leaps",
     "ListsChanges",
@@ -163,10 +177,12 @@ __all__ = [
     "NamesAnswers",
     "NamesFaults",
     "NamesFeatures",
+    "NamesInputs",
     "NamesRoutes",
     "Objective",
     "OpensAs",
     "Oracle",
+    "Output",
     "Outputs",
     "Prepares",
     "Projects",
@@ -187,6 +203,7 @@ __all__ = [
     "Search",
     "Setup",
     "SharesFit",
+    "ShowsEndings",
     "Simplifies",
     "SkipsInputs",
     "Strategy",

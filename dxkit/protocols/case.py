@@ -1,8 +1,9 @@
 """Batches: every tensor here has one row for each seed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,6 +14,16 @@ Rows = dict[str, Tensor]
 
 Outputs = Mapping[str, Tensor]
 """A model's name → `[inputs, values]`: logits for a classifier. A model that sat out is absent."""
+
+Further = Mapping[str, np.ndarray]
+"""Inputs that models take beside the searched one, by name, with a row for each seed."""
+
+
+def select_further(further: Further, which: Tensor | slice) -> Further:
+    return {
+        name: rows[which.cpu().numpy() if isinstance(which, Tensor) else which]
+        for name, rows in further.items()
+    }
 
 
 def select_rows(rows: Mapping[str, Tensor], which: Tensor | slice) -> Rows:
@@ -51,13 +62,15 @@ def where_rows(which: Tensor, first: Rows, second: Rows) -> Rows:
 class Case:
     """Seeds, with what every model made of them. `case[rows]` slices and `+` joins.
 
-    `labels` holds their true classes, if those are known.
+    `labels` holds their true classes, if those are known. `further` holds the inputs that come
+    with them and are not searched, such as an attention mask.
     """
 
     index: Tensor
     seeds: Tensor
     outputs: Outputs
     labels: Tensor | None = None
+    further: Further = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -66,9 +79,8 @@ class Case:
         if isinstance(which, Tensor) and which.dtype == torch.bool:
             which = which.nonzero()[:, 0]
         labels = None if self.labels is None else self.labels[which]
-        return Case(
-            self.index[which], _rows(self.seeds, which), select_rows(self.outputs, which), labels
-        )
+        seeds, outputs = _rows(self.seeds, which), select_rows(self.outputs, which)
+        return Case(self.index[which], seeds, outputs, labels, select_further(self.further, which))
 
     def __add__(self, other: "Case") -> "Case":
         if not self:
@@ -80,6 +92,10 @@ class Case:
             None
             if self.labels is None or other.labels is None
             else torch.cat([self.labels, other.labels]),
+            {
+                name: np.concatenate([one, other.further[name]])
+                for name, one in self.further.items()
+            },
         )
 
 
@@ -90,3 +106,4 @@ class Evaluation:
     inputs: Tensor
     outputs: Outputs
     activations: Mapping[str, Mapping[str, Activations]]
+    further: Further = field(default_factory=dict)

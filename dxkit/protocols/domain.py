@@ -45,6 +45,14 @@ class Recognises(Protocol):
         """
 
 
+class HasInputDtype(Protocol):
+    """Has models given whole numbers or booleans as those, though `to_tensor` gives floats."""
+
+    @property
+    def input_dtype(self) -> str | None:
+        """Such as `"int64"`, once the seeds are loaded. A model that refuses it gets floats."""
+
+
 class HasMutationDefaults(Protocol):
     """Has other defaults for a run with mutators."""
 
@@ -184,6 +192,7 @@ class ExportsFiles(Protocol):
 OPTIONAL = (
     Recognises,
     HasMutationDefaults,
+    HasInputDtype,
     SavesLayout,
     OpensAs,
     HasAlternatives,
@@ -241,4 +250,12 @@ class HasFolder(Protocol):
         """Where the names start, if they are paths."""
 
 
-OPTIONAL_IN_RECORDS = (HasNames, HasLabels, SkipsInputs, HasFolder)
+class HasFurtherInputs(Protocol):
+    """Brings inputs that are not searched, for the models that take them by name."""
+
+    @property
+    def further(self) -> Mapping[str, Sequence[Any]]:
+        """By name, an array, a number or a string for each record."""
+
+
+OPTIONAL_IN_RECORDS = (HasNames, HasLabels, SkipsInputs, HasFolder, HasFurtherInputs)

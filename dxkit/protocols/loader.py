@@ -1,6 +1,14 @@
 """A loader is a function that gives a `dxkit.Model`. This is what that model's function may add."""
 
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Literal, Protocol
+
+from torch import Tensor
+
+from dxkit.protocols.domain import Domain
+
+if TYPE_CHECKING:
+    from dxkit.model.model import Model
 
 
 class Fingerprinted(Protocol):
@@ -19,4 +27,42 @@ class BlackBox(Protocol):
         """Why it gives none, such as `"it takes a data frame, not tensors"`."""
 
 
-OPTIONAL_IN_FUNCTION = (Fingerprinted, BlackBox)
+class NamesInputs(Protocol):
+    """Takes several inputs that its signature does not show. It gets them all by name."""
+
+    @property
+    def input_names(self) -> Sequence[str]:
+        """In their order. It must itself refuse a call that lacks one."""
+
+
+class ShowsEndings(Protocol):
+    """Has its kind of output inferred as a torch module's is, though its layers are hidden."""
+
+    @property
+    def endings(self) -> Mapping[str, Literal["sigmoid", "squashed", "plain"]]:
+        """By output: a sigmoid; a softmax, sigmoid or tanh with more after it; or neither."""
+
+
+class AdaptsToSeeds(Protocol):
+    """Depends on what kind of input it gets."""
+
+    def adapt(self, model: "Model", domain: Domain, sample: Tensor) -> "Model":
+        """As an `Adapter` does, and before any of those."""
+
+
+class LacksNeurons(Protocol):
+    """Is shown no neuron coverage, unless the user names a criterion."""
+
+    @property
+    def lacks_neurons(self) -> bool:
+        """True for a model such as a tree ensemble."""
+
+
+OPTIONAL_IN_FUNCTION = (
+    Fingerprinted,
+    BlackBox,
+    NamesInputs,
+    ShowsEndings,
+    AdaptsToSeeds,
+    LacksNeurons,
+)

@@ -31,7 +31,7 @@ class Standing(IntEnum):
 
 @dataclass(slots=True)
 class StoredFinding:
-    """`outputs` and `seed_outputs` are every model's, end to end, as little-endian float32."""
+    """`outputs` and `seed_outputs` are as `packing` makes them. `further` is in .npy form."""
 
     pass_number: int
     seed_index: int
@@ -48,6 +48,7 @@ class StoredFinding:
     seed_outputs: bytes
     outputs: bytes
     companions: Mapping[str, bytes]
+    further: Mapping[str, bytes] = field(default_factory=dict)
 
 
 @dataclass

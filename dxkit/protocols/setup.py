@@ -1,6 +1,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import torch
 
@@ -10,11 +10,7 @@ from dxkit.protocols.domain import Domain
 from dxkit.protocols.inputs import Inputs
 from dxkit.protocols.mutator import Mutator
 from dxkit.protocols.oracle import Oracle
-
-OutputKind = Literal["logits", "probabilities", "sigmoid", "classes", "values"]
-"""`logits` may be log-probabilities. `probabilities` sum to 1, and components are given their
-logarithm. `sigmoid` values are each a probability of their own. `classes` is the class's number
-alone. `values` are those of a regression."""
+from dxkit.protocols.outputs import Output, OutputKind
 
 
 @dataclass(frozen=True)
@@ -26,8 +22,9 @@ class Setup:
     `differentiable` names the models that give gradients, and `black_boxes` says why each of the
     others does not. `class_names` are given if a model has them.
     `kinds` is each model's kind of output: `logits`, `probabilities` (given as
-    their logarithm), `sigmoid`, `classes` or `values`. `models` holds each `dxkit.Model`, for
-    looking at its structure: calls made on it are not counted. `mutators` is by spec.
+    their logarithm), `sigmoid`, `classes` or `values`. `layouts` names the parts of each one's flat
+    output, which is one part unless its `output_key` is `all`. `models` holds each `dxkit.Model`,
+    for looking at its structure: calls made on it are not counted. `mutators` is by spec.
     `training` holds the inputs of `--train`, if some component has `uses_training = True`.
     `device` is where the models with gradients run. Components are given tensors on the CPU,
     unless they ask otherwise.
@@ -46,3 +43,4 @@ class Setup:
     training: Inputs | None = None
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     black_boxes: Mapping[str, str] = field(default_factory=dict)
+    layouts: Mapping[str, Sequence[Output]] = field(default_factory=dict)

@@ -1,16 +1,18 @@
 """Candidates on their way to the store: judged only as they will be read back."""
 
+import io
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import torch
+import numpy as np
 from torch import Tensor
 
-from dxkit.protocols.case import Case, Evaluation, Outputs
+from dxkit.protocols.case import Case, Evaluation, Further
 from dxkit.protocols.constraint import Recipe
 from dxkit.protocols.domain import Domain
 from dxkit.protocols.oracle import Fault, Oracle
+from dxkit.protocols.packing import packed
 from dxkit.protocols.recorder import StoredFinding
 from dxkit.runner.asking import answers_of
 from dxkit.runner.companions import stored_companions
@@ -48,7 +50,7 @@ def to_store(
     case, outputs, indices = batch.case, batch.evaluation.outputs, batch.case.index.tolist()
     seeds = domain.encode(case.seeds, batch.seed_records)
     before, after = answers_of(oracle, case.outputs), answers_of(oracle, outputs)
-    packed_before, packed_after = _packed(case.outputs), _packed(outputs)
+    packed_before, packed_after = packed(case.outputs), packed(outputs)
     beside = stored_companions(oracle, domain, batch.evaluation.inputs, batch.seed_records)
     return [
         StoredFinding(
@@ -64,6 +66,7 @@ def to_store(
             seed_outputs=packed_before[row],
             outputs=packed_after[row],
             companions=beside[row],
+            further=stored_further(case.further, row),
         )
         for row, shown in enumerate(faults)
     ]
@@ -81,7 +84,9 @@ def unchanged(
     return to_store(oracle, domain, batch, [[]] * len(batch.case), origin)
 
 
-def _packed(outputs: Outputs) -> list[bytes]:
-    values = torch.cat(list(outputs.values()), 1).numpy().astype("<f4")
-    data, size = values.tobytes(), values[0].nbytes
-    return [data[start : start + size] for start in range(0, len(data), size)]
+def stored_further(further: Further, row: int) -> dict[str, bytes]:
+    stored = {}
+    for name, rows in further.items():
+        np.save(file := io.BytesIO(), rows[row], allow_pickle=False)
+        stored[name] = file.getvalue()
+    return stored

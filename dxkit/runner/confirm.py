@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from dxkit.errors import InputError
-from dxkit.protocols.case import Case, Evaluation, Outputs, select_rows
+from dxkit.protocols.case import Case, Evaluation, Further, Outputs, select_rows
 from dxkit.protocols.constraint import Constraint, Recipe
 from dxkit.protocols.domain import Domain
 from dxkit.protocols.oracle import Fault, Oracle
@@ -58,17 +58,20 @@ class Confirmer:
         oracle: Oracle,
         referee: ModelSet | None,
         sample: Tensor,
+        further: Further,
     ) -> None:
         self.domain, self.model_set, self.oracle = domain, model_set, oracle
         if referee:
             _require_fitting(referee, model_set, oracle)
-        self.repeatability = Repeatability(model_set, sample)
-        self._referee = (referee, Repeatability(referee, sample)) if referee else None
+        self.repeatability = Repeatability(model_set, sample, further)
+        self._referee = (referee, Repeatability(referee, sample, further)) if referee else None
 
     def setup(self, labels: Tensor | None) -> Setup:
         """What components are shown. `labels` are those of the sample."""
         usual = self.repeatability.usual
-        case = Case(torch.arange(len(usual.inputs)), usual.inputs, usual.outputs, labels)
+        case = Case(
+            torch.arange(len(usual.inputs)), usual.inputs, usual.outputs, labels, usual.further
+        )
         referees = self._referee[0].probes if self._referee else {}
         kinds = {name: probe.traits.kind for name, probe in referees.items()}
         return setup_of(self.oracle, self.domain, self.model_set, case, kinds)
@@ -82,9 +85,11 @@ class Confirmer:
         # From the records, in case a strategy has changed its copy of the seeds.
         case = replace(case, seeds=domain.to_tensor(records))
         if self.model_set.run_apart:  # The seeds may have been screened before that was known.
-            case = replace(case, outputs=self.model_set.observe(case.seeds).outputs)
+            case = replace(case, outputs=self.model_set.observe(case.seeds, case.further).outputs)
         plain = json.loads(json.dumps(list(recipes or [{}] * len(case))))
-        seen = self.model_set.observe(read_back(domain, stored), self.model_set.criteria)
+        seen = self.model_set.observe(
+            read_back(domain, stored), case.further, self.model_set.criteria
+        )
         return Candidates(case, records, stored, plain, seen)
 
     def confirm(self, constraint: Constraint, batch: Candidates) -> Confirmed:
@@ -128,7 +133,7 @@ class Confirmer:
         if not (self._referee and len(inputs)):
             return torch.ones(len(inputs), dtype=torch.bool)
         referee, repeatability = self._referee
-        ((name, output),) = referee.observe(inputs).outputs.items()
+        ((name, output),) = referee.observe(inputs, case.further).outputs.items()
         aside = repeatability.nudge(name, output)
         verdicts = [
             agree(self.oracle, {model: case.outputs[model], name: output + aside})
@@ -159,7 +164,7 @@ class Confirmer:
         outputs, case = held.evaluation.outputs, held.case
         if self._judge(outputs, replace(case, outputs=outputs)).all():
             return True
-        return self.repeatability.repeats(Evaluation(case.seeds, case.outputs, {}))
+        return self.repeatability.repeats(Evaluation(case.seeds, case.outputs, {}, case.further))
 
     def _disturbed(self, outputs: Outputs, case: Case) -> list[Outputs]:
         """The outputs as another batch or machine might round them, at the most unhelpful.

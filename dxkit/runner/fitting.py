@@ -36,7 +36,7 @@ def fit(
     leaders, digest = {specs[0] for specs in groups.values()}, hashlib.sha256()
     criteria: Any = coverage.criteria
     for indices in batches(train.count, size):
-        evaluation = model_set.observe(train.read(indices)[1], leaders)
+        evaluation = train.observe(model_set, indices, leaders)
         train.require_finite(evaluation.outputs, indices)
         digest.update(evaluation.inputs.contiguous().numpy().data)
         for (model, *_), (leader, *_) in groups.items():

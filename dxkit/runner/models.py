@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -12,7 +13,7 @@ from dxkit.errors import InputError
 from dxkit.model.devices import OutOfMemoryError
 from dxkit.model.probe import Probe, Reading, Result, joined
 from dxkit.protocols.activations import channel_means
-from dxkit.protocols.case import Evaluation, select_rows
+from dxkit.protocols.case import Case, Evaluation, Further, select_further, select_rows
 from dxkit.protocols.criterion import Criterion
 from dxkit.runner.companions import companions_of, output_name
 
@@ -32,6 +33,7 @@ class ModelSet:
         self.probes = probes
         self.criteria = list(criteria)
         self.calls = 0
+        self.label_names: Sequence[str] | None = None
         # The name of each output → its model.
         self.sources = {name: name for name in probes}
         self._oracle: object = None
@@ -79,25 +81,26 @@ class ModelSet:
         self.calls = calls
 
     def class_names(self) -> Sequence[str] | None:
-        """From the first model that has any."""
-        return next(
-            (probe.class_names for probe in self.probes.values() if probe.class_names), None
-        )
+        """From the first model that has any, or else from the labels."""
+        own = (probe.class_names for probe in self.probes.values() if probe.class_names)
+        return next(own, self.label_names)
 
     def evaluate(
-        self, inputs: Tensor, criteria: Collection[str] = (), models: Collection[str] | None = None
+        self,
+        inputs: Tensor,
+        further: Further,
+        criteria: Collection[str] = (),
+        models: Collection[str] | None = None,
     ) -> Evaluation:
         """For the ascent, with gradients if `inputs` asks for them.
 
         A black box borrows those of a model like it, so that objectives can aim at it too.
         """
-        return self._with_companions(inputs, criteria, partial(self._evaluate, models=models))
+        return self._with_companions(self._evaluate, inputs, further, criteria, models)
 
-    def evaluate_rows(
-        self, inputs: Tensor, wanted: Mapping[str, Tensor], otherwise: Mapping[str, Tensor]
-    ) -> Evaluation:
-        """Each model runs on its own rows. Rows that all of them want are run as usual."""
-        outputs, everyone = dict(otherwise), torch.stack(list(wanted.values())).all(0)
+    def evaluate_rows(self, inputs: Tensor, case: Case, wanted: Mapping[str, Tensor]) -> Evaluation:
+        """Each model runs on its own rows, and elsewhere has its outputs for the seed."""
+        outputs, everyone = dict(case.outputs), torch.stack(list(wanted.values())).all(0)
         # A black box borrows gradients, so it must run beside the others.
         if all(self.probes[name].traits.differentiable for name in wanted):
             everyone = torch.zeros_like(everyone)
@@ -108,76 +111,93 @@ class ModelSet:
         for which, models in groups:
             if len(rows := which.nonzero()[:, 0]):
                 own = inputs if which.all() else inputs.index_select(0, rows.to(inputs.device))
-                for name, (output, _) in self._evaluate(own, (), models).items():
+                further = select_further(case.further, rows)
+                for name, (output, _) in self._evaluate(own, further, (), models).items():
                     outputs[name] = outputs[name].index_copy(0, rows, output)
-        return Evaluation(inputs, outputs, {name: {} for name in outputs})
+        return Evaluation(inputs, outputs, {name: {} for name in outputs}, case.further)
 
     def observe(
-        self, inputs: Tensor, criteria: Collection[str] = (), models: Collection[str] | None = None
+        self,
+        inputs: Tensor,
+        further: Further,
+        criteria: Collection[str] = (),
+        models: Collection[str] | None = None,
     ) -> Evaluation:
         """For the record: a model whose outputs may depend on the batch sees each input alone."""
-        return self._with_companions(
-            inputs.detach(), criteria, partial(self._observe, models=models)
-        )
+        return self._with_companions(self._observe, inputs.detach(), further, criteria, models)
 
     def _with_companions(
         self,
+        ask: Callable[[Tensor, Further, Collection[str], Collection[str]], dict[str, Result]],
         inputs: Tensor,
+        further: Further,
         criteria: Collection[str],
-        ask: Callable[[Tensor, Collection[str]], dict[str, Result]],
+        models: Collection[str] | None,
     ) -> Evaluation:
-        results = ask(inputs, criteria)
+        names = [name for name in self.probes if models is None or name in models]
+        results = ask(inputs, further, criteria, names)
         for companion, batch in companions_of(self._oracle, inputs).items():
-            results |= {output_name(model, companion): one for model, one in ask(batch, ()).items()}
-        return _evaluation(inputs, results)
+            beside = ask(batch, further, (), names)
+            results |= {output_name(model, companion): one for model, one in beside.items()}
+        return replace(_evaluation(inputs, results), further=further)
 
     def _evaluate(
-        self, inputs: Tensor, criteria: Collection[str], models: Collection[str] | None
+        self, inputs: Tensor, further: Further, criteria: Collection[str], models: Collection[str]
     ) -> dict[str, Result]:
         results = {}
-        for name, probe in self.probes.items():
-            if models is None or name in models:
-                alone = probe.traits.batch_dependent and not probe.traits.differentiable
-                results[name] = self._run(name, inputs, criteria, alone)
+        for name in models:
+            traits = self.probes[name].traits
+            alone = traits.batch_dependent and not traits.differentiable
+            results[name] = self._run(name, inputs, further, criteria, alone)
         guides = [output for output, _ in results.values() if output.requires_grad]
         for name, (output, readings) in results.items():
             alike = [guide for guide in guides if guide.shape == output.shape]
             if alike and not output.requires_grad:
-                results[name] = (
-                    output + LENT * (alike[0] - alike[0].detach()).nan_to_num(),
-                    readings,
-                )
+                lent = LENT * (alike[0] - alike[0].detach()).nan_to_num()
+                results[name] = output + lent, readings
         return results
 
     def _observe(
-        self, inputs: Tensor, criteria: Collection[str], models: Collection[str] | None
+        self, inputs: Tensor, further: Further, criteria: Collection[str], models: Collection[str]
     ) -> dict[str, Result]:
         results = {}
-        for name in self.probes if models is None else models:
+        for name in models:
+            run = partial(self._run, name, inputs, further)
             if name in self.run_apart:
-                activations = self._run(name, inputs, criteria, True)[1] if criteria else {}
-                results[name] = self._run(name, inputs, (), True)[0], activations
+                results[name] = run((), True)[0], run(criteria, True)[1] if criteria else {}
             else:
-                alone = self.probes[name].traits.judged_alone
-                results[name] = self._run(name, inputs, criteria, alone)
+                results[name] = run(criteria, self.probes[name].traits.judged_alone)
         return results
 
-    def _run(self, name: str, inputs: Tensor, criteria: Collection[str], alone: bool) -> Result:
+    def _run(
+        self, name: str, inputs: Tensor, further: Further, criteria: Collection[str], alone: bool
+    ) -> Result:
         self.calls += len(inputs)
         probe, readings = self.probes[name], {key: self.readings[name][key] for key in criteria}
         if alone:
-            return joined([probe.run(row, readings) for row in inputs.detach().split(1)])
-        return _in_pieces_if_need_be(probe, inputs, readings)
+            return _in_pieces(probe, inputs.detach(), further, readings, 1)
+        try:
+            return probe.run(inputs, readings, further)
+        except OutOfMemoryError:
+            # For a gradient, every piece's feature maps would be held anyway.
+            if inputs.requires_grad or len(inputs) == 1:
+                raise
+        return _in_pieces(probe, inputs, further, readings, -(-len(inputs) // 2))
 
 
-def _in_pieces_if_need_be(probe: Probe, inputs: Tensor, readings: Mapping[str, Reading]) -> Result:
+def _in_pieces(
+    probe: Probe, inputs: Tensor, further: Further, readings: Mapping[str, Reading], size: int
+) -> Result:
+    """And in smaller ones, for as long as memory runs out."""
+    pieces = (slice(start, start + size) for start in range(0, len(inputs), size))
     try:
-        return probe.run(inputs, readings)
+        return joined(
+            [probe.run(inputs[one], readings, select_further(further, one)) for one in pieces]
+        )
     except OutOfMemoryError:
-        # For a gradient, every piece's feature maps would be held anyway.
-        if inputs.requires_grad or len(inputs) == 1:
+        if size == 1:
             raise
-    return joined([_in_pieces_if_need_be(probe, half, readings) for half in inputs.chunk(2)])
+    return _in_pieces(probe, inputs, further, readings, -(-size // 2))
 
 
 def select_evaluation(evaluation: Evaluation, which: Tensor) -> Evaluation:
@@ -188,6 +208,7 @@ def select_evaluation(evaluation: Evaluation, which: Tensor) -> Evaluation:
             model: {spec: activations.rows(which) for spec, activations in readings.items()}
             for model, readings in evaluation.activations.items()
         },
+        select_further(evaluation.further, which),
     )
 
 

@@ -9,7 +9,8 @@ import torch
 from dxkit.model.inspection.gradients import NAN_CURE
 from dxkit.protocols.case import Case
 from dxkit.protocols.domain import Domain
-from dxkit.protocols.setup import OutputKind, Setup
+from dxkit.protocols.outputs import OutputKind
+from dxkit.protocols.setup import Setup
 from dxkit.runner.models import ModelSet
 
 log = logging.getLogger("dxkit")
@@ -45,6 +46,7 @@ def setup_of(
         class_names=model_set.class_names(),
         kinds={name: one.kind for name, one in traits.items()} | dict(other_kinds or {}),
         models={name: probe.model for name, probe in model_set.probes.items()},
+        layouts={name: one.layout for name, one in traits.items()},
         black_boxes={
             name: str(one.gradient_flaw) for name, one in traits.items() if not one.differentiable
         },

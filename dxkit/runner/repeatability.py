@@ -7,7 +7,7 @@ from torch import Tensor
 from dxkit.errors import InputError
 from dxkit.model.inspection.purity import is_pure
 from dxkit.model.rounding import differs, margin
-from dxkit.protocols.case import Evaluation, Outputs
+from dxkit.protocols.case import Evaluation, Further, Outputs
 from dxkit.runner.models import ModelSet
 
 log = logging.getLogger("dxkit")
@@ -31,12 +31,12 @@ class UnsteadyError(InputError):
 class Repeatability:
     """`usual` is what the models give for a few real inputs, under plain inference."""
 
-    def __init__(self, model_set: ModelSet, sample: Tensor) -> None:
+    def __init__(self, model_set: ModelSet, sample: Tensor, further: Further) -> None:
         self._models = model_set
         self._doubted = [name for name, one in model_set.probes.items() if not is_pure(one.model)]
-        self.usual = model_set.observe(sample)
-        while not self.repeats(model_set.observe(sample, model_set.criteria)):
-            self.usual = model_set.observe(sample)
+        self.usual = model_set.observe(sample, further)
+        while not self.repeats(model_set.observe(sample, further, model_set.criteria)):
+            self.usual = model_set.observe(sample, further)
 
     def nudge(self, name: str, output: Tensor, at_seed: Tensor | None = None) -> Tensor:
         """The margin, with values next in rank moving opposite ways, which undoes any near tie."""
@@ -50,10 +50,10 @@ class Repeatability:
         Watching a model's layers can change its path, as in torch's transformers, and so can the
         rest of the batch. Any other change is refused.
         """
-        again = self._models.observe(seen.inputs, models=self._doubted)
+        again = self._models.observe(seen.inputs, seen.further, models=self._doubted)
         if not (changed := self._changed(seen.outputs, again.outputs)):
             return True
-        plain = (self._models.observe(seen.inputs).outputs for _ in range(2))
+        plain = (self._models.observe(seen.inputs, seen.further).outputs for _ in range(2))
         if unsteady := changed & self._models.run_apart or self._changed(*plain):
             raise UnsteadyError(min(unsteady))
         for model in sorted(changed):
@@ -69,7 +69,7 @@ class Repeatability:
     def require_unchanged(self) -> None:
         """A model that keeps state may have drifted since the start, too slowly for `repeats`."""
         with self._models.uncounted():
-            now = self._models.observe(self.usual.inputs, models=self._doubted)
+            now = self._models.observe(self.usual.inputs, self.usual.further, models=self._doubted)
         if drifted := self._changed(self.usual.outputs, now.outputs):
             raise UnsteadyError(min(drifted))
 

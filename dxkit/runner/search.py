@@ -75,9 +75,9 @@ class SearchPass:
         self._recorder.checkpoint()
         snapped = self._plan.seeds.domain.snap(inputs.detach()).requires_grad_(gradient)
         if isinstance(models, Mapping):
-            evaluation = self._plan.model_set.evaluate_rows(snapped, models, case.outputs)
+            evaluation = self._plan.model_set.evaluate_rows(snapped, case, models)
         else:
-            evaluation = self._plan.model_set.evaluate(snapped, criteria, models)
+            evaluation = self._plan.model_set.evaluate(snapped, case.further, criteria, models)
         self._run_state.require_finite(evaluation.outputs, case.index.tolist(), changed=True)
         return evaluation
 
@@ -177,7 +177,8 @@ class SearchPass:
             records, case = run_state.screen(indices, self._recorder)
         elif indices := [index for index in indices if self._is_due(index)]:
             records, inputs = seeds.read(indices)
-            case = seeds.case(indices, inputs, self._plan.model_set.observe(inputs).outputs)
+            seen = self._plan.model_set.observe(inputs, seeds.further(indices))
+            case = seeds.case(indices, inputs, seen.outputs)
         else:
             return None
         due = [row for row, index in enumerate(indices) if self._is_due(index)]

@@ -1,21 +1,22 @@
 """Seeds as their domain loaded them."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from dxkit.errors import InputError
 from dxkit.model.inspection.samples import rows_that_fit
-from dxkit.protocols.case import Case, Outputs
+from dxkit.protocols.case import Case, Evaluation, Further, Outputs
 from dxkit.protocols.domain import Domain
 from dxkit.protocols.inputs import Inputs
 from dxkit.protocols.shapes import checked
-from dxkit.runner.models import first_non_finite
+from dxkit.runner.models import ModelSet, first_non_finite
 
 SAMPLE_SIZE = 8
 Item = TypeVar("Item")
@@ -31,6 +32,11 @@ class Seeds:
     noun: str = "seed"
     labels: Tensor | None = None
     stride: int = 1
+    # The further inputs, by name: a value for each record, or for each place in the source.
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    # That of the one that is searched, if the source has several.
+    array_name: str | None = None
+    label_names: Sequence[str] | None = None
 
     def every(self, stride: int) -> "Seeds":
         return replace(self, count=-(-self.count // stride), stride=stride)
@@ -44,12 +50,33 @@ class Seeds:
     def case(self, indices: Sequence[int], inputs: Tensor, outputs: Outputs) -> Case:
         index = torch.tensor(indices, dtype=torch.long)
         labels = None if self.labels is None else self.labels[index * self.stride]
-        return Case(index, inputs, outputs, labels)
+        return Case(index, inputs, outputs, labels, self.further(indices))
+
+    def further(self, indices: Sequence[int]) -> Further:
+        """The inputs that come with those seeds, and are not searched."""
+        own = len(self.records)
+        return {
+            name: np.stack(
+                [
+                    np.asarray(column[at * self.stride if len(column) == own else self.place(at)])
+                    for at in indices
+                ]
+            )
+            for name, column in self.columns.items()
+        }
+
+    def observe(
+        self, model_set: ModelSet, indices: Sequence[int], criteria: Collection[str] = ()
+    ) -> Evaluation:
+        return model_set.observe(self.read(indices)[1], self.further(indices), criteria)
+
+    @cached_property
+    def first(self) -> range:
+        """The seeds that models are tried on."""
+        return range(min(self.count, sample_size(self.read([0])[1])))
 
     def sample(self) -> Tensor:
-        first = self.read([0])[1]
-        count = min(self.count, sample_size(first))
-        return first if count == 1 else self.read(range(count))[1]
+        return self.read(self.first)[1]
 
     def inputs(self) -> Inputs:
         if self.stride > 1:

@@ -10,7 +10,7 @@ import torch
 
 from dxkit.errors import InputError
 from dxkit.protocols.case import Case, Evaluation, Outputs
-from dxkit.protocols.recorder import Ending, Progress, Recorder, Standing
+from dxkit.protocols.recorder import Ending, Progress, Recorder, Standing, StoredFinding
 from dxkit.runner.asking import judge
 from dxkit.runner.candidates import Candidates, unchanged
 from dxkit.runner.confirm import Confirmer
@@ -73,11 +73,12 @@ class RunState:
         """Run the next seeds for the first time. Gives their records, and their case."""
         plan = self.plan
         records, inputs = plan.seeds.read(indices)
+        further = plan.seeds.further(indices)
         while True:
-            evaluation = plan.model_set.observe(inputs, plan.model_set.criteria)
+            evaluation = plan.model_set.observe(inputs, further, plan.model_set.criteria)
             self.require_finite(evaluation.outputs, indices, changed=False)
             case = plan.seeds.case(indices, inputs, evaluation.outputs)
-            seen = Evaluation(inputs, evaluation.outputs, {})
+            seen = Evaluation(inputs, evaluation.outputs, {}, further)
             at_fault = judge(plan.oracle, case.outputs, case)
             # Those that are set apart must hold under plain inference, as findings do.
             if not at_fault.any() or self.confirmer.repeatability.repeats(
@@ -122,9 +123,9 @@ class RunState:
             if self.standings[0] == UNSEEN:
                 return
             # A criterion that was only restored or merged need not know its layers yet.
-            coverage, first = copy.deepcopy(coverage), plan.seeds.read([0])[1]
+            coverage = copy.deepcopy(coverage)
             with plan.model_set.uncounted():
-                coverage.update(plan.model_set.observe(first, plan.model_set.criteria))
+                coverage.update(plan.seeds.observe(plan.model_set, [0], plan.model_set.criteria))
         self.progress.layers = coverage.by_layer()
 
     def absorb(self, evaluation: Evaluation) -> list[int]:
@@ -135,16 +136,18 @@ class RunState:
         return rows
 
     def rebuild_coverage(
-        self, screened: Sequence[int], findings: Iterable[Sequence[bytes]]
+        self, screened: Sequence[int], findings: Iterable[Sequence[StoredFinding]]
     ) -> None:
         """Run those seeds, and batches of stored inputs, through the models again."""
         model_set, seeds = self.plan.model_set, self.plan.seeds
         for indices in pieces(screened, self.batch_size):
-            evaluation = model_set.observe(seeds.read(indices)[1], model_set.criteria)
+            evaluation = seeds.observe(model_set, indices, model_set.criteria)
             self.seed_coverage.update(evaluation)
             self.cover(evaluation)
         for stored in findings:
-            evaluation = model_set.observe(read_back(seeds.domain, stored), model_set.criteria)
+            inputs = read_back(seeds.domain, [one.input for one in stored])
+            further = seeds.further([one.seed_index for one in stored])
+            evaluation = model_set.observe(inputs, further, model_set.criteria)
             if (finite := finite_rows(evaluation.outputs)).any():
                 self.cover(select_evaluation(evaluation, finite))
 
@@ -156,16 +159,16 @@ class RunState:
         plan = self.plan
         if plan.until_coverage and not any(map(is_fraction, plan.criteria.values())):
             raise InputError("--until-coverage needs a criterion that is a fraction. Name one.")
-        inputs = plan.seeds.sample()
+        inputs, further = plan.seeds.sample(), plan.seeds.further(plan.seeds.first)
         plan.model_set.accompany(None, inputs)  # A worker's models have served other shards.
-        evaluation = plan.model_set.observe(inputs, plan.model_set.criteria)
+        evaluation = plan.model_set.observe(inputs, further, plan.model_set.criteria)
         self.require_finite(evaluation.outputs, range(len(inputs)), changed=False)
         # A criterion that gives no proper value is refused now, not at the first commit.
         trial = copy.deepcopy(plan.fitted)
         trial.update(evaluation)
         trial.values()
         self.confirmer = Confirmer(
-            plan.seeds.domain, plan.model_set, plan.oracle, plan.referee, inputs
+            plan.seeds.domain, plan.model_set, plan.oracle, plan.referee, inputs, further
         )
         labels = plan.seeds.case(range(len(inputs)), inputs, {}).labels
         setup = replace(

@@ -61,7 +61,7 @@ def bind(factory: Callable[..., Any], given: Mapping[str, str], skip: int = 0) -
         if key in options:
             arguments[options[key].parameter] = options[key].convert(text)
         elif takes_any:
-            arguments[key] = _guess(text)
+            arguments[key] = guess(text)
         else:
             raise ValueError(f"there is no option {key}. {suggest(key, options)}")
     for key, option in options.items():
@@ -105,10 +105,11 @@ def _convert(text: str, kind: Any) -> Any:
         raise ValueError(text)
     if kind is Path:
         return Path(text).expanduser()
-    return kind(text) if kind in (int, float, str) else _guess(text)
+    return kind(text) if kind in (int, float, str) else guess(text)
 
 
-def _guess(text: str) -> Any:
+def guess(text: str) -> Any:
+    """A number or a boolean, if it reads as one."""
     for kind in (int, float, bool):
         with contextlib.suppress(ValueError, KeyError):
             return _convert(text, kind)

@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from urllib.parse import quote
 
 from dxkit.errors import InputError
-from dxkit.store.schema import APPLICATION_ID, FORMAT_VERSION
+from dxkit.store.schema import APPLICATION_ID, FORMAT_VERSION, TO_FORMAT_2
 
 BUSY_SECONDS = 30
 
@@ -29,6 +29,12 @@ def connect(path: Path) -> sqlite3.Connection:
 def uri_of(path: PurePath) -> str:
     """`as_uri` would make the server of a network path the URI's host, which SQLite refuses."""
     return f"file:///{quote(os.fsencode(path.as_posix().removeprefix('/')))}?mode=rw"
+
+
+def upgrade(connection: sqlite3.Connection) -> None:
+    """Before findings are written. To be read, an older file needs no change."""
+    if connection.execute("PRAGMA user_version").fetchone()[0] < FORMAT_VERSION:
+        connection.executescript(f"BEGIN; {TO_FORMAT_2} COMMIT;")
 
 
 @contextmanager

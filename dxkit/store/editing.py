@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from dxkit.protocols.recorder import StoredFinding
-from dxkit.store.database import opened
+from dxkit.store.database import opened, upgrade
 from dxkit.store.folder import editing
 from dxkit.store.reader import Reader
 from dxkit.store.schema import FINDING_COLUMNS, FINDING_FIELDS, digest, finding_to_row
@@ -18,6 +18,7 @@ def replace_findings(reader: Reader, findings: Mapping[int, StoredFinding]) -> l
     """The ids that were replaced: not those whose seed has given that very input already."""
     done = []
     with editing(reader), opened(reader.path) as connection, connection as database:
+        upgrade(connection)
         for number, finding in findings.items():
             key = (finding.seed_index, digest(finding.input))
             held = "SELECT 1 FROM findings WHERE seed_index = ? AND digest = ?"

@@ -59,7 +59,11 @@ def editing(reader: Reader) -> Iterator[None]:
 
 @contextmanager
 def new_run(
-    folder: Path, header: Mapping[str, Any], domain_state: Any, first_seed: bytes
+    folder: Path,
+    header: Mapping[str, Any],
+    domain_state: Any,
+    first_seed: bytes,
+    its_further: Mapping[str, bytes],
 ) -> Iterator[None]:
     """Start a run. If bad input ends it with nothing stored, the folder is put back as it was."""
     path, draft, old = (folder / f"{FILE_NAME}{suffix}" for suffix in ("", ".new", ".old"))
@@ -74,6 +78,7 @@ def new_run(
     with explained(path), closing(sqlite3.connect(draft)) as connection, connection:
         connection.executescript(f"BEGIN; {SCHEMA}")
         connection.executemany("INSERT INTO meta VALUES (?, ?)", meta.items())
+        connection.executemany("INSERT INTO further VALUES (0, ?, ?)", its_further.items())
     _move(path, old)
     _move(draft, path)
     try:

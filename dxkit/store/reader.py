@@ -1,8 +1,9 @@
 """Read a run folder. Each call opens the file briefly, so a run may still be writing to it."""
 
+import io
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from safetensors.torch import load
 from torch import Tensor
 
 from dxkit.errors import InputError
+from dxkit.protocols.packing import unpacked
 from dxkit.protocols.recorder import Progress, Standing, StoredFinding
 from dxkit.store.database import damaged, opened
 from dxkit.store.schema import FILE_NAME, FINDING_COLUMNS, digest, finding_from_row
@@ -72,12 +74,33 @@ class Reader:
             yield page
             start = rows[-1][0] + 1
 
-    def outputs(self, packed: bytes) -> dict[str, np.ndarray]:
-        """A finding's stored outputs, by their names."""
-        values, outputs = np.frombuffer(packed, "<f4").copy(), {}
-        for name, width in self.header["outputs"].items():
-            outputs[name], values = values[:width], values[width:]
-        return outputs
+    def outputs(self, data: bytes) -> tuple[dict[str, np.ndarray], dict[str, dict[str, float]]]:
+        """A finding's stored outputs, by their names; and the summaries of those not whole."""
+        scores = {
+            one["name"]
+            for one in self.header["models"]
+            if [part["kind"] for part in one.get("layout", ())] == ["classes"]
+        }
+        return unpacked(data, self.header["outputs"], scores)
+
+    def further(self, indices: Sequence[int]) -> dict[str, np.ndarray]:
+        """The further inputs of those seeds, each of which has something stored."""
+        if not (names := self.header.get("further")):
+            return {}
+        sql = "SELECT value FROM further WHERE seed_index = ? AND name = ?"
+        with self._opened() as connection:
+            try:
+                return {
+                    name: np.stack(
+                        [
+                            np.load(io.BytesIO(connection.execute(sql, (at, name)).fetchone()[0]))
+                            for at in indices
+                        ]
+                    )
+                    for name in names
+                }
+            except (TypeError, ValueError, EOFError) as error:
+                raise damaged(self.path, "a seed's further inputs cannot be read") from error
 
     def verdicts(self) -> list[tuple[str, list[list[str]], dict[str, str], int]]:
         """Each distinct constraint, faults and answers, with how many findings have them."""

@@ -12,7 +12,7 @@ from dxkit.protocols.recorder import Progress, StoredFinding
 
 FILE_NAME = "run.sqlite"
 APPLICATION_ID = int.from_bytes(b"dxkt")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # Findings, and inputs that were kept for their coverage, are stored alike.
 TABLES = ("findings", "kept")
@@ -36,9 +36,15 @@ _INPUT_COLUMNS = """
     digest BLOB NOT NULL,
     UNIQUE (seed_index, digest)
 """
+# Format 2 adds this table, and may hold a summary in place of large outputs.
+TO_FORMAT_2 = """
+CREATE TABLE IF NOT EXISTS further (
+    seed_index INTEGER, name TEXT, value BLOB NOT NULL, PRIMARY KEY (seed_index, name)
+);
+PRAGMA user_version = 2;
+"""
 SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
 CREATE TABLE meta (key TEXT PRIMARY KEY, value NOT NULL);
 CREATE TABLE seeds (
     seed_index INTEGER PRIMARY KEY, digest BLOB NOT NULL, standing INTEGER NOT NULL
@@ -59,9 +65,10 @@ CREATE TABLE criteria (
     scope TEXT, model TEXT, criterion TEXT, state BLOB NOT NULL,
     PRIMARY KEY (scope, model, criterion)
 );
+{TO_FORMAT_2}
 """
 
-FINDING_FIELDS = [field.name for field in fields(StoredFinding)]
+FINDING_FIELDS = [field.name for field in fields(StoredFinding) if field.name != "further"]
 FINDING_COLUMNS = ", ".join(f'"{name}"' for name in FINDING_FIELDS)
 _JSON_FIELDS = {"recipe", "faults", "seed_answers", "answers", "companions"}
 

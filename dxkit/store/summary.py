@@ -26,6 +26,12 @@ def summarise(reader: Reader) -> dict[str, Any]:
         named &= len(answers) == len(models)  # Companions are no voters.
         if named and (odd := _odd_one_out(answers)) is not None:
             odd_one_out[odd] += count
+    lacking = {one["name"] for one in reader.header["models"] if one.get("lacks_neurons")}
+    hidden = lacking if reader.header.get("default_criteria") else set()
+
+    def covered(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {model: {} if model in hidden else one for model, one in values.items()}
+
     return {
         "run": str(reader.folder),
         "ending": progress.ending or "interrupted",
@@ -51,9 +57,9 @@ def summarise(reader: Reader) -> dict[str, Any]:
         "steps": progress.steps,
         "model_calls": progress.model_calls,
         "seconds": progress.seconds,
-        "seed_coverage": progress.seed_coverage,
-        "coverage": progress.coverage,
-        "layers": progress.layers,
+        "seed_coverage": covered(progress.seed_coverage),
+        "coverage": covered(progress.coverage),
+        "layers": covered(progress.layers),
         "units": reader.header["units"],
     }
 

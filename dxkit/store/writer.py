@@ -12,7 +12,7 @@ from torch import Tensor
 
 from dxkit.protocols.oracle import Fault
 from dxkit.protocols.recorder import Progress, Standing, StoredFinding
-from dxkit.store.database import connect, explained
+from dxkit.store.database import connect, explained, upgrade
 from dxkit.store.schema import (
     FILE_NAME,
     FINDING_COLUMNS,
@@ -52,6 +52,7 @@ class Writer:
         self._set_apart: list[StoredFinding] = []
         self._committed_at = time.monotonic()
         with explained(self._path):
+            upgrade(self._connection)
             known = "SELECT seed_index, digest FROM"
             self._known: dict[int, tuple[bytes, ...]] = {}
             for index, mark in self._connection.execute(f"{known} findings UNION {known} replaced"):
@@ -111,6 +112,9 @@ class Writer:
             database.executemany(_INSERT.format("findings"), findings)
             database.executemany(_INSERT.format("kept"), map(_row, self._kept))
             database.executemany(_INSERT.format("set_apart"), map(_row, self._set_apart))
+            stored = [*(one for *_, one in self._closed if one), *self._kept, *self._set_apart]
+            further = ((one.seed_index, *pair) for one in stored for pair in one.further.items())
+            database.executemany("INSERT OR IGNORE INTO further VALUES (?, ?, ?)", further)
             meta = progress_to_meta(now).items()
             database.executemany("INSERT OR REPLACE INTO meta VALUES (?, ?)", meta)
             database.execute("INSERT OR REPLACE INTO history VALUES (?, ?, ?)", moment)

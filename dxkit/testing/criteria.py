@@ -22,12 +22,12 @@ def check_criterion(criterion: Any, **settings: Any) -> None:
     clauses = Clauses(criterion)
     plan = sample_plan(IDLE | settings | {"criteria": []})
     name, probe = next(iter(plan.model_set.probes.items()))
-    inputs = plan.seeds.read(range(min(plan.seeds.count, COUNT)))[1]
+    first = range(min(plan.seeds.count, COUNT))
     if hasattr(criterion, "reduce"):
         _check_reduce(criterion, clauses)
     with clauses.shapes():
-        seen = ModelSet({name: probe}, {"it": criterion}).observe(inputs, ["it"])
-    halves = torch.arange(len(inputs)).chunk(2)
+        seen = plan.seeds.observe(ModelSet({name: probe}, {"it": criterion}), first, ["it"])
+    halves = torch.arange(len(first)).chunk(2)
     check = _Check(criterion, clauses, *map(seen.activations[name]["it"].rows, halves))
 
     check.values()

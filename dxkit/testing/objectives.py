@@ -16,13 +16,15 @@ def check_objective(objective: Any, **settings: Any) -> None:
     (objective,), model_set = run_state.plan.objectives, run_state.plan.model_set
     report_abilities("objective", objective)
     clauses = Clauses(objective)
-    run_state.cover(model_set.observe(case.seeds[:1], model_set.criteria))
+    run_state.cover(model_set.observe(case.seeds[:1], case[:1].further, model_set.criteria))
     with clauses.untouched("start", case):
         state = objective.start(case) if hasattr(objective, "start") else {}
     clauses.rows(state, len(case), "start")
 
     def score(inputs: Tensor, rows: slice) -> Tensor:
-        seen = model_set.evaluate(inputs[rows], getattr(objective, "criteria", ()))
+        seen = model_set.evaluate(
+            inputs[rows], case[rows].further, getattr(objective, "criteria", ())
+        )
         own = deepcopy({key: value[rows] for key, value in state.items()})
         with clauses.untouched("score", seen, case):
             scores = objective.score(seen, case[rows], own)

@@ -62,7 +62,6 @@ def sample_plan(settings: Mapping[str, Any]) -> Plan:
 def prepared(settings: Mapping[str, Any]) -> tuple[RunState, Case]:
     """Components that have been through `prepare`, and the first seeds."""
     run_state = RunState(plan := sample_plan(settings))
-    inputs = plan.seeds.read(range(min(plan.seeds.count, COUNT)))[1]
-    return run_state, plan.seeds.case(
-        range(len(inputs)), inputs, plan.model_set.observe(inputs).outputs
-    )
+    first = range(min(plan.seeds.count, COUNT))
+    seen = plan.seeds.observe(plan.model_set, first)
+    return run_state, plan.seeds.case(first, seen.inputs, seen.outputs)

@@ -9,10 +9,13 @@ import torch
 from torch import Tensor
 
 from dxkit.errors import InputError
-from dxkit.protocols import Fault, Outputs, Setup
+from dxkit.protocols import Fault, Output, Outputs, Setup
 from dxkit.tools.rivals import one_width
 
 log = logging.getLogger("dxkit.oracles")
+
+# A regression is refused in words of its own.
+_READ = ("classes", "multi-label", "values")
 
 
 class Classes:
@@ -118,7 +121,14 @@ class Classes:
     def _count(self, setup: Setup, oracle: str) -> int:
         counts = {}
         for model, output in setup.sample.outputs.items():
-            kind = self._kinds.get(model)
+            kind, layout = self._kinds.get(model), setup.layouts.get(model, ())
+            if layout[1:] or any(one.kind not in _READ or _is_flattened(one) for one in layout):
+                raise InputError(
+                    f"The oracle {oracle} reads one row of classes, and {model} gives "
+                    f"{' and '.join(map(str, layout))}. Name an --oracle that reads that, such as "
+                    "tolerance, or changed:by=DISTANCE for one model; or choose with the model's "
+                    "options output_key and outputs."
+                )
             if kind == "values":
                 raise InputError(
                     f"The oracle {oracle} is for classifiers, and {model} gives the values of a "
@@ -130,4 +140,19 @@ class Classes:
                 )
             if kind != "classes":
                 counts[model] = max(output.shape[1], 2)
+        guessed = [name for name, layout in setup.layouts.items() if layout[0].guessed]
+        if guessed and setup.sample.labels is None:
+            # One output is a regression's about as often as a classifier's.
+            single = any(setup.sample.outputs[name].shape[1] == 1 for name in guessed)
+            log.log(
+                logging.WARNING if single else logging.INFO,
+                "Took the outputs of %s for the scores of classes. For a regression, add the "
+                "model's option outputs=values, and use --oracle tolerance.",
+                ", ".join(guessed),
+            )
         return one_width(counts, "classes") if counts else max(len(self._names), 2)
+
+
+def _is_flattened(output: Output) -> bool:
+    """Scores for each of several places are no one set of classes, unless they sum to 1."""
+    return sum(side > 1 for side in output.shape) > 1 and output.kind != "classes"

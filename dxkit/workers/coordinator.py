@@ -100,8 +100,7 @@ def _take_in(result: ShardResult, run_state: RunState, writer: Writer) -> None:
     if result.coverage:
         run_state.merge(*result.coverage)
     else:
-        stored = [one.input for *_, one in result.closed if one]
-        stored += [one.input for one in result.kept]
+        stored = [*(one for *_, one in result.closed if one), *result.kept]
         screened = [index for index, *_ in result.screened]
         run_state.rebuild_coverage(screened, pieces(stored, run_state.batch_size))
     for one in result.set_apart:

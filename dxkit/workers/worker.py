@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dxkit.errors import InputError
-from dxkit.loading.header import domain_state, make_header
+from dxkit.loading.header import domain_state, further_digest, make_header
 from dxkit.loading.loader import Loader
 from dxkit.loading.plan import make_plan
 from dxkit.protocols.oracle import Fault
@@ -86,6 +86,7 @@ def run_fingerprint(header: Mapping[str, Any], plan: Plan) -> Any:
     records, inputs = seeds.read(range(0, seeds.count, -(-seeds.count // SEEDS_COMPARED)))
     some = list(map(digest, seeds.domain.encode(inputs, records)))
     given = [header[key] for key in ("seeds", "skipped", "labels_digest", "training_digest")]
+    given.append(further_digest(seeds))
     return weights, some, domain_state(seeds.domain), given
 
 

@@ -30,7 +30,10 @@ def contents(run):
         for key in ("seed", "input"):
             fields[key] = total(fields[key])
         for key in ("seed_outputs", "outputs"):
-            fields[key] = {name: one.tolist() for name, one in fields[key].items()}
+            fields[key] = {
+                name: one[np.isfinite(one)].tolist() for name, one in fields[key].items()
+            }
+        fields["further"] = {name: one.tolist() for name, one in finding.further.items()}
         return fields | {"companions": {k: total(v) for k, v in finding.companions.items()}}
 
     def total(record):
@@ -81,11 +84,16 @@ def make():
     dxkit.run(rivals(36), "grey.npy", oracle="truth", labels="labels.npy", every=8, out="wrong")
     dxkit.run(rivals(8)[0], "apps", oracle="changed", out="manifests")
 
+    draw = np.random.default_rng(1)
+    np.savez("several.npz", image=np.load("grey.npy")[:3], prior=draw.normal(size=(3, 1)))
+    wide = "models.py:Wide,features=36"
+    dxkit.run(wide, "several.npz", oracle="changed", constraints="linf:eps=64", out="wide")
+
     expected = {}
     for file in sorted(Path().glob("*/run.sqlite")):
         # As if it had been made on another machine.
         with closing(sqlite3.connect(file, isolation_level=None)) as database:
-            moved = "json_set(value, '$.directory', '/elsewhere')"
+            moved = "json_set(value, '$.directory', '/elsewhere', '$.folder', '/elsewhere/run')"
             database.execute(f"UPDATE meta SET value = {moved} WHERE key = 'header'")
             database.execute("PRAGMA page_size = 512")
             database.execute("VACUUM")

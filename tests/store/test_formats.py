@@ -16,7 +16,7 @@ from dxkit.store.schema import FORMAT_VERSION
 from tests.conftest import ROOT
 from tests.store.make_formats import FORMATS, contents, rivals
 
-RUNS = ["fuzzed", "manifests", "shrunk", "table", "unfinished"]
+RUNS = ["fuzzed", "manifests", "shrunk", "table", "unfinished", "wide"]
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -36,6 +36,8 @@ def holds(now, then):
 
 @pytest.mark.parametrize("name", RUNS)
 def test_a_stored_run_opens_replays_exports_and_reports(expected, name, cli):
+    if name not in expected:
+        pytest.skip("a later format brought it")
     count = len(expected[name]["findings"])
     assert count and holds(contents(dxkit.Run(name)), expected[name])
     assert cli.json("replay", name)["reproduced"] == count
@@ -55,14 +57,17 @@ def test_the_stored_runs_fill_every_table(expected):
     with closing(sqlite3.connect("shrunk/run.sqlite")) as database:
         tables = [name for (name,) in database.execute("SELECT tbl_name FROM sqlite_master")]
         empty = [one for one in tables if not database.execute(f"SELECT * FROM {one}").fetchone()]
-    assert set(empty) == {"set_apart"} and expected["wrong"]["set_apart"]
+    assert set(empty) - {"further"} == {"set_apart"} and expected["wrong"]["set_apart"]
     assert all(f"`{name}`" in (ROOT / "docs/format.md").read_text() for name in tables)
+    assert "further" not in tables or expected["wide"]["findings"][0]["further"]
     assert expected["table"]["findings"][0]["companions"]
 
 
 def test_an_unfinished_run_resumes(expected, cli):
     before = expected["unfinished"]
     summary = cli.json("run", "--out", "unfinished", "--resume", "--time", 600)
+    with closing(sqlite3.connect("unfinished/run.sqlite")) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (FORMAT_VERSION,)
     assert before["summary"]["screened"] < summary["screened"] == 24
     findings = contents(dxkit.Run("unfinished"))["findings"]
     assert holds(findings[: len(before["findings"])], before["findings"])

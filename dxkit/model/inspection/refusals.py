@@ -8,7 +8,7 @@ from dxkit.errors import InputError, one_line
 from dxkit.model.devices import is_out_of_memory
 from dxkit.model.inspection.samples import batch_of, rows_that_fit
 from dxkit.model.model import Model, returned_by
-from dxkit.model.returns import tensor_among
+from dxkit.model.returns import chosen_tensors
 
 # Other sizes of batch that are tried: how many, and the largest.
 MOST_TRIES, LARGEST_BATCH = 8, 256
@@ -67,7 +67,7 @@ def _runs(model: Model, sample: Tensor, size: int) -> bool:
     """With a row for each input: a reshape may also cut one large input into several."""
     try:
         returned = returned_by(model, batch_of(sample, size))
-        output = tensor_among(returned, model.output_key, model.name)
+        output, *_ = chosen_tensors(returned, model.output_key, model.name).values()
     except Exception:
         return False
     return output.shape[:1] == (size,) or (size == 1 and output.ndim < 2)

@@ -4,22 +4,27 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from operator import attrgetter
 
 import torch
 from torch import Tensor
 
 from dxkit.errors import InputError
+from dxkit.model.arguments import ForEachRow, further_names
 from dxkit.model.inspection.gradients import Judgement, Verdict, has_gradient, judge_gradient
 from dxkit.model.inspection.layers import Survey, survey
+from dxkit.model.inspection.outputs import Ending, describe
 from dxkit.model.inspection.refusals import RefusedInputError, tried_on
 from dxkit.model.inspection.samples import affordable, batch_of, rows_that_fit
-from dxkit.model.model import Model, Precision, full_batches, returned_by
+from dxkit.model.model import Model, Precision, every_output, full_batches, returned_by
 from dxkit.model.precision import precision_of
-from dxkit.model.returns import chosen_key, parts_of, tensor_among
+from dxkit.model.returns import ALL, chosen_tensors
 from dxkit.model.rounding import differs
-from dxkit.model.saturation import SMALLEST_PROBABILITY
 from dxkit.model.watching import is_scripted
-from dxkit.protocols.setup import OutputKind
+from dxkit.protocols.case import Further
+from dxkit.protocols.outputs import Output, OutputKind
 
 log = logging.getLogger("dxkit")
 
@@ -34,7 +39,7 @@ class Traits:
 
     device: torch.device
     width: int
-    kind: OutputKind
+    outputs: list[Output]
     precision: Precision
     gradient: Verdict
     batch_dependent: bool
@@ -43,20 +48,39 @@ class Traits:
     nan_share: float
     differentiable: bool
 
+    @cached_property
+    def layout(self) -> list[Output]:
+        """The outputs that are tested, as they lie in the flat tensor."""
+        return sorted(
+            (one for one in self.outputs if one.start is not None), key=attrgetter("start")
+        )
+
+    @property
+    def kind(self) -> OutputKind:
+        return "values" if self.layout[1:] else self.layout[0].form
+
     @property
     def judged_alone(self) -> bool:
         """In 16 bits, another batch may round otherwise, even if the sample did not."""
         return self.batch_dependent or self.precision in ("float16", "bfloat16")
 
 
-def try_out(model: Model, sample: Tensor) -> tuple[Model, Traits, Survey]:
-    """The model as it can be called, and what was learnt of it."""
+def try_out(
+    given: Model, sample: Tensor, further: Further, dtype: str | None
+) -> tuple[Model, Traits, Survey]:
+    """The model as it can be called, and what was learnt of it. `dtype` is that of the seeds."""
+    model = _with_first_row(given, further)
     device, shape, input_bytes = model.device, sample.shape[1:], sample[0].nbytes
     sample = affordable(model, sample).to(device)
     resized = sample.shape[1:] != shape
     with torch.no_grad():
         with _guarding_buffers(model):
-            model, output = _as_it_runs(model, sample)
+            model = _as_it_runs(model, sample, dtype)
+        parts = every_output(model, sample, {})
+        tested = _tested(model, sample, parts)
+        if tested[1:]:
+            model = replace(model, output_key=tuple(tested))
+        output = model(sample)
         if not _close(model, output, model(sample)):
             raise InputError(
                 f"The model {model.name} gives other outputs each time for the same input, so no "
@@ -64,8 +88,8 @@ def try_out(model: Model, sample: Tensor) -> tuple[Model, Traits, Survey]:
                 "training=self.training, and a module inside a function or an export needs eval()."
             )
         batch_dependent = _depends_on_the_batch(model, sample, output)
-        whole_numbers = _gives_whole_numbers(model, sample)
-    found = survey(model, sample)
+    # The layers are told from the output by the one with the scores.
+    found = survey(replace(model, output_key=(tested[0],)) if tested[1:] else model, sample)
     if resized:
         found = replace(found, bytes_per_input=found.bytes_per_input + input_bytes)
     precision = precision_of(model, found.dtypes)
@@ -73,10 +97,11 @@ def try_out(model: Model, sample: Tensor) -> tuple[Model, Traits, Survey]:
     gradient, differentiable = judged.verdict, judged.verdict == "right" or judged.partly_right
     # For large inputs, the copy into that layout would cost more than it saves.
     may_reorder = differentiable and not resized and rows_that_fit(sample) > 1
+    outputs = describe(model, parts, tested, _ending(model, tested[0], found, gradient), shape)
     traits = Traits(
         device=device,
         width=output.shape[1],
-        kind=_kind(model, output, whole_numbers, found.last, gradient, found.squashed),
+        outputs=outputs,
         precision=precision,
         gradient=gradient,
         batch_dependent=batch_dependent,
@@ -85,12 +110,7 @@ def try_out(model: Model, sample: Tensor) -> tuple[Model, Traits, Survey]:
         nan_share=judged.nan_share,
         differentiable=differentiable,
     )
-    return model, traits, found
-
-
-def as_scores(output: Tensor, kind: OutputKind) -> Tensor:
-    """What components are given."""
-    return output.clamp_min(SMALLEST_PROBABILITY).log() if kind == "probabilities" else output
+    return replace(model, constants=given.constants), traits, found
 
 
 def channels_last(images: Tensor) -> Tensor:
@@ -98,15 +118,36 @@ def channels_last(images: Tensor) -> Tensor:
     return images.to(memory_format=torch.channels_last)
 
 
-def _as_it_runs(model: Model, sample: Tensor) -> tuple[Model, Tensor]:
-    """A plain function that refuses a tensor may take an array."""
-    try:
-        return model, tried_on(model, sample)
-    except RefusedInputError as refusal:
-        if model.module is None and not model.numpy:
-            with suppress(RefusedInputError):
-                return _as_it_runs(replace(model, numpy=True), sample)
-        raise refusal
+def _with_first_row(model: Model, further: Further) -> Model:
+    """Trials make up batches of their own, so every row of those gets the first seed's."""
+    if not (taken := further_names(model).keys() & further.keys()):
+        return model
+    first = {name: ForEachRow(further[name][:1]) for name in taken}
+    return replace(model, constants=dict(model.constants or {}) | first)  # type: ignore[arg-type]
+
+
+def _as_it_runs(model: Model, sample: Tensor, dtype: str | None) -> Model:
+    """The first way of giving it the seeds that it accepts: as they are, if it can be."""
+    dtypes = [dtype, "int64", None] if dtype else [None]
+    dtypes += ["int64"] * (model._looks_up and sample.equal(sample.round()))
+    dtypes += ["float32"] * (sample.dtype != torch.float32)
+    # A plain function that refuses a tensor may take an array.
+    as_arrays = [model.numpy, True] if model.module is None else [model.numpy]
+    refusals = []
+    for name, numpy in dict.fromkeys(
+        product([model.input_dtype] if model.input_dtype else dtypes, as_arrays)
+    ):
+        same = (name, numpy) == (model.input_dtype, model.numpy)
+        trial = model if same else replace(model, input_dtype=name, numpy=numpy)
+        try:
+            tried_on(trial, sample)
+        except RefusedInputError as refusal:
+            refusals.append(refusal)
+            continue
+        if dtype and name != dtype and not model.input_dtype:
+            log.info("The model %s refuses %s, so it gets %s.", model.name, dtype, name or "floats")
+        return trial
+    raise refusals[0]
 
 
 def _depends_on_the_batch(model: Model, sample: Tensor, output: Tensor) -> bool:
@@ -130,6 +171,8 @@ def _judge(model: Model, sample: Tensor, precision: Precision) -> Judgement:
         return Judgement("none", model._black_box)
     if model.gradient is False:
         return Judgement("none", "its option gradient is false")
+    if model.input_dtype and model._looks_up:
+        return Judgement("none", "it looks its inputs up in a table of embeddings")
     if model.numpy:
         return Judgement("none", "it takes NumPy arrays, not tensors")
     exact = precision in ("float32", "float64")
@@ -139,44 +182,27 @@ def _judge(model: Model, sample: Tensor, precision: Precision) -> Judgement:
     return judged
 
 
-def _gives_whole_numbers(model: Model, sample: Tensor) -> bool:
-    returned = returned_by(model, next(full_batches(model, sample[:2]))[0])
-    parts = parts_of(returned) or {}
-    others = sum(getattr(part, "ndim", 0) > 1 for part in parts.values()) > 1
-    if others and model.output_key is None:
+def _tested(model: Model, sample: Tensor, parts: dict[str, Tensor]) -> list[str]:
+    """The names of the outputs that `output_key` chooses, the one with the scores first."""
+    rows, _ = next(full_batches(model, min(len(sample), 2)))
+    chosen = chosen_tensors(returned_by(model, sample[:2][rows]), model.output_key, model.name)
+    if model.output_key == ALL and ALL not in parts:
+        return list(dict.fromkeys([*chosen, *parts]))
+    if model.output_key is None and sum(one.ndim > 1 for one in parts.values()) > 1:
         log.warning(
             "The model %s returns several tensors, and only its output %s is tested. For another, "
-            "add output_key=, with one of: %s.",
-            *(model.name, chosen_key(parts, None, model.name), ", ".join(map(str, parts))),
+            "add output_key=, with one of: %s; or all.",
+            *(model.name, *chosen, ", ".join(parts)),
         )
-    return not tensor_among(returned, model.output_key, model.name).is_floating_point()
+    return list(chosen)
 
 
-def _kind(
-    model: Model,
-    output: Tensor,
-    whole_numbers: bool,
-    last: str | None,
-    gradient: Verdict,
-    squashed: bool,
-) -> OutputKind:
-    single, shares = output.shape[1] == 1, not ((output < 0) | (output > 1.001)).any()
-    if model.outputs in ("probabilities", "sigmoid") and not shares:
-        raise InputError(
-            f"The model {model.name} gives outputs that are negative or above 1, which are no "
-            "probabilities. For logits or log-probabilities, use outputs=logits."
-        )
-    if model.outputs != "auto":
-        return "sigmoid" if model.outputs == "probabilities" and single else model.outputs
-    if whole_numbers:
-        return "classes" if single else "sigmoid" if shares else "values"
-    if last == "sigmoid":
-        return "sigmoid"
-    if not single and shares and ((output.sum(1) - 1).abs() < 0.02).all():
-        return "probabilities"
-    # Inside a black box the sigmoid cannot be seen. Elsewhere, a dense layer's output is a logit.
-    unseen = last is None and (gradient == "none" or (single and squashed))
-    return "sigmoid" if shares and unseen else "logits"
+def _ending(model: Model, name: str, found: Survey, gradient: Verdict) -> Ending | None:
+    if hasattr(model.function, "endings"):
+        return model.function.endings.get(name)
+    if found.last is not None:
+        return "sigmoid" if found.last == "sigmoid" else "plain"
+    return None if gradient == "none" else "squashed" if found.squashed else "plain"
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dxkit import tools
-from dxkit.protocols import Case
+from dxkit.protocols import Case, Output
 from dxkit_doctor.cuts import where_gradient_is_cut
 from dxkit_doctor.mismatches import (
     better_preprocessing,
@@ -42,6 +42,7 @@ class ModelCheck:
     batch_dependent: bool | None = None
     accuracy: float | None = None
     gradient_flaw: str | None = None
+    returns: list[Output] | None = None
 
 
 @dataclass
@@ -67,11 +68,12 @@ def check(models: Any, seeds: Any, *, limit: int | None = None, **settings: Any)
     can_steer = any(one.steers for one in exam.models.values())
     for name, examined in exam.models.items():
         reports[name] = _described(name, examined, case.outputs[name])
-        _check_gradient(reports[name], examined, case.seeds[:2], can_steer)
+        _check_gradient(reports[name], examined, case[:2], can_steer)
     answers = {
         name: classes
         for name, examined in exam.models.items()
-        if (classes := predicted(case.outputs[name], examined.kind)) is not None
+        if [one.kind for one in exam.setup.layouts[name]] in (["classes"], ["multi-label"])
+        and (classes := predicted(case.outputs[name], examined.kind)) is not None
     }
     _check_classes(exam.models, reports)
     for name in answers:
@@ -92,6 +94,7 @@ def _described(name: str, examined: tools.Examined, output: Tensor) -> ModelChec
         neurons=sum(layers.values()),
         outputs=output.shape[1],
         kind=examined.kind,
+        returns=list(examined.outputs),
         precision=examined.precision,
         gradient=examined.gradient,
         gradient_flaw=examined.gradient_flaw,
@@ -125,7 +128,7 @@ def _described(name: str, examined: tools.Examined, output: Tensor) -> ModelChec
 
 
 def _check_gradient(
-    report: ModelCheck, examined: tools.Examined, sample: Tensor, can_steer: bool
+    report: ModelCheck, examined: tools.Examined, sample: Case, can_steer: bool
 ) -> None:
     if (why := examined.gradient_flaw) is None:
         return
@@ -209,7 +212,7 @@ def _check_answers(
     if share < SUSPECT_BELOW:
         candidates += usual_preprocessing(examined.model, case.seeds)
     matches = f"It matches {what} on {share:.0%} of the seeds"
-    found = better_preprocessing(examined, case.seeds, own, target, candidates)
+    found = better_preprocessing(examined, case, own, target, candidates)
     order = other_order(own, target) if share < SUSPECT_BELOW else None
     if found and not (order and order[1] > found[1]):
         report.problems.insert(

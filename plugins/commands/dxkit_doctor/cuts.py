@@ -11,18 +11,18 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 import dxkit
+from dxkit.protocols import Case
 
 _LEAVING = ("detach", "detach_", "numpy", "__array__", "tolist", "item")
 _NOT_THE_MODELS = tuple(str(Path(one.__file__ or "").parent) for one in (torch, dxkit))
 
 
-def where_gradient_is_cut(model: dxkit.Model, sample: Tensor) -> str | None:
+def where_gradient_is_cut(model: dxkit.Model, sample: Case) -> str | None:
     """The cause and the cure, if the model is a PyTorch module."""
     if model.module is None:
         return None
-    sample = sample.to(model.device)
     with suppress(Exception), torch.enable_grad(), (finder := _Finder()):
-        model(sample.clone().requires_grad_())
+        model(sample.seeds.to(model.device, copy=True).requires_grad_(), sample.further)
     return finder.cut
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 import dxkit
 from dxkit import tools
+from dxkit.protocols import Case
 
 # How much more of the seeds a change must get right, and on how many it is tried.
 GAIN, LEAST_GAIN = 0.1, 0.04
@@ -43,20 +44,21 @@ def predicted(output: Tensor, kind: str) -> Tensor | None:
 @torch.no_grad()
 def better_preprocessing(
     examined: tools.Examined,
-    seeds: Tensor,
+    case: Case,
     answers: Tensor,
     target: Tensor,
     candidates: list[dict[str, Any]],
 ) -> tuple[str, float] | None:
     """The candidate, as it is typed, with which it matches best; and on what share."""
-    rows = torch.arange(len(seeds))[:: -(-len(seeds) // TRIED_ON)]
+    rows = torch.arange(len(case))[:: -(-len(case) // TRIED_ON)]
     now = (answers == target)[rows].double().mean().item()
     best, needed = None, now + min(GAIN, max((1 - now) / 2, LEAST_GAIN))
     for options in candidates:
         plain: dict[str, Any] = {"range": None, "mean": None, "std": None}
         model = replace(examined.model, **(options if [*options] == ["bgr"] else plain | options))
         try:
-            parts = [model(part.to(model.device)).cpu() for part in seeds[rows].split(BATCH)]
+            pieces = (case[some] for some in rows.split(BATCH))
+            parts = [model(one.seeds.to(model.device), one.further).cpu() for one in pieces]
         except Exception:  # Such as a lookup of codes that are no longer whole.
             continue
         output = torch.cat(parts)

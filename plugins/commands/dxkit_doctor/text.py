@@ -2,6 +2,7 @@
 
 import textwrap
 
+from dxkit.protocols import Output
 from dxkit_doctor.checking import Checkup, ModelCheck
 
 LAYERS_SHOWN = 6
@@ -10,7 +11,6 @@ _KINDS = {
     "probabilities": "probabilities that sum to 1",
     "sigmoid": "sigmoid, from 0 to 1",
     "classes": "the class's number",
-    "values": "values of a regression",
 }
 
 
@@ -25,6 +25,14 @@ def checkup_text(checkup: Checkup) -> str:
     return "\n\n".join([*parts, " ".join(closing)])
 
 
+def _output_text(output: Output) -> str:
+    form = f", as {_KINDS[output.form]}" if output.form != "values" else ""
+    notes = ["a guess from its shape and values"] * output.guessed
+    notes += ["not tested, unless output_key names it"] * (output.start is None)
+    text = f"{output.name} {list(output.shape)}: {output.kind}{form}"
+    return f"{text} ({'; '.join(notes)})" if notes else text
+
+
 def _model_text(model: ModelCheck) -> str:
     rows = []
     if model.layers is not None:
@@ -34,7 +42,7 @@ def _model_text(model: ModelCheck) -> str:
         rows += [
             ("layers", f"{len(model.layers):,}: {', '.join(shown)}"),
             ("neurons", f"{model.neurons:,}"),
-            ("outputs", f"{model.outputs:,}: {_KINDS[model.kind or '']}"),
+            *(("output", _output_text(one)) for one in model.returns or ()),
             ("precision", model.precision),
             ("gradient", model.gradient),
             ("repeatable", "yes, one input at a time" if model.batch_dependent else "yes"),

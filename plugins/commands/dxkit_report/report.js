@@ -211,7 +211,8 @@ function chart(title, series, format) {
 }
 
 function showCoverage() {
-  const section = byId("coverage"), specs = Object.keys(Object.values(summary.coverage)[0] ?? {});
+  const section = byId("coverage"), covered = data.models.filter((model) => Object.keys(summary.coverage[model] ?? {}).length);
+  const specs = Object.keys(summary.coverage[covered[0]] ?? {});
   const charts = [], layers = [];
   if (data.history.length && findings.length) {
     const found = [[0, 0], ...data.history.map((moment) => [moment.seconds, moment.findings])];
@@ -224,10 +225,10 @@ function showCoverage() {
       const points = data.history.map((moment) => [moment.seconds, moment.coverage[model][spec] ?? 0]);
       return [[0, Math.min(points[0][1], summary.seed_coverage[model][spec] ?? 0)], ...points];
     };
-    charts.push(chart(`${spec} over time`, data.models.map((model) => [model, over(model)]), format));
+    charts.push(chart(`${spec} over time`, covered.map((model) => [model, over(model)]), format));
     section.append(make("h3", {}, spec), table(["model", "the seeds", "with all that is stored"],
-      data.models.map((model) => [model, ...[summary.seed_coverage, summary.coverage].map((one) => format(one[model][spec]))])));
-    for (const model of data.models) {
+      covered.map((model) => [model, ...[summary.seed_coverage, summary.coverage].map((one) => format(one[model][spec]))])));
+    for (const model of covered) {
       const rows = Object.entries(summary.layers[model]?.[spec] ?? {}).map(([layer, share]) => [layer, bar(share, percent(share))]);
       if (rows.length) layers.push(make("div", {}, make("h3", {}, `${model} by layer`), table(["layer", spec], rows)));
     }

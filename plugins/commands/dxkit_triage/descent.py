@@ -33,7 +33,8 @@ def descend(best: Smallest, steps: int, elsewhere: bool = False) -> None:
         ranges = _ranges(batch, None)[0]
     change, routes = change * (not elsewhere), None
     for step in range(steps):
-        seen = opened.evaluate(opened.setup.domain.snap(seeds + change), gradient=True)
+        inputs = opened.setup.domain.snap(seeds + change)
+        seen = opened.evaluate(inputs, gradient=True, further=batch.case.further)
         holds = best.holds(torch.arange(len(batch)), seen, recipes)
         rows = (holds & (_size(seen.inputs - seeds) < smallest)).nonzero()[:, 0]
         best.take(rows, seen.inputs.detach()[rows], [recipes[row] for row in rows.tolist()])

@@ -62,7 +62,8 @@ def shrink(
         hidden = None if progress else True
         with tqdm(total=len(opened.run), unit=" findings", leave=False, disable=hidden) as bar:
             for batch in opened.batches():
-                shown = opened.shows(batch, opened.evaluate(batch.inputs), batch.recipes)
+                seen = opened.evaluate(batch.inputs, further=batch.case.further)
+                shown = opened.shows(batch, seen, batch.recipes)
                 holds = torch.tensor(list(map(bool, shown)))
                 unconfirmed += int((~holds).sum())
                 if holds.any():

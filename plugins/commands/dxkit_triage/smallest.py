@@ -34,7 +34,9 @@ class Smallest:
         taken = torch.zeros_like(new)
         if new.any():
             places = new.nonzero()[:, 0].tolist()
-            seen, own = self.opened.evaluate(inputs[new]), [recipes[place] for place in places]
+            further = self.batch.case[rows[new]].further
+            seen = self.opened.evaluate(inputs[new], further=further)
+            own = [recipes[place] for place in places]
             taken[new] = self.holds(rows[new], seen, own)
         places = taken.nonzero()[:, 0].tolist()
         self.take(rows[taken], inputs[taken], [recipes[place] for place in places])

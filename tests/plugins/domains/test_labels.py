@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from dxkit.loading.classes import read_classes
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 import dxkit
 from dxkit import tools
-from dxkit.loading.classes import read_classes
 from dxkit.loading.labels import KnownClasses, with_labels
 from dxkit.registry import Entry, Registry
 from dxkit.runner.seeds import Seeds
