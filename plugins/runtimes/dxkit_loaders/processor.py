@@ -1,6 +1,7 @@
 """A pretrained model's own preprocessing, redone in torch so that gradients pass through it."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -15,7 +16,10 @@ Size = tuple[int, int]
 
 
 class Processor(nn.Module):
-    """Scale to `scaled`, a shortest side or a height and width; crop to `size`; normalise."""
+    """Scale to `scaled`, a shortest side or a height and width; crop to `size`; normalise.
+
+    `rounding` makes half of an odd margin whole, which libraries do in different ways.
+    """
 
     mean: Tensor
     std: Tensor
@@ -29,10 +33,11 @@ class Processor(nn.Module):
         std: Sequence[float] | float,
         white: float = 1.0,
         bgr: bool = False,
+        rounding: Callable[[float], int] = math.floor,
     ) -> None:
         super().__init__()
         self.scaled, self.size, self.white, self.bgr = scaled, size, white, bgr
-        self.mode = "bicubic" if bicubic else "bilinear"
+        self.mode, self.rounding = "bicubic" if bicubic else "bilinear", rounding
         self.register_buffer("mean", torch.tensor(mean).reshape(-1, 1, 1))
         self.register_buffer("std", torch.tensor(std).reshape(-1, 1, 1))
 
@@ -69,7 +74,9 @@ class Processor(nn.Module):
         _, height, width = settings["input_size"]
         scaled = int(min(height, width) / settings.get("crop_pct", 1))
         bicubic = settings.get("interpolation") == "bicubic"
-        return cls(scaled, (height, width), bicubic, settings["mean"], settings["std"])
+        return cls(
+            scaled, (height, width), bicubic, settings["mean"], settings["std"], rounding=round
+        )
 
     def forward(self, images: Tensor) -> Tensor:
         if (sides := images.shape[2:]) != self.size:
@@ -81,7 +88,8 @@ class Processor(nn.Module):
             images = nn.functional.interpolate(images, scaled, mode=self.mode, antialias=True)
             # Negative padding crops; an image smaller than the crop gets a black border.
             rows, columns = (then - now for now, then in zip(scaled, self.size, strict=True))
-            edges = (-(-columns // 2), columns // 2, -(-rows // 2), rows // 2)
+            top, left = (-self.rounding(-margin / 2) for margin in (rows, columns))
+            edges = (left, columns - left, top, rows - top)
             images = nn.functional.pad(images, edges).clamp(0, 1).to(device)
         images = images.flip(1) if self.bgr else images
         return (images * self.white - self.mean) / self.std

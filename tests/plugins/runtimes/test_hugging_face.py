@@ -110,12 +110,12 @@ class ResNet18:
         self.weights = load_file(hf_hub_download(repository, "model.safetensors"))
         self.mean, self.std = (torch.tensor(self.config[k])[:, None, None] for k in ("mean", "std"))
 
-    def cropped(self, photo, rounding=round):
+    def cropped(self, photo):
         """timm crops with torchvision, which rounds half of an odd margin to the even number."""
         side = self.config["input_size"][1]
         shortest = int(side / self.config["crop_pct"])
         size = [int(shortest * one / min(photo.size)) for one in photo.size]
-        left, top = (rounding((one - side) / 2) for one in size)
+        left, top = (round((one - side) / 2) for one in size)
         scaled = photo.resize(size, Image.Resampling[self.config["interpolation"].upper()])
         return scaled.crop((left, top, left + side, top + side))
 
@@ -149,17 +149,9 @@ def test_resnet18_is_timms_network(photo):
     torch.testing.assert_close(ours, reference.logits(cropped), atol=1e-3, rtol=0)
 
 
-OFF_BY_ONE = pytest.mark.xfail(
-    reason="of an odd margin, dxkit crops the smaller half first, and timm may crop the larger",
-    raises=AssertionError,
-    strict=True,
-)
-
-
-@pytest.mark.parametrize("rounding", [int, pytest.param(round, marks=OFF_BY_ONE)])
-def test_resnet18_scales_and_crops_a_photo_as_timm_does(photo, rounding):
+def test_resnet18_scales_and_crops_a_photo_as_timm_does(photo):
     """Pillow rounds to whole levels twice and dxkit does not: about 0.3 levels on average."""
     reference = ResNet18()
-    theirs = reference.normalised(reference.cropped(photo, rounding))
+    theirs = reference.normalised(reference.cropped(photo))
     ours = load("resnet18").function.processor(as_batch(photo))
     assert 255 * ((ours - theirs) * reference.std).abs().mean() < 0.35
