@@ -1,0 +1,1 @@
+"""Text: sentences and documents, and changes to them that keep the meaning."""
