@@ -1,0 +1,169 @@
+"""What a comparison finds. `dataclasses.asdict` of a `Comparison` is what `--json` prints."""
+
+from collections.abc import Sequence
+from dataclasses import InitVar, dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from torch import Tensor
+
+from dxkit.protocols import Inputs
+from dxkit_compare.layers import LayerGap
+
+Verdict = Literal["identical", "faithful", "different", "inconclusive"]
+Status = Literal["passed", "failed", "inconclusive"]
+Interval = tuple[float, float]
+"""The ends of a 95% confidence interval."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Of `inputs`, `flips` got different answers; on `ties` of those the old model was undecided.
+
+    `flips` and `ties` are `None` for a regression. `gap` is the widest.
+    """
+
+    inputs: int
+    flips: int | None
+    ties: int | None
+    gap: float
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Each model's share of right answers. `drop` is `old` less `new`."""
+
+    old: float
+    new: float
+    drop: float
+    drop_interval: Interval
+
+
+@dataclass(frozen=True)
+class RealTrial(Trial):
+    """The seeds as they are. `available` were given, of which `inputs` were compared."""
+
+    flip_rate: float | None = None
+    flip_interval: Interval | None = None
+    accuracy: Accuracy | None = None
+    available: int = 0
+
+
+@dataclass(frozen=True)
+class OutputError:
+    """One output's error on the real inputs.
+
+    `mean` and `largest` are over the inputs, in the terms that `measure` names, such as
+    `probability`, `units`, `1 - cosine` or `1 - IoU`. `gap` is the widest, as a share of the
+    output's spread. `new_name` is the new model's name for it.
+    """
+
+    name: str
+    new_name: str
+    kind: str
+    shape: tuple[int, ...]
+    measure: str
+    mean: float
+    largest: float
+    gap: float
+    flips: int | None
+
+
+@dataclass(frozen=True)
+class Variation:
+    """The real inputs, given another way, such as in `batches of 1`.
+
+    `error` is what the new model raised, if it refused what the old one took.
+    """
+
+    name: str
+    inputs: int
+    flips: int | None
+    gap: float
+    passed: bool
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Some real inputs, in words. Of these `inputs`, `flips` differ."""
+
+    description: str
+    inputs: int
+    flips: int
+
+
+@dataclass(frozen=True)
+class Check:
+    """One condition of the verdict. `detail` is a sentence that gives its figure and its limit."""
+
+    name: str
+    status: Status
+    detail: str
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """The real inputs that were compared. Every member has one entry for each, in one order.
+
+    `inputs[i]` is a record, `inputs.domain` can draw it, `inputs.origin(i)` is its place and name
+    in the source, and `inputs.tensor()` is what the models got. `index` is its number among the
+    seeds. `old` and `new` are the answers, in words, and `labels` the true ones.
+
+    `flipped` is true where the answer changed or, for a model that gives no classes, where the gap
+    is past the tolerance. `old_right` and `new_right` are given with `labels`.
+    """
+
+    inputs: Inputs
+    index: Tensor
+    old: Sequence[str]
+    new: Sequence[str]
+    flipped: Tensor
+    tied: Tensor
+    gaps: Tensor
+    labels: Sequence[str] | None = None
+    old_right: Tensor | None = None
+    new_right: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`real` is of the seeds, and `search` of inputs near them. `runs` holds the findings.
+
+    `checks` are all that decided the verdict, and `reasons` says why it fell as it did. `searched`
+    is false if the search was left out, and `search_decides` is false if it is only reported.
+    `not_tested` and `advice` hold sentences.
+    """
+
+    old: str
+    new: str
+    precision: str
+    tolerance: float
+    real: RealTrial
+    search: Trial
+    gap: float
+    layers: list[LayerGap]
+    first_layer: LayerGap | None
+    verdict: Verdict
+    cut_short: bool
+    runs: dict[str, str]
+    outputs: list[OutputError] = field(default_factory=list)
+    variations: list[Variation] = field(default_factory=list)
+    segments: list[Segment] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    reasons: list[str] = field(default_factory=list)
+    not_tested: list[str] = field(default_factory=list)
+    advice: list[str] = field(default_factory=list)
+    searched: bool = True
+    search_decides: bool = True
+    # An attribute but no field, so that `asdict` leaves it out.
+    if TYPE_CHECKING:
+        answers: Answers | None = None
+    else:
+        answers: InitVar[Answers | None] = None
+
+        def __post_init__(self, answers):
+            object.__setattr__(self, "answers", answers)
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict in ("identical", "faithful")
