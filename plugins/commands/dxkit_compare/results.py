@@ -85,11 +85,19 @@ class Variation:
 
 @dataclass(frozen=True)
 class Segment:
-    """Some real inputs, in words. Of these `inputs`, `flips` differ."""
+    """Some real inputs, in words. Of these `inputs`, `flips` differ.
+
+    `elsewhere` is the share that differ among the inputs in no segment. If `widest`, most inputs
+    are past the tolerance, and only the fifth with the widest gaps count as differing.
+    """
 
     description: str
     inputs: int
     flips: int
+    elsewhere: float = 0.0
+    old_accuracy: float | None = None
+    new_accuracy: float | None = None
+    widest: bool = False
 
 
 @dataclass(frozen=True)
@@ -131,7 +139,7 @@ class Comparison:
 
     `checks` are all that decided the verdict, and `reasons` says why it fell as it did. `searched`
     is false if the search was left out, and `search_decides` is false if it is only reported.
-    `not_tested` and `advice` hold sentences.
+    `not_tested` and `advice` hold sentences, and `layer_note` says where the layers part.
     """
 
     old: str
@@ -155,6 +163,7 @@ class Comparison:
     advice: list[str] = field(default_factory=list)
     searched: bool = True
     search_decides: bool = True
+    layer_note: str = ""
     # An attribute but no field, so that `asdict` leaves it out.
     if TYPE_CHECKING:
         answers: Answers | None = None
