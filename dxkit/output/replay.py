@@ -1,21 +1,17 @@
 """A replay as a gate: in words, and as JUnit XML with a test for each fault."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
-from xml.etree import ElementTree
 
+from dxkit.output import junit
 from dxkit.output.words import counted
-from dxkit.store.files import written
 
 if TYPE_CHECKING:
     from dxkit.api.replay import Replay
 
 IDS_SHOWN = 10
 _SEED_CHANGED = "have a seed that now gets another answer"
-# XML cannot carry these, even escaped.
-_NO_TEXT = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def breaches(result: "Replay") -> dict[str, str]:
@@ -56,17 +52,4 @@ def replay_text(result: "Replay") -> str:
 
 
 def write_junit(path: Path, result: "Replay", run: str) -> None:
-    cases = breaches(result)
-    counts = {"tests": str(len(cases)), "failures": str(sum(map(bool, cases.values())))}
-    root = ElementTree.Element("testsuites", counts)
-    suite = ElementTree.SubElement(root, "testsuite", counts, name=f"dxkit {run}", errors="0")
-    for fault, why in cases.items():
-        case = ElementTree.SubElement(
-            suite, "testcase", classname=f"dxkit.{result.expect}", name=fault
-        )
-        if why:
-            ElementTree.SubElement(case, "failure", message=why).text = why
-    ElementTree.indent(root)
-    text = _NO_TEXT.sub("\ufffd", ElementTree.tostring(root, "unicode"))
-    with written(path, overwrite=True) as draft:
-        draft.write_text(f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n', "utf-8")
+    junit.write_junit(path, f"dxkit {run}", f"dxkit.{result.expect}", breaches(result))

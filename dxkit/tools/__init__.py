@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from dxkit.loading.components import make
     from dxkit.model.watching import expose
     from dxkit.model.weights import load_weights
+    from dxkit.output.junit import write_junit
     from dxkit.output.tables import write_csv
     from dxkit.runner.ascent.loop import GradientAscent
     from dxkit.settings.config import read_config
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
     from dxkit.tools.array_files import ArrayFile
     from dxkit.tools.chains import Chains
     from dxkit.tools.classes import Classes
+    from dxkit.tools.items import Items
     from dxkit.tools.model_files import DeclaredShape, existing_file, explain_load_errors
+    from dxkit.tools.signature import DeclaredInput, DeclaredInputs, with_first_output
     from dxkit.tools.moves import random_moves
     from dxkit.tools.offering import criteria_to_keep, offer
     from dxkit.tools.rivals import (
@@ -42,6 +45,7 @@ else:
             "dxkit.settings.config": ["read_config"],
             "dxkit.api.examine": ["Examination", "Examined", "examine"],
             "dxkit.api.reopen": ["Batch", "Reopened", "reopen"],
+            "dxkit.output.junit": ["write_junit"],
             "dxkit.output.tables": ["write_csv"],
             "dxkit.model.watching": ["expose"],
             "dxkit.model.weights": ["load_weights"],
@@ -51,7 +55,9 @@ else:
             ".array_files": ["ArrayFile"],
             ".chains": ["Chains"],
             ".classes": ["Classes"],
+            ".items": ["Items"],
             ".model_files": ["DeclaredShape", "existing_file", "explain_load_errors"],
+            ".signature": ["DeclaredInput", "DeclaredInputs", "with_first_output"],
             ".moves": ["random_moves"],
             ".offering": ["criteria_to_keep", "offer"],
             ".rivals": [
@@ -71,10 +77,13 @@ __all__ = [
     "Batch",
     "Chains",
     "Classes",
+    "DeclaredInput",
+    "DeclaredInputs",
     "DeclaredShape",
     "Examination",
     "Examined",
     "GradientAscent",
+    "Items",
     "Reopened",
     "best_of_others",
     "class_probabilities",
@@ -104,6 +113,8 @@ __all__ = [
     "stack_outputs",
     "text_table",
     "train_network",
+    "with_first_output",
     "write_csv",
+    "write_junit",
     "written",
 ]
