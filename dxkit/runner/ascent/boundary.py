@@ -58,7 +58,7 @@ class BoundarySearch:
         for staggered in (True, False):
             if (chosen := waiting & many if staggered else waiting).any():
                 share = (2 * way[chosen] - self._delays).clamp(0, 1) if staggered else way[chosen]
-                tried = self._snap(seeds[chosen].lerp(ahead[chosen], share))
+                tried = self._snap(seeds[chosen].lerp(ahead[chosen], share.to(seeds.dtype)))
                 recipes = recipes_of(constraint, moves, chosen)
                 fits = contains(constraint, case[chosen], tried, recipes)
                 rows = chosen.nonzero()[:, 0][fits]
