@@ -31,6 +31,7 @@ FOREIGN = {
     *("categories", "columns", "dtypes", "index"),  # pandas
     *("data_format", "device", "input_shape"),  # Keras
     "tile",  # Pillow
+    *("__len__", "target_transform", "targets"),  # data sets
     *("MADV_DONTNEED", "malloc_trim", "sqlite_errorcode", "strerror"),  # the standard library
 }
 

@@ -41,7 +41,7 @@ class KnownClasses(NamedTuple):
         )
 
 
-def with_labels(seeds: Seeds, given: Any, known: KnownClasses) -> Seeds:
+def with_labels(seeds: Seeds, given: Any, known: KnownClasses, every: int = 1) -> Seeds:
     """Labels that only came with the seeds, and may not be needed, are dropped if they misfit."""
     if given is not None:
         where = str(given) if isinstance(given, Path) else "The given labels"
@@ -49,10 +49,21 @@ def with_labels(seeds: Seeds, given: Any, known: KnownClasses) -> Seeds:
         return _labelled(seeds, labels, known, where)
     if isinstance(seeds.records, Inputs):
         return replace(seeds, labels=seeds.records.labels)
+    if len(own := getattr(seeds.records, "labels", ())) != len(seeds.records):
+        return seeds
+    where = "The inputs' own labels"
+    if not isinstance(own, list | tuple | np.ndarray | torch.Tensor):
+        # Each may cost the reading of an input, so those that are passed over repeat another's.
+        taken = [str(own[index]) for index in range(0, seeds.count, every)]
+        with suppress(InputError):
+            labels = [taken[index // every] for index in range(seeds.count)]
+            return _labelled(seeds, labels, known, where)
+        # Only names that are numbered in sorted order need the rest.
+        if known.names or any(_whole(one.lstrip("-")) is not None for one in taken):
+            return seeds
+    labels = list(map(str, own))
     with suppress(InputError):
-        if len(own := getattr(seeds.records, "labels", ())) == len(seeds.records):
-            labels = list(map(str, own))
-            return _labelled(seeds, labels, known, "The inputs' own labels")
+        return _labelled(seeds, labels, known, where)
     return seeds
 
 

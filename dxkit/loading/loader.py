@@ -97,7 +97,8 @@ class Loader:
             with self.directory_of("labels"):
                 labels = self.settings.get("labels")
                 labels = source.labels if labels is None else labels
-                seeds = with_labels(seeds, labels, KnownClasses.of(model_set))
+                every = self.settings.get("every") or 1
+                seeds = with_labels(seeds, labels, KnownClasses.of(model_set), every)
             model_set.label_names = seeds.label_names
         return seeds.every(self.settings.get("every") or 1), model_set
 

@@ -14,6 +14,7 @@ from torch import Tensor
 from dxkit.errors import InputError, one_line
 from dxkit.loading.further import Source, split_like, wanted_by
 from dxkit.loading.sizes import warn_of_size
+from dxkit.model.arguments import searched_name
 from dxkit.model.inspection.refusals import RefusedInputError
 from dxkit.model.model import Model
 from dxkit.model.probe import Probe
@@ -27,6 +28,7 @@ from dxkit.store.folder import holds_run
 log = logging.getLogger("dxkit")
 
 SKIPS_NAMED = 5
+_READ_AS = {"image": "images", "tabular": "a table"}
 
 
 def as_source(given: Any) -> Any:
@@ -53,6 +55,10 @@ def infer_domain(registry: Registry, source: Any) -> str | Domain:
             log.warning("The domain %s could not look at the seeds: %s.", name, one_line(error))
     general = {base for one in found.values() for base in getattr(one, "__mro__", ())[1:]}
     matches = [name for name, factory in found.items() if factory not in general]
+    if not isinstance(source, Path | np.ndarray | Tensor):
+        # Ours take any list or dataset of arrays, so one that knows the object knows better.
+        others = [name for name in matches if registry.find("domain", name).package != "dxkit"]
+        matches = others or matches
     if len(matches) != 1:
         raise InputError(
             f"It is not plain what kind of input {_named(source)} holds: it may be empty, damaged "
@@ -76,6 +82,7 @@ def load_seeds(
     first = None
     for seeds in _readings(domain, source.searched, limit):
         seeds = _with_further(seeds, source, wanted_by(models.values()))
+        _require_searched(seeds, models.values())
         sample, probes, errors = seeds.sample(), {}, {}
         if first is None:
             warn_of_size(domain, sample[0], models.values())
@@ -92,12 +99,38 @@ def load_seeds(
     else:
         assert first is not None
         seeds, probes, errors = first
+    said = {name: f"{one}{_other_reading(domain, source, one)}" for name, one in errors.items()}
     if errors and failures is None:
-        refusal = next(iter(errors.values()))
-        raise InputError(f"{source.name or _named(source.searched)}: {refusal}") from refusal
+        name = next(iter(errors))
+        raise InputError(f"{source.name or _named(source.searched)}: {said[name]}") from errors[
+            name
+        ]
     if failures is not None:
-        failures.update((name, str(error)) for name, error in errors.items())
+        failures.update(said)
     return seeds, probes
+
+
+def _other_reading(domain: Domain, source: Source, error: InputError) -> str:
+    """Arrays that were read as images or a table may be neither."""
+    given = source.searched
+    arrays = not isinstance(given, Path) or given.suffix.lower() in (".npy", ".npz")
+    if not (arrays and isinstance(error, RefusedInputError)) or hasattr(given, "dtypes"):
+        return ""
+    target = f"{type(domain).__module__}:{type(domain).__qualname__}"
+    names = [one.component.name for one in Registry().entries if one.component.target == target]
+    if not (read_as := _READ_AS.get(next(iter(names), ""))):
+        return ""
+    return f" The seeds were read as {read_as}; to give them as they are, use --domain array."
+
+
+def _require_searched(seeds: Seeds, models: Collection[Model]) -> None:
+    """The searched input must not take the place of another that the records hold."""
+    for model in models:
+        if (name := searched_name(model)) in getattr(seeds.records, "further", {}):
+            raise InputError(
+                f"The model {model.name} takes {name} first, and another part of the seeds is "
+                f"searched. Give the domain key={name}, or name that part in the model's input=."
+            )
 
 
 def _with_further(seeds: Seeds, source: Source, wanted: Collection[str]) -> Seeds:

@@ -40,6 +40,17 @@ class ArrayFile:
         except (OSError, *_DAMAGE):
             return False
 
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Those of NumPy's arrays, from their headers; none if the file is not NumPy's."""
+        try:
+            with self._path.open("rb") as file:
+                if file.peek(8).startswith(npy.MAGIC_PREFIX):
+                    return [_header(file)[0]]
+            with zipfile.ZipFile(self._path) as archive:
+                return [shape for shape, *_ in _headers(archive).values()]
+        except (OSError, *_DAMAGE):
+            return []
+
     def read(self, key: str | None = None) -> np.ndarray:
         """The array. A .npy file is mapped, read-only; the others may unpack to 4 GiB.
 

@@ -20,6 +20,7 @@ log = logging.getLogger("dxkit.image")
 SCAN_VALUES = 2**22
 # In 8-bit levels: float16 rounds a level by up to 0.06.
 ROUNDING = 0.1
+AS_ARRAYS = " To search the values as they are, use --domain array."
 
 
 class ArrayImages(Sequence[Picture]):
@@ -27,13 +28,7 @@ class ArrayImages(Sequence[Picture]):
         self, array: np.ndarray, name: str, layout: str | None, reshape: Reshaping
     ) -> None:
         self._array, self._reshape, self.sizes = array, reshape, [reshape.size]
-        layout = _layout(array.shape, name, layout)
-        if array.dtype.kind not in "iuf":
-            raise dxkit.InputError(
-                f"{name} holds {array.dtype.name} values. Save images as uint8 from 0 to 255, or "
-                "as floats from 0 to 1."
-            )
-        self._form = Form(array.dtype.name, layout, _white(array, name))
+        self._form = form_of(array, name, layout_of(array.shape, name, layout))
 
     @property
     def looks_grey(self) -> bool:
@@ -52,11 +47,29 @@ class ArrayImages(Sequence[Picture]):
         pixels = np.array(self._array[index])
         if index % max(SCAN_VALUES // pixels.size, 1) == 0:
             _release(self._array)
-        if pixels.dtype != np.uint8:
-            pixels = np.rint(_levels(pixels, self._form.white)).clip(0, 255).astype(np.uint8)
-        if self._form.layout != "chw":
-            pixels = np.atleast_3d(pixels).transpose(2, 0, 1)
-        return self._reshape(Picture(pixels, self._form))
+        return self._reshape(as_picture(pixels, self._form))
+
+
+def as_picture(pixels: np.ndarray, form: Form) -> Picture:
+    if pixels.dtype != np.uint8:
+        pixels = np.rint(_levels(pixels, form.white)).clip(0, 255).astype(np.uint8)
+    if form.layout != "chw":
+        pixels = np.atleast_3d(pixels).transpose(2, 0, 1)
+    return Picture(pixels, form)
+
+
+def form_of(array: np.ndarray, name: str, layout: str) -> Form:
+    if array.dtype.kind not in "iuf":
+        raise dxkit.InputError(
+            f"{name} holds {array.dtype.name} values. Save images as uint8 from 0 to 255, or "
+            f"as floats from 0 to 1.{AS_ARRAYS}"
+        )
+    return Form(array.dtype.name, layout, _white(array, name))
+
+
+def cannot_be_images(shape: tuple[int, ...]) -> bool:
+    """Of a stack with three axes or more."""
+    return len(shape) > 4 or (len(shape) == 4 and not {shape[1], shape[3]} & {1, 3})
 
 
 def _release(array: np.ndarray) -> None:
@@ -66,7 +79,7 @@ def _release(array: np.ndarray) -> None:
         array.base.madvise(mmap.MADV_DONTNEED)
 
 
-def _layout(shape: tuple[int, ...], name: str, stated: str | None) -> str:
+def layout_of(shape: tuple[int, ...], name: str, stated: str | None) -> str:
     fitting = ["hw"] if len(shape) == 3 else []
     if len(shape) == 4:
         fitting = [one for one, axis in (("hwc", 3), ("chw", 1)) if shape[axis] in (1, 3)]
@@ -74,7 +87,7 @@ def _layout(shape: tuple[int, ...], name: str, stated: str | None) -> str:
     if not fitting or 0 in shape[1:]:
         raise dxkit.InputError(
             f"{name} has the shape {list(shape)}, which is not a stack of images. Give it "
-            "[images, height, width], with 1 or 3 channels second or last if any."
+            f"[images, height, width], with 1 or 3 channels second or last if any.{AS_ARRAYS}"
         )
     if len(fitting) > 1:
         raise dxkit.InputError(
@@ -105,7 +118,7 @@ def _white(array: np.ndarray, name: str) -> int:
     low, high = float(min(map(np.min, pieces()))), float(max(map(np.max, pieces())))
     if array.dtype.kind == "f" and 1 + ROUNDING / 255 < high <= 2:
         raise dxkit.InputError(
-            f"{name} holds values up to {high:.4g}, just past white. Clip them to 1."
+            f"{name} holds values up to {high:.4g}, just past white. Clip them to 1.{AS_ARRAYS}"
         )
     whites = {"f": (1, 255), "u": (255, 65535) if array.dtype.itemsize == 2 else (255,)}
     for white in whites.get(array.dtype.kind, (255,)):
@@ -117,18 +130,20 @@ def _white(array: np.ndarray, name: str) -> int:
             cure = "If they have more than 8 bits, save them as uint16"
         raise dxkit.InputError(
             f"{name} holds values from {low:.4g} to {high:.4g}; images go from 0 to 1, or 0 to "
-            f"255. {cure}."
+            f"255. {cure}.{AS_ARRAYS}"
         )
     if white == WHITES[-1]:
         white = white_of(name, int(high), not any((piece % PER_LEVEL).any() for piece in pieces()))
     if array.dtype == np.int8:
-        raise dxkit.InputError(f"{name} is int8, which cannot hold level 255. Save it as uint8.")
+        raise dxkit.InputError(
+            f"{name} is int8, which cannot hold level 255. Save it as uint8.{AS_ARRAYS}"
+        )
     levels = (_levels(piece, white) for piece in pieces())
     if any(np.abs(piece - np.rint(piece)).max() > ROUNDING for piece in levels):
         log.warning(
             "%s is read as 0 to %s and rounded to 8-bit levels; limits count from the rounded "
-            "images.",
-            *(name, white),
+            "images.%s",
+            *(name, white, AS_ARRAYS),
         )
     return white
 

@@ -11,9 +11,10 @@ from torch import Tensor
 
 import dxkit
 from dxkit.protocols import Recipe
-from dxkit.tools import ArrayFile
-from dxkit_image.arrays import ArrayImages
+from dxkit.tools import ArrayFile, Items
+from dxkit_image.arrays import ArrayImages, cannot_be_images
 from dxkit_image.folders import FileImages
+from dxkit_image.items import ItemImages, is_image
 from dxkit_image.listing import Listing, is_listable
 from dxkit_image.pairs import draw_pair
 from dxkit_image.picture import Picture
@@ -33,7 +34,7 @@ class Images:
 
     size: scale and centre-crop every image to this side, or to HEIGHTxWIDTH.
     channels: convert to grey (1) or colour (3).
-    key: which array of an .npz file to read.
+    key: which array of an .npz file, or of items that are dicts, to read.
     layout: where an array's channels are, if its shape leaves that open.
     """
 
@@ -54,12 +55,17 @@ class Images:
 
     @staticmethod
     def recognises(source: Any) -> bool:
-        """A folder with images in it, or an array that has too many axes to be a table."""
+        """A folder with images in it, or an array that is no table and may be images."""
+        if isinstance(source, np.ndarray | Tensor):
+            return source.ndim != 2 and not cannot_be_images(source.shape)
         if not isinstance(source, Path):
-            return isinstance(source, np.ndarray | Tensor) and source.ndim != 2
+            return is_image(Items.peek(source))
         if source.is_dir():
             return any(Listing(source))
         file = ArrayFile(source)
+        stacks = [shape for shape in file.shapes() if len(shape) > 2]
+        if stacks and all(map(cannot_be_images, stacks)):
+            return False
         return is_listable(source) or (file.has_known_format() and not file.holds_table())
 
     def load(self, source: Any) -> Sequence[Picture]:
@@ -73,7 +79,9 @@ class Images:
             )
         return seeds
 
-    def alternatives(self, seeds: FileImages | ArrayImages) -> Iterator[Sequence[Picture]]:
+    def alternatives(
+        self, seeds: FileImages | ArrayImages | ItemImages
+    ) -> Iterator[Sequence[Picture]]:
         """Mixed sizes may go to any of them, and grey is saved with one channel or three."""
         own = len(seeds[0].pixels)
         either = self._reshape.channels is None and seeds.looks_grey
@@ -137,15 +145,18 @@ class Images:
         """Images of the seed and the input, over each model's answer and, if given, its colour."""
         return draw_pair(finding, images, colours)
 
-    def _read(self, source: Any) -> FileImages | ArrayImages:
+    def _read(self, source: Any) -> FileImages | ArrayImages | ItemImages:
         if isinstance(source, Tensor):
             source = source.detach().cpu()
             source = (source.float() if source.dtype == torch.bfloat16 else source).numpy()
         if isinstance(source, np.ndarray):
             return ArrayImages(source, "The given array", self._layout, self._reshape)
+        if Items.accepts(source):
+            return ItemImages(Items(source, self._key), self._layout, self._reshape)
         if not isinstance(source, Path):
             raise dxkit.InputError(
-                f"A {type(source).__name__} cannot be read as images. Give a path, or one array."
+                f"A {type(source).__name__} cannot be read as images. Give a path, an array, a "
+                "list, a Dataset or a DataLoader."
             )
         source.stat()  # A missing file is told as that, not as one of the wrong format.
         if is_listable(source):

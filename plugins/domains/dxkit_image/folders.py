@@ -83,7 +83,7 @@ class FileImages(Sequence[Picture]):
             )
         # Subfolders name the classes, as they do for torchvision.
         self.labels = [name.split("/")[-2] for name in self.names if "/" in name]
-        self.sizes = [reshape.size] if reshape.size else _likely_sizes(sizes)
+        self.sizes = [reshape.size] if reshape.size else likely_sizes(sizes)
         self._reshape = Reshaping(self.sizes[0], reshape.channels or channels)
         self._white = white_of(source, max(deep.values(), default=0), scaled_up)
         if self._white == WHITES[-1] and not scaled_up:
@@ -126,7 +126,7 @@ def _warn_of(source: Path, dark: list[str], passed_over: list[str]) -> None:
         )
 
 
-def _likely_sizes(counts: Counter[tuple[int, int]]) -> list[tuple[int, int]]:
+def likely_sizes(counts: Counter[tuple[int, int]]) -> list[tuple[int, int]]:
     sizes = [size for size, _ in counts.most_common(SIZES_TRIED)]
     if len(sizes) == 1:
         return sizes
@@ -147,11 +147,16 @@ def _read(files: Listing, name: str) -> tuple[np.ndarray, bool]:
             return _within_16_bits(path, pixels_of(image)), False
         if image.mode == "F":
             raise dxkit.InputError(f"{path} holds floats. Save it with 8 or 16 bits, or as .npy.")
-        mode = "L" if image.mode in GREY_MODES else "RGB"
-        if image.has_transparency_data:
-            white = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(white, image.convert("RGBA"))
-        return pixels_of(image.convert(mode)), cut
+        return as_viewed(image), cut
+
+
+def as_viewed(image: Image.Image) -> np.ndarray:
+    """The pixels of an 8-bit image, grey or RGB, and on white."""
+    mode = "L" if image.mode in GREY_MODES else "RGB"
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return pixels_of(image.convert(mode))
 
 
 def _opened(path: Path, data: IO[bytes]) -> Image.Image:
