@@ -32,7 +32,7 @@ import dxkit_image.mutators.jpeg
 import dxkit_image.mutators.tones
 import dxkit_image.mutators.weather
 import dxkit_labels.reader
-import dxkit_onnx.loader
+import dxkit_onnx.function
 import dxkit_oracles.alone
 import dxkit_oracles.label
 import dxkit_oracles.multilabel
@@ -183,7 +183,7 @@ _ExportsFiles: list[type[protocols.ExportsFiles]] = [
 ]
 
 _Fingerprinted: list[type[protocols.Fingerprinted]] = [
-    dxkit_onnx.loader._Session,
+    dxkit_onnx.function.OnnxFunction,
 ]
 
 _Fits: list[type[protocols.Fits]] = [

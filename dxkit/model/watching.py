@@ -1,6 +1,6 @@
 """See a model's operations as they run."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -19,12 +19,15 @@ See = Callable[[Operation | None, Tensor, tuple[Any, ...]], None]
 _watcher: ContextVar[See | None] = ContextVar("watcher", default=None)
 
 
-def expose(layers: Callable[[], Mapping[str, Tensor]]) -> None:
+def expose(layers: Callable[[], Mapping[str, Tensor]], unread: Sequence[str] = ()) -> None:
     """Call this inside a model, to offer layers that dxkit cannot see, such as another runtime's.
 
     `layers` gives name → `[inputs, neurons, ...]`, and is called only when they are wanted.
+    `unread` names any parts that it cannot offer, so that users are told.
     """
     if (see := _watcher.get()) is not None:
+        for name in unread:
+            see(Operation(name, "activation", fused=True), torch.empty(0), ())
         for name, values in layers().items():
             see(Operation(name, "activation", 1, exposed=True), values, ())
 

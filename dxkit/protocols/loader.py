@@ -50,6 +50,17 @@ class AdaptsToSeeds(Protocol):
         """As an `Adapter` does, and before any of those."""
 
 
+class HasDynamicAxes(Protocol):
+    """Is also compared on inputs of other sizes."""
+
+    @property
+    def dynamic_axes(self) -> Sequence[int]:
+        """The axes of the shared batch, other than 0, that its file lets have any length.
+
+        For images, which are shared channels first, the height is 2 and the width 3.
+        """
+
+
 class LacksNeurons(Protocol):
     """Is shown no neuron coverage, unless the user names a criterion."""
 
@@ -64,5 +75,6 @@ OPTIONAL_IN_FUNCTION = (
     NamesInputs,
     ShowsEndings,
     AdaptsToSeeds,
+    HasDynamicAxes,
     LacksNeurons,
 )

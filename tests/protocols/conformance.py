@@ -18,7 +18,7 @@ GIVEN = [
     ("records", "dxkit_tabular.rows:Records"),
     ("function", "dxkit_estimators.adapter:_OnArrays"),
     ("function", "dxkit_estimators.frames:_OnFrames"),
-    ("function", "dxkit_onnx.loader:_Session"),
+    ("function", "dxkit_onnx.function:OnnxFunction"),
 ]
 HEAD = '''"""For mypy alone: each built-in, under every protocol whose members it has.
 

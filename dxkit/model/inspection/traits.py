@@ -184,8 +184,8 @@ def _judge(model: Model, sample: Tensor, precision: Precision) -> Judgement:
 
 def _tested(model: Model, sample: Tensor, parts: dict[str, Tensor]) -> list[str]:
     """The names of the outputs that `output_key` chooses, the one with the scores first."""
-    rows, _ = next(full_batches(model, min(len(sample), 2)))
-    chosen = chosen_tensors(returned_by(model, sample[:2][rows]), model.output_key, model.name)
+    rows, _ = next(full_batches(model, len(sample)))
+    chosen = chosen_tensors(returned_by(model, sample[rows]), model.output_key, model.name)
     if model.output_key == ALL and ALL not in parts:
         return list(dict.fromkeys([*chosen, *parts]))
     if model.output_key is None and sum(one.ndim > 1 for one in parts.values()) > 1:

@@ -5,26 +5,42 @@ import sys
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 import dxkit
 from dxkit import tools
+from dxkit.protocols import Domain
+from dxkit_loaders.declared import DeclaredModule
 
 
-class _Called(nn.Module):
-    def __init__(self, network: Any, sides: list[int | None]) -> None:
-        super().__init__()
-        self.network, self._sides = network, sides
+class _Called(DeclaredModule):
+    """`structure` holds the inputs' names as the network takes them: alone, in a list or a dict."""
 
-    def forward(self, batch: Tensor) -> Any:
-        return self.network(tools.DeclaredShape(self._sides).reshaped(batch), training=False)
+    def __init__(self, network: Any, declared: tools.DeclaredInputs, structure: Any) -> None:
+        super().__init__(declared)
+        self.network, self._structure = network, structure
+        listed = isinstance(getattr(network, "output", None), list | tuple)
+        names = list(getattr(network, "output_names", ())) if listed else []
+        self._outputs = names if len(set(names)) == len(names) > 1 else []
+
+    def adapt(self, model: dxkit.Model, domain: Domain, sample: Tensor) -> dxkit.Model:
+        kinds = zip(self._outputs, self.network.outputs if self._outputs else (), strict=True)
+        scores = [name for name, one in kinds if "float" in one.dtype]
+        return super().adapt(tools.with_first_output(model, scores), domain, sample)
+
+    def forward(self, /, *by_position: Any, **by_name: Any) -> Any:
+        feed = self.feed(by_position, by_name)
+        inputs = sys.modules["keras"].tree.map_structure(feed.get, self._structure)
+        returned = self.network(inputs, training=False)
+        named = self._outputs and len(returned) == len(self._outputs)
+        return dict(zip(self._outputs, returned, strict=True)) if named else returned
 
 
 def load(source: str) -> dxkit.Model:
     """A whole Keras model, as .keras or .h5. It is loaded in safe mode, with no Python lambdas.
 
-    Images go in channels last, if that is what it declares. It gets them from 0 to 1: if it
-    rescales them itself, add range=0,255.
+    Images go in channels last, if that is what it declares. It gets them from 0 to 1, unless
+    it takes uint8: if it rescales them itself, add range=0,255.
     """
     path = tools.existing_file(source)
     keras = _on_torch(path)
@@ -39,19 +55,31 @@ def load(source: str) -> dxkit.Model:
         keras.device("cpu"),
     ):
         network = keras.saving.load_model(path, compile=False, safe_mode=True)
-        shape = getattr(network, "input_shape", (None,))
-    if isinstance(shape, list | dict):
-        raise dxkit.InputError(
-            f"{path} takes several inputs. Call it from a function in a .py file."
-        )
-    sides = list(shape[1:])
+        inputs, structure = _inputs_of(keras, network)
+    declared = tools.DeclaredInputs(path, inputs)
     first = any(getattr(one, "data_format", "") == "channels_first" for one in network.layers)
     return dxkit.Model(
-        _Called(network, sides).eval(),
+        _Called(network, declared, structure).eval(),
         name=path.stem,
-        channels_last=tools.DeclaredShape(sides).channels_last,
+        channels_last=declared.options()["channels_last"],
         neuron_axis=1 if first else -1,
     )
+
+
+def _inputs_of(keras: Any, network: Any) -> tuple[dict[str, tools.DeclaredInput], Any]:
+    """By name; and those names, arranged as it takes them. A subclass declares none."""
+    if not (tensors := getattr(network, "inputs", None)):
+        return {"inputs": tools.DeclaredInput()}, "inputs"
+    given = tensors[0] if isinstance(network, keras.Sequential) else network.input
+    keys = {id(one): key for key, one in given.items()} if isinstance(given, dict) else {}
+    names = {id(one): keys.get(id(one), one.name) for one in tensors}
+    inputs = {
+        names[id(one)]: tools.DeclaredInput(
+            (None, *one.shape[1:]), str if one.dtype == "string" else getattr(torch, one.dtype)
+        )
+        for one in tensors
+    }
+    return inputs, keras.tree.map_structure(lambda one: names[id(one)], given)
 
 
 def _on_torch(path: object) -> Any:

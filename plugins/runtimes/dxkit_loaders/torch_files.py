@@ -6,11 +6,15 @@ import re
 import warnings
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import torch
+from torch import SymInt, Tensor, nn
+from torch.export.graph_signature import ConstantArgument
 
 import dxkit
 from dxkit import tools
+from dxkit_loaders.declared import DeclaredModule
 
 _CURE = "Copy it again, or save it with this version of torch."
 _OTHER_DEVICE = re.compile(rb'(?<=device": )\{"type": "(?!cpu")\w+", "index": \w+\}')
@@ -30,7 +34,9 @@ def load(source: str) -> dxkit.Model:
     with tools.explain_load_errors(path, _CURE), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Of deprecation, and of read-only buffers.
         if "constants.pkl" in members:
-            return dxkit.Model(torch.jit.load(path, map_location="cpu"), name=path.stem)
+            script = torch.jit.load(path, map_location="cpu")
+            several = len(_needed_tensors(script)) > 1
+            return dxkit.Model(_Script(script) if several else script, name=path.stem)
         if "archive_format" in members or (members and path.suffix.lower() == ".pt2"):
             return _program(path)
     raise dxkit.InputError(
@@ -47,20 +53,68 @@ def _program(path: Path) -> dxkit.Model:
         program = torch.export.load(_for_the_cpu(path))
     finally:
         logger.setLevel(level)
-    names = program.graph_signature.user_inputs
-    inputs = [node.meta["val"] for node in program.graph.nodes if node.name in names]
-    if len(inputs) != 1:
-        raise dxkit.InputError(
-            f"{path} takes {len(inputs)} inputs. Export a module that takes one batch, or call it "
-            "from a function in a .py file."
-        )
-    size = inputs[0].shape[0]
+    function, names = _Program(path, program), program.graph_signature.user_inputs
+    shapes = (one.meta.get("val") for one in program.graph.nodes if one.name in names)
+    size = next((one.shape[0] for one in shapes if isinstance(one, Tensor) and one.ndim), None)
     fixed = size if isinstance(size, int) else None
-    if fixed is None and (limits := program.range_constraints.get(size.node.expr)) is not None:
+    limits = program.range_constraints.get(size.node.expr) if isinstance(size, SymInt) else None
+    if limits is not None:
         # Batches come in all sizes, so a bounded one is held at a size within its bounds.
         bounded = limits.upper < 2**20 or limits.lower > 2
         fixed = int(max(min(limits.upper, 16), limits.lower)) if bounded else None
-    return dxkit.Model(program.module(), name=path.stem, fixed_batch=fixed)
+    options = function.declared.options() | {"fixed_batch": fixed}
+    return dxkit.Model(function, name=path.stem, **options)
+
+
+class _Program(DeclaredModule):
+    """Held under the name that torch.compile uses, which is left out of layers' and weights'."""
+
+    def __init__(self, path: Path, program: torch.export.ExportedProgram) -> None:
+        specs = program.graph_signature.input_specs
+        given = [one.arg for one in specs if one.kind.name == "USER_INPUT"]
+        values = {node.name: node.meta.get("val") for node in program.graph.nodes}
+        signature = program.module_call_graph[0].signature
+        # The graph's own names are in lower case, and reach into any lists and dicts.
+        names = (signature.forward_arg_names if signature else None) or []
+        names = names if len(names) == len(given) else [one.name for one in given]
+        pairs = dict(zip(names, given, strict=True))
+        built_in = {k: one.value for k, one in pairs.items() if isinstance(one, ConstantArgument)}
+        examples = {k: values[one.name] for k, one in pairs.items() if k not in built_in}
+        inputs = {name: _declared(one) for name, one in examples.items()}
+        super().__init__(tools.DeclaredInputs(path, inputs))
+        self._orig_mod, self._structure = program.module(), program.call_spec.in_spec
+        self._names, self._built_in = names, built_in
+
+    def forward(self, /, *by_position: Any, **by_name: Any) -> Any:
+        feed = self._built_in | self.feed(by_position, by_name)
+        args, kwargs = self._structure.unflatten([feed[name] for name in self._names])
+        return self._orig_mod(*args, **kwargs)
+
+
+def _declared(example: object) -> tools.DeclaredInput:
+    if not isinstance(example, Tensor):
+        return tools.DeclaredInput()
+    sides = [side if isinstance(side, int) else str(side) for side in example.shape]
+    return tools.DeclaredInput(sides, example.dtype)
+
+
+class _Script(nn.Module):
+    """TorchScript with several inputs, where a number may be given for a tensor."""
+
+    def __init__(self, script: Any) -> None:
+        super().__init__()
+        self._orig_mod = script
+        self._tensors = _needed_tensors(script)
+
+    def forward(self, /, *by_position: Any, **by_name: Any) -> Any:
+        for name in by_name.keys() & self._tensors:
+            by_name[name] = torch.as_tensor(by_name[name])
+        return self._orig_mod(*by_position, **by_name)
+
+
+def _needed_tensors(script: Any) -> set[str]:
+    given = script.forward.schema.arguments if script._c._has_method("forward") else ()
+    return {one.name for one in given if str(one.type) == "Tensor" and not one.has_default_value()}
 
 
 def _for_the_cpu(path: Path) -> Path | io.BytesIO:

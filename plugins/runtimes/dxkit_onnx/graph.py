@@ -1,63 +1,99 @@
-"""What an ONNX graph says of its layers."""
+"""An ONNX graph, arranged for walking through."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
+import onnx
+from onnx import TensorProto
+
 ACTIVATIONS = {
-    *("Celu", "Clip", "Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "PRelu"),
-    *("Relu", "Selu", "Sigmoid", "Softplus", "Softsign", "Swish", "Tanh", "ThresholdedRelu"),
+    *("Celu", "Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "PRelu", "Relu"),
+    *("Selu", "Shrink", "Sigmoid", "Softplus", "Softsign", "Swish", "Tanh", "ThresholdedRelu"),
+    *("BiasGelu", "BiasSplitGelu", "FastGelu", "GemmFastGelu", "QuickGelu"),
 }
-# The operations that decide which axis holds the neurons, and which that is.
-_PRODUCERS = {
-    **dict.fromkeys(("Conv", "ConvTranspose", "ConvInteger", "QLinearConv"), 1),
-    **dict.fromkeys(("MatMul", "Gemm", "MatMulInteger", "QLinearMatMul"), -1),
+# The operators with weights, each with the axis along which its neurons lie.
+WEIGHTED = {
+    **dict.fromkeys(("Conv", "ConvTranspose", "ConvInteger", "FusedConv"), 1),
+    **dict.fromkeys(("NhwcConv", "NhwcFusedConv", "MatMul", "Gemm", "QGemm", "FusedGemm"), -1),
+    **dict.fromkeys(("MatMulInteger", "MatMulIntegerToFloat", "DynamicQuantizeMatMul"), -1),
+    **dict.fromkeys(("FusedMatMul", "FusedMatMulActivation", "GemmFastGelu"), -1),
+    **dict.fromkeys(("MatMulNBits", "MatMulBnb4"), -1),
 }
-_INT8 = ("Quantize", "Integer", "QLinear", "NBits")
-_PASSING = ("Identity", "Reshape", "Squeeze", "Flatten", "Cast")
-FLOAT16, BFLOAT16 = 10, 16
+# Those that keep the values, but for rounding.
+ROUNDING = {"Identity", "Cast", "CastLike", "Dropout", "QuantizeLinear", "DequantizeLinear"}
+PASSING = {*ROUNDING, "Reshape", "Squeeze", "Unsqueeze", "Flatten"}
+_INT8 = ("Quantize", "Integer", "QLinear", "NBits", "Bnb4", "QGemm")
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """`kind` is the operator, or for one such as QLinearAdd, the float one that it stands for."""
+
+    proto: onnx.NodeProto
+    kind: str
+
+    @property
+    def output(self) -> str:
+        return self.proto.output[0] if self.proto.output else ""
+
+
+def attribute(node: Node, name: str, default: Any = None) -> Any:
+    found = next((one for one in node.proto.attribute if one.name == name), None)
+    if found is None:
+        return default
+    value = onnx.helper.get_attribute_value(found)
+    if found.strings:
+        return [one.decode(errors="replace") for one in value]
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 class Graph:
-    def __init__(self, graph: Any) -> None:
-        self._graph = graph
-        self._maker = {value: node for node in graph.node for value in node.output}
+    """`nodes` are in an order in which they can run. `varying` tensors depend on inputs' values."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        graph, self.producer = model.graph, model.producer_name
+        self.weights = {one.name: one for one in graph.initializer}
+        self.outputs = [one.name for one in graph.output]
+        nodes = [Node(one, one.op_type.removeprefix("QLinear")) for one in graph.node]
+        self.maker = {name: node for node in nodes for name in node.proto.output if name}
+        self.readers = defaultdict[str, list[Node]](list)
+        self.varying = {one.name for one in graph.input} - self.weights.keys()
+        self.nodes = self._in_order(nodes)
+        for node in self.nodes:
+            for name in dict.fromkeys(node.proto.input):
+                self.readers[name].append(node)
+            reads = node.proto.input[: 1 if node.kind == "CastLike" else None]
+            branches = any(one.HasField("g") for one in node.proto.attribute)
+            if node.kind not in ("Shape", "Size") and (branches or self.varying & {*reads}):
+                self.varying.update(filter(None, node.proto.output))
 
     def precision(self) -> Any:
-        kinds = {one.data_type for one in self._graph.initializer}
-        if any(word in node.op_type for node in self._graph.node for word in _INT8):
+        kinds = {one.data_type for one in self.weights.values()}
+        if any(word in node.proto.op_type for node in self.nodes for word in _INT8):
             return "int8"
-        return "bfloat16" if BFLOAT16 in kinds else "float16" if FLOAT16 in kinds else "float32"
+        if TensorProto.BFLOAT16 in kinds:
+            return "bfloat16"
+        return "float16" if TensorProto.FLOAT16 in kinds else "float32"
 
-    def ends_in_sigmoid(self) -> bool:
-        node = self._maker.get(self._graph.output[0].name)
-        while node is not None and node.op_type in _PASSING:
-            node = self._maker.get(node.input[0])
-        return len(self._graph.output) == 1 and node is not None and node.op_type == "Sigmoid"
+    def has(self, *beginnings: str) -> bool:
+        return any(node.kind.startswith(beginnings) for node in self.nodes)
 
-    def layers(self) -> dict[str, int]:
-        """The values that hold neurons, each with the axis along which they lie."""
-        values = [node.output[0] for node in self._graph.node if node.op_type in ACTIVATIONS]
-        # Static quantisation folds ReLU into the rounding that follows a convolution.
-        values = values or [
-            node.output[0]
-            for node in self._graph.node
-            if node.op_type == "DequantizeLinear" and self._follows_producer(node)
-        ]
-        outputs = {one.name for one in self._graph.output}
-        return {value: self._axis(value) for value in values if value not in outputs}
+    def back_from(self, tensor: str) -> Iterator[Node]:
+        """The nodes that lead to it, the nearest first, by each one's first input that varies."""
+        while (node := self.maker.get(tensor)) is not None:
+            yield node
+            tensor = next((one for one in node.proto.input if one in self.varying), "")
 
-    def _follows_producer(self, node: Any) -> bool:
-        rounding = self._maker.get(node.input[0])
-        before = self._maker.get(rounding.input[0]) if rounding is not None else None
-        return before is not None and before.op_type in _PRODUCERS
-
-    def _axis(self, value: str) -> int:
-        """The producer's, through any transposes since."""
-        orders = []
-        while (node := self._maker.get(value)) is not None and node.op_type not in _PRODUCERS:
-            if node.op_type == "Transpose":
-                orders += [list(one.ints) for one in node.attribute if one.name == "perm"]
-            value = next((one for one in node.input if one in self._maker), "")
-        axis = 1 if node is None else _PRODUCERS[node.op_type]
-        for order in reversed(orders):
-            axis = order.index(axis % len(order))
-        return axis
+    def _in_order(self, nodes: list[Node]) -> list[Node]:
+        """Some quantisers do not sort them."""
+        done: dict[Node, None] = {}
+        waiting = nodes[::-1]
+        while waiting:
+            makers = (self.maker.get(name) for name in waiting[-1].proto.input)
+            if earlier := [one for one in makers if one is not None and one not in done]:
+                waiting += earlier[::-1]
+            else:
+                done[waiting.pop()] = None
+        return list(done)

@@ -1,0 +1,201 @@
+"""The inputs that a model file declares, and how seeds and further inputs are fitted to them."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dxkit.errors import InputError
+from dxkit.model.arguments import searched_name
+from dxkit.model.model import Model
+from dxkit.model.returns import USUAL_KEYS
+from dxkit.protocols.domain import Domain
+from dxkit.tools.model_files import DeclaredShape
+
+log = logging.getLogger("dxkit")
+
+
+@dataclass(frozen=True)
+class DeclaredInput:
+    """One input of a model file.
+
+    `sides` include the batch's, or are `None` if even the rank is open. A side of any length is
+    `None`, or a name that ties it to others. `dtype` is `str` for strings, and `None` for whatever
+    is given.
+    """
+
+    sides: Sequence[int | str | None] | None = None
+    dtype: torch.dtype | type[str] | None = None
+
+
+class DeclaredInputs:
+    """All the inputs of the file `source`, by name. `searched` is the first, unless it is named.
+
+    `options` and `adapt` set a `Model` up for them, and `feed` fits a call's arguments to them.
+    """
+
+    def __init__(
+        self, source: object, inputs: Mapping[str, DeclaredInput], searched: str | None = None
+    ) -> None:
+        self._source, self.inputs = source, inputs
+        if not inputs:
+            raise InputError(f"{source} takes no input. Export a model that takes a batch.")
+        self._expected = searched or next(iter(inputs))
+        self._require(self._expected)
+        self.dynamic_axes: Sequence[int] = ()
+        """For `HasDynamicAxes`, once `adapt` has seen the seeds."""
+
+    def options(self) -> dict[str, Any]:
+        """Those of `Model` that follow from the file alone, so that users can override them."""
+        return self._options(self._expected)
+
+    def adapt(self, model: Model, domain: Domain, sample: Tensor) -> Model:
+        """Only images are put channels last, and stretched to 0 to 255 for an input of uint8."""
+        name = searched_name(model) or self._expected
+        self._require(name, *(model.constants or ()))
+        declared, shape = self.inputs[name], _shape_of(self.inputs[name])
+        if declared.dtype is str:
+            raise InputError(
+                f"{self._source} takes strings as {name}. Give a table with a column of that name, "
+                "or search another input, with input=NAME."
+            )
+        images = sample.ndim == 4 and sample.shape[1] in (1, 3)
+        images &= not getattr(domain, "input_dtype", None) and sample.equal(sample.clamp(0, 1))
+        fitting = self._options(name)
+        if sample.ndim != 4 or (not images and shape.fits(sample)):
+            fitting["channels_last"] = False
+        unchanged = (key for key, one in self.options().items() if vars(model)[key] == one)
+        model = replace(model, **{key: fitting[key] for key in unchanged})
+        if images and declared.dtype == torch.uint8 and model.range is None:
+            model = replace(model, range=(0, 255))
+        axes = [2, 3, 1] if model.channels_last and sample.ndim == 4 else range(1, sample.ndim)
+        sides = list(declared.sides or ())[1:]
+        if len(sides) != len(axes):
+            sides = [side for side in sides if side != 1]
+            axes = [axis for axis in axes if sample.shape[axis] != 1]
+        pairs = zip(axes, sides, strict=True) if len(axes) == len(sides) else ()
+        self.dynamic_axes = sorted(axis for axis, side in pairs if not isinstance(side, int))
+        return model
+
+    def feed(self, by_position: Sequence[Any], by_name: Mapping[str, Any]) -> dict[str, Any]:
+        """Every input by name, the searched one first, each in its declared shape and dtype.
+
+        Strings come as an array. A batch that requires a gradient is left as floats.
+        """
+        given = {**dict(zip(self.inputs, by_position, strict=False)), **by_name}
+        self._require_all(given)
+        (searched, batch), *further = given.items()
+        declared = self.inputs[searched]
+        batch = torch.as_tensor(batch)
+        batch = batch if declared.sides is None else _shape_of(declared).reshaped(batch)
+        if isinstance(declared.dtype, torch.dtype) and not batch.requires_grad:
+            rounded = batch.is_floating_point() and not declared.dtype.is_floating_point
+            batch = (batch.round() if rounded else batch).to(declared.dtype)
+        lengths: dict[int | str | None, int] = {0: len(batch)}
+        for axis, (side, length) in enumerate(zip(declared.sides or (), batch.shape, strict=False)):
+            if not isinstance(side, int):
+                lengths[axis] = lengths[side or axis] = length
+        fitted = {name: self._fitted(name, one, lengths, batch.device) for name, one in further}
+        return {searched: batch} | fitted
+
+    def feed_rows(self, by_name: Mapping[str, Any], count: int) -> dict[str, Any]:
+        """The same, where no one input is searched: each has `count` rows, or is a constant."""
+        self._require_all(by_name)
+        return {name: self._fitted(name, one, {0: count}, "cpu") for name, one in by_name.items()}
+
+    def _fitted(
+        self, name: str, value: Any, lengths: Mapping[Any, int], device: torch.device | str
+    ) -> Any:
+        declared = self.inputs[name]
+        try:
+            if isinstance(declared.dtype, torch.dtype):
+                return _broadcast(_typed(value, declared.dtype).to(device), declared, lengths)
+            if declared.dtype is str:
+                return _broadcast(np.asarray(value).astype(str).astype(object), declared, lengths)
+        except (TypeError, ValueError, RuntimeError) as error:
+            kind = "text" if declared.dtype is str else str(declared.dtype).removeprefix("torch.")
+            sides = ", ".join(str(side or "any") for side in declared.sides or ())
+            raise InputError(
+                f"{self._source} takes {name} as {kind} of the shape [{sides}], and what it is "
+                f"given does not fit: {str(error).rstrip('.'):.200}. Mend that constant, or that "
+                "part of the seeds."
+            ) from error
+        return value
+
+    def _require_all(self, given: Mapping[str, Any]) -> None:
+        self._require(*given)
+        if lacking := [name for name in self.inputs if name not in given]:
+            raise InputError(
+                f"{self._source} needs the input {', '.join(lacking):.200}. Give each with the "
+                "seeds, as an array of that name in an .npz file or a dict, or as a table's "
+                f"column; or add the model's option constants={lacking[0]}:VALUE."
+            )
+
+    def _options(self, name: str) -> dict[str, Any]:
+        size = (self.inputs[name].sides or [None])[0]
+        return {
+            "fixed_batch": size if isinstance(size, int) else None,
+            "channels_last": _shape_of(self.inputs[name]).channels_last,
+        }
+
+    def _require(self, *names: str) -> None:
+        if unknown := [name for name in names if name not in self.inputs]:
+            raise InputError(
+                f"{self._source} has no input named {unknown[0]}. Choose from: "
+                f"{', '.join(self.inputs):.300}."
+            )
+
+
+def with_first_output(model: Model, outputs: Sequence[str], by_name: bool = False) -> Model:
+    """Tests the first of these `outputs`, as of a module's tuple, unless `output_key` chooses.
+
+    With `by_name`, one that is called `logits` or the like is taken first.
+    """
+    if model.output_key is not None or len(outputs) < 2 or (by_name and {*outputs} & {*USUAL_KEYS}):
+        return model
+    log.warning(
+        "The model %s returns several tensors, and only its output %s is tested. For another, "
+        "add output_key=, with one of: %s; or all.",
+        *(model.name, outputs[0], ", ".join(outputs)),
+    )
+    return replace(model, output_key=outputs[0])
+
+
+def _shape_of(declared: DeclaredInput) -> DeclaredShape:
+    sides = list(declared.sides or ())[1:]
+    return DeclaredShape([side if isinstance(side, int) else None for side in sides])
+
+
+def _typed(value: Any, dtype: torch.dtype) -> Tensor:
+    # Through NumPy, where a Python float keeps all its digits.
+    tensor = value if isinstance(value, Tensor) else torch.from_numpy(np.array(value))
+    typed = tensor.to(dtype)
+    if not dtype.is_floating_point and not typed.to(tensor.dtype).equal(tensor):
+        raise ValueError("that type cannot hold its values")
+    return typed
+
+
+def _broadcast(value: Any, declared: DeclaredInput, lengths: Mapping[Any, int]) -> Any:
+    """`lengths` are those of the searched input's open sides, by name and by axis."""
+    if declared.sides is None:
+        return value
+    if not declared.sides:  # One value for the whole batch, which the seeds may repeat.
+        flat = value.reshape(-1)
+        if not (flat == flat[0]).all():
+            raise ValueError("it holds several values; if the seeds do, add fixed_batch=1")
+        return flat[:1].reshape(())
+    if value.shape[:1] == (lengths[0],):
+        value = _shape_of(declared).reshaped(value)
+    shape = [
+        side if isinstance(side, int) else lengths.get(side, lengths.get(axis, 1))
+        for axis, side in enumerate(declared.sides)
+    ]
+    for axis in range(-min(value.ndim, len(shape)), 0):
+        is_batch = axis == -len(shape) and value.shape[axis] == 1
+        if not (isinstance(declared.sides[axis], int) or is_batch):
+            shape[axis] = value.shape[axis]
+    return value.expand(shape) if isinstance(value, Tensor) else np.broadcast_to(value, shape)

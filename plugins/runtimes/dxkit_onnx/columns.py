@@ -1,0 +1,65 @@
+"""Feed a table's cells by name to a pipeline that has one input for each column."""
+
+import math
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from dxkit import tools
+from dxkit_onnx.graph import Graph, attribute
+
+
+def columns_for(inputs: Mapping[str, tools.DeclaredInput], names: Sequence[str]) -> dict[str, str]:
+    """Each input that takes one cell a row and is named after a column → that column."""
+    known: dict[str, str] = {}
+    for column in names:  # As skl2onnx renames them.
+        plain = re.sub(r"^(?=[0-9])", "_", re.sub(r"[^\w+]", "_", column))
+        numbered = (f"{plain}{number or ''}" for number in range(len(names)))
+        known[next(one for one in numbered if one not in known)] = column
+    known = {column: column for column in names} | known
+    return {
+        name: known[name]
+        for name, one in inputs.items()
+        if name in known and all(side == 1 for side in list(one.sides or ())[1:])
+    }
+
+
+class Cells:
+    """Turns a batch into the `columns` of `to_frame`, by input."""
+
+    def __init__(
+        self,
+        to_frame: Callable[[Tensor], Any],
+        columns: Mapping[str, str],
+        inputs: Mapping[str, tools.DeclaredInput],
+        graph: Graph,
+    ) -> None:
+        self._to_frame, self._columns, self._inputs = to_frame, columns, inputs
+        # Cells are read without their outer spaces, which an encoder may have been fitted with.
+        known = _known_texts(graph)
+        self._spellings = {one.strip(): one for one in sorted(known) if one.strip() not in known}
+
+    def __call__(self, batch: Tensor) -> dict[str, Any]:
+        frame, cells = self._to_frame(batch.detach().cpu()), {}
+        for name, column in self._columns.items():
+            values = frame[column].tolist()
+            if self._inputs[name].dtype is str:
+                cells[name] = np.array([self._text(one) for one in values], object)
+            else:
+                cells[name] = np.array(values)
+        return cells
+
+    def _text(self, cell: object) -> str:
+        """A missing one is empty, which is how skl2onnx's imputer knows it."""
+        if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+            return ""
+        text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+        return self._spellings.get(text, text)
+
+
+def _known_texts(graph: Graph) -> Collection[str]:
+    keys = ("cats_strings", "keys_strings")
+    return {text for node in graph.nodes for key in keys for text in attribute(node, key, ())}

@@ -1,0 +1,121 @@
+"""An ONNX file as a model's function."""
+
+import copy
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit import tools
+from dxkit.protocols import Domain
+from dxkit_onnx.columns import Cells, columns_for
+from dxkit_onnx.file import OnnxFile
+from dxkit_onnx.graph import Graph
+from dxkit_onnx.layers import Layers
+from dxkit_onnx.outputs import class_labels, endings
+
+log = logging.getLogger("dxkit")
+
+
+class OnnxFunction:
+    """Gives every output by name. If `searched` names an input, any that are lacking get zeros."""
+
+    def __init__(self, file: OnnxFile, searched: str | None) -> None:
+        self.file, self.graph = file, Graph(file.proto)
+        self.declared = tools.DeclaredInputs(file.path, file.inputs, searched)
+        self.fingerprint, self.endings = file.fingerprint, endings(self.graph)
+        self.lacks_neurons = self.graph.has("TreeEnsemble")
+        self._layers, self._labels = Layers(self.graph, file.array), class_labels(self.graph)
+        self._zeroed: set[str] | None = set() if searched else None
+        self._cells: Cells | None = None
+
+    @property
+    def input_names(self) -> Sequence[str]:
+        return () if self._cells else list(self.file.inputs)
+
+    @property
+    def dynamic_axes(self) -> Sequence[int]:
+        return self.declared.dynamic_axes
+
+    def adapt(self, model: dxkit.Model, domain: Domain, sample: Tensor) -> dxkit.Model:
+        outputs = self.file.session.get_outputs()
+        scores = [one for one in outputs if "float" in one.type or "double" in one.type]
+        model = tools.with_first_output(model, [one.name for one in scores], by_name=True)
+        names = list(map(str, self._labels))
+        named = any(
+            model.output_key in (None, "all", one.name)
+            and ("map" in one.type or one.shape[1:] == [len(names)])
+            for one in scores
+        )
+        if named and model.class_names is None and names != list(map(str, range(len(names)))):
+            model = replace(model, class_names=names)
+        inputs = self.file.inputs
+        columns = columns_for(inputs, getattr(domain, "feature_names", ()))
+        # With input=, a table of one column goes to that input, and the others get zeros.
+        whole = self._zeroed is None or inputs.keys() <= {*columns, *(model.constants or ())}
+        several = len(inputs) > 1 or any(one.dtype is str for one in inputs.values())
+        if columns and whole and hasattr(domain, "to_frame") and (several or sample.shape[1] > 1):
+            fed = copy.copy(self)
+            fed._cells = Cells(domain.to_frame, columns, inputs, self.graph)
+            return replace(model, function=fed, input=None, frame=False)
+        return self.declared.adapt(model, domain, sample)
+
+    def __call__(self, /, *by_position: Any, **by_name: Any) -> dict[str, Any]:
+        feed = self._feed(by_position, by_name)
+        arrays = {name: _as_array(value) for name, value in feed.items()}
+        tools.expose(lambda: self._inner(arrays), self._layers.unread)
+        return self._run(arrays)
+
+    def _feed(self, by_position: Sequence[Any], by_name: Mapping[str, Any]) -> dict[str, Any]:
+        if self._cells:
+            return self.declared.feed_rows(self._cells(*by_position) | by_name, len(*by_position))
+        given = {**dict(zip(self.file.inputs, by_position, strict=False)), **by_name}
+        return self.declared.feed((), given | self._zeros(given))
+
+    def _zeros(self, given: Mapping[str, Any]) -> dict[str, Tensor]:
+        if self._zeroed is None:
+            return {}
+        zeros = {
+            name: torch.zeros([1] * len(one.sides or ()))
+            for name, one in self.file.inputs.items()
+            if name not in given and one.dtype is not str
+        }
+        for name in sorted(zeros.keys() - self._zeroed):
+            self._zeroed.add(name)
+            log.warning(
+                "The input %s of %s gets zeros, so what the model does with it is not tested. Give "
+                "it with the seeds, or add the model's option constants=%s:VALUE.",
+                *(name, self.file.path, name),
+            )
+        return zeros
+
+    def _run(self, arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        session = self.file.session
+        pairs = zip(session.get_outputs(), session.run(None, arrays), strict=True)
+        # scikit-learn's exporter gives a dict of probabilities for each row.
+        return {
+            one.name: np.array([[row[key] for key in self._labels or row] for row in value])
+            if "map" in one.type
+            else value
+            for one, value in pairs
+        }
+
+    def _inner(self, arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+        names = self._layers.tensors
+        found = self._opened_up.run(names, arrays) if names else []
+        return self._layers.read(dict(zip(names, map(torch.from_numpy, found), strict=True)))
+
+    @cached_property
+    def _opened_up(self) -> Any:
+        return self.file.opened_up(self._layers.tensors)
+
+
+def _as_array(value: Any) -> np.ndarray:
+    array = value.detach().cpu().numpy() if isinstance(value, Tensor) else value
+    return np.asarray(array, order="C")
