@@ -49,22 +49,24 @@ def with_labels(seeds: Seeds, given: Any, known: KnownClasses, every: int = 1) -
         return _labelled(seeds, labels, known, where)
     if isinstance(seeds.records, Inputs):
         return replace(seeds, labels=seeds.records.labels)
-    if len(own := getattr(seeds.records, "labels", ())) != len(seeds.records):
-        return seeds
+    with suppress(InputError):
+        if len(own := getattr(seeds.records, "labels", ())) == len(seeds.records):
+            return _with_own(seeds, own, known, every)
+    return seeds
+
+
+def _with_own(seeds: Seeds, own: Any, known: KnownClasses, every: int) -> Seeds:
+    """Unless they are all at hand, each may cost the reading of an input."""
     where = "The inputs' own labels"
     if not isinstance(own, list | tuple | np.ndarray | torch.Tensor):
-        # Each may cost the reading of an input, so those that are passed over repeat another's.
         taken = [str(own[index]) for index in range(0, seeds.count, every)]
         with suppress(InputError):
-            labels = [taken[index // every] for index in range(seeds.count)]
-            return _labelled(seeds, labels, known, where)
+            # Seeds that are passed over repeat another's, which nothing reads.
+            return _labelled(seeds, [taken[at // every] for at in range(seeds.count)], known, where)
         # Only names that are numbered in sorted order need the rest.
         if known.names or any(_whole(one.lstrip("-")) is not None for one in taken):
             return seeds
-    labels = list(map(str, own))
-    with suppress(InputError):
-        return _labelled(seeds, labels, known, where)
-    return seeds
+    return _labelled(seeds, list(map(str, own)), known, where)
 
 
 def warn_of_missing_classes(seeds: Seeds) -> None:

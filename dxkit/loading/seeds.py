@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -45,8 +45,23 @@ def infer_domain(registry: Registry, source: Any) -> str | Domain:
     if isinstance(source, Path) and holds_run(source):
         raise InputError(f"{source} is a run. Write its findings as files first: `dxkit export`.")
     domains = registry.of_kind("domain")
+    matches = []
+    if not isinstance(source, Path | np.ndarray | Tensor):
+        # Ours look into any list or dataset, so one that knows the object is asked first.
+        others = [name for name in domains if domains[name][0].package != "dxkit"]
+        matches = _recognising(registry, others, source)
+    matches = matches or _recognising(registry, domains, source)
+    if len(matches) != 1:
+        raise InputError(
+            f"It is not plain what kind of input {_named(source)} holds: it may be empty, damaged "
+            f"or of another format. Name the domain with --domain: {', '.join(matches or domains)}."
+        )
+    return matches[0]
+
+
+def _recognising(registry: Registry, names: Iterable[str], source: Any) -> list[str]:
     found: dict[str, Any] = {}
-    for name in domains:
+    for name in names:
         try:
             factory = registry.find("domain", name).load()
             if hasattr(factory, "recognises") and factory.recognises(source):
@@ -54,17 +69,7 @@ def infer_domain(registry: Registry, source: Any) -> str | Domain:
         except Exception as error:  # A broken domain stops only those who ask for it.
             log.warning("The domain %s could not look at the seeds: %s.", name, one_line(error))
     general = {base for one in found.values() for base in getattr(one, "__mro__", ())[1:]}
-    matches = [name for name, factory in found.items() if factory not in general]
-    if not isinstance(source, Path | np.ndarray | Tensor):
-        # Ours take any list or dataset of arrays, so one that knows the object knows better.
-        others = [name for name in matches if registry.find("domain", name).package != "dxkit"]
-        matches = others or matches
-    if len(matches) != 1:
-        raise InputError(
-            f"It is not plain what kind of input {_named(source)} holds: it may be empty, damaged "
-            f"or of another format. Name the domain with --domain: {', '.join(matches or domains)}."
-        )
-    return matches[0]
+    return [name for name, factory in found.items() if factory not in general]
 
 
 def load_seeds(

@@ -100,11 +100,9 @@ class Items(Sequence[Any]):
             return []
         labelled = self._item(0).label is not None
         if self._lazy and (targets := _targets_of(self._items)):
-            tried = (0, len(self) // 2, len(self) - 1)
+            tried = (*self._cache, len(self) // 2, len(self) - 1)
             if not labelled or all(self._item(at).label == targets[at] for at in tried):
                 self._targets = targets if labelled else []
-                for at, item in self._cache.items():
-                    self._check_target(at, item)
                 return targets
         return _Column(len(self), lambda at: self._item(at).label) if labelled else []
 
@@ -119,7 +117,7 @@ class Items(Sequence[Any]):
 
     def _further(self, index: int, name: str) -> Any:
         first, own = (self._item(at).further.get(name) for at in (0, index))
-        if own is None or np.shape(own) != np.shape(first):
+        if own is None or first is None or np.shape(own) != np.shape(first):
             raise InputError(
                 f"{self.name}: item {index} lacks {name}, or has it in another shape than item 0. "
                 "Give every item the same, padded if need be."
@@ -144,12 +142,12 @@ class Items(Sequence[Any]):
                 f"{self.name} gives another item {index} each time, so a finding's seed could not "
                 "be read again. Turn its augmentation off, or give its items as a list."
             )
-        self._check_target(index, item)
-        return item
-
-    def _check_target(self, index: int, item: _Item) -> None:
         if self._targets and item.label != self._targets[index]:
-            raise _mislabelled(self.name, index, item.label, self._targets[index])
+            raise InputError(
+                f"{self.name} gives item {index} the label {item.label}, and lists it as "
+                f"{self._targets[index]} among its targets. Make them agree, or pass labels=."
+            )
+        return item
 
     def _look_for_chance(self) -> None:
         tried = range(min(len(self), READ_TWICE))
@@ -169,7 +167,7 @@ class Items(Sequence[Any]):
     def _unpacked(self, item: Any, index: int) -> _Item:
         whole, label, further = item, None, {}
         if _is_pair(item):
-            whole, label = item[0], item[1] if len(item) == 2 else None
+            whole, label = item[0], item[1] if len(item) > 1 else None
             if len(item) > 2:
                 raise InputError(
                     f"{self.name} has items of {len(item)} parts, and it is not plain which is "
@@ -204,25 +202,18 @@ class _Column(Sequence[Any]):
         return self._read(range(self._length)[index])
 
 
-def _mislabelled(name: str, index: int, label: object, target: object) -> InputError:
-    return InputError(
-        f"{name} gives item {index} the label {label}, and lists it as {target} among its targets "
-        "or labels. Make them agree, or pass labels=."
-    )
-
-
 @contextmanager
 def _fixed_draws(seed: int) -> Iterator[None]:
     """The global generators, which augmentation draws from, are seeded and then put back."""
-    python, numpy, own = random.getstate(), np.random.get_state(), torch.get_rng_state()  # noqa: NPY002
+    python, numpy, own = random.getstate(), np.random.get_state(), torch.get_rng_state()
     random.seed(seed)
-    np.random.seed(seed % 2**32)  # noqa: NPY002
+    np.random.seed(seed % 2**32)
     torch.default_generator.manual_seed(seed)
     try:
         yield
     finally:
         random.setstate(python)
-        np.random.set_state(numpy)  # noqa: NPY002
+        np.random.set_state(numpy)
         torch.set_rng_state(own)
 
 

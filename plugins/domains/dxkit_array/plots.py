@@ -85,7 +85,7 @@ def _lines(shares: np.ndarray, colour: tuple[int, int, int]) -> Image.Image:
         if len(line) > 2 * width:  # Each column's least and greatest, so that no spike is lost.
             starts = np.linspace(0, len(line), width, endpoint=False).astype(int)
             ends = [one.reduceat(line, starts) for one in (np.minimum, np.maximum)]
-            line = np.stack(ends, 1).ravel()  # noqa: PLW2901
+            line = np.stack(ends, 1).ravel()
         down = strip * number + margin + (1 - np.resize(line, max(len(line), 2))) * (strip - 12)
         across = np.linspace(margin, width - margin, len(down))
         pen.line((0, strip * number, width, strip * number), FRAME)

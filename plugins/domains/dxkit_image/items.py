@@ -32,7 +32,7 @@ def is_image(first: Any) -> bool:
     if first.dtype == np.uint8:
         return with_channels or first.ndim == 2
     floats = with_channels and first.dtype.kind == "f" and first.size > 0
-    return floats and -ROUNDING / 255 <= first.min() and first.max() <= 1 + ROUNDING / 255
+    return floats and first.min() >= -ROUNDING / 255 and first.max() <= 1 + ROUNDING / 255
 
 
 class ItemImages(Sequence[Picture]):

@@ -17,6 +17,7 @@ with np.load(DIGITS) as file:
     PIXELS, LABELS = file["digits"][:20], file["labels"][:20].tolist()
 FLOATS = torch.tensor(PIXELS)[:, None] / 255
 PAIRS = list(zip(FLOATS, LABELS, strict=True))
+OWN_CHANCE = random.Random(0)
 MODELS = ["zoo:lenet1", "zoo:lenet4"]
 
 
@@ -157,7 +158,7 @@ def test_dicts_bring_further_inputs():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: Digits(change=lambda x, own=random.Random(0): x * own.random()), "each time"),
+        (lambda: Digits(change=lambda x: x * OWN_CHANCE.random()), "each time"),
         (lambda: Stream(iter(PAIRS)), "other items each time"),
         (lambda: Stream(itertools.repeat(np.zeros(2**20))), "past the limit"),
         (lambda: data.DataLoader(Digits(), sampler=data.RandomSampler(PAIRS, True)), "its dataset"),
