@@ -1,17 +1,22 @@
 """`examine`: models and seeds, loaded and tried, for tools that are built on dxkit."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from dxkit.errors import InputError, one_line
 from dxkit.loading.loader import Loader
+from dxkit.loading.settings import with_defaults
 from dxkit.model.model import Model, every_output
 from dxkit.model.probe import Probe, Reading
+from dxkit.model.returns import ALL
 from dxkit.protocols.activations import Activations, Layer
 from dxkit.protocols.case import Case, Further
+from dxkit.protocols.inputs import Inputs
 from dxkit.protocols.outputs import Output, OutputKind
 from dxkit.protocols.setup import Setup
 from dxkit.runner.models import ModelSet
@@ -25,11 +30,13 @@ class Examined:
     `gradient` is `right`, `wrong`, `zero` or `none`. `gradient_flaw` says why it is not right, or
     else what casts doubt on it, such as NaN. `steers` says whether a search uses it: one that is
     wrong only where it is NaN is still used. `unread` names layers that cannot be read.
-    `outputs` holds every tensor that it returns, tested or not.
+    `outputs` holds every tensor that it returns, tested or not. `loaded` is the model before it was
+    adapted to the seeds, which `dxkit.run` can be given in place of its name.
     """
 
-    def __init__(self, probe: Probe) -> None:
+    def __init__(self, probe: Probe, loaded: Model | None = None) -> None:
         self._probe, traits = probe, probe.traits
+        self.loaded: Model = loaded or probe.model
         self.model: Model = probe.model
         self.layers: Sequence[Layer] = probe.layers
         self.class_names: Sequence[str] = list(probe.class_names or ())
@@ -43,9 +50,23 @@ class Examined:
         self.batch_dependent: bool = traits.batch_dependent
 
     def raw_outputs(self, inputs: Tensor, further: Further | None = None) -> dict[str, Tensor]:
-        """All of `outputs`, from one batch of plain inference, in their own shapes and dtypes."""
-        with torch.no_grad():
-            return every_output(self.model, inputs.to(self.model.device), further or {})
+        """All of `outputs`, from one batch of plain inference, in their own shapes and dtypes.
+
+        A compiled model runs as compiled. If `inputs` require a gradient and the model `steers`,
+        it runs eagerly, and the outputs have one.
+        """
+        tracked = inputs.requires_grad and self.steers
+        batch = (inputs if tracked else inputs.detach()).to(self.model.device)
+        try:
+            with torch.set_grad_enabled(tracked):
+                return every_output(self.model, batch, further or {}, compiled=not tracked)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"The model {self.model.name} raised {one_line(error)}, on a batch of the shape "
+                f"{list(batch.shape)}."
+            ) from error
 
     def read(
         self, inputs: Tensor, layers: Sequence[str] = (), further: Further | None = None
@@ -56,17 +77,23 @@ class Examined:
 
 
 class Examination:
-    """`models` is by name, and `count` seeds were loaded.
+    """`models` is by name, `count` seeds were loaded, and `batch_size` of them fit in memory.
 
     `refused` says why some models could not be tried, if that was tolerated.
     """
 
-    def __init__(self, seeds: Seeds, model_set: ModelSet, refused: Mapping[str, str]) -> None:
-        self._seeds, self._model_set = seeds, model_set
+    def __init__(self, loader: Loader, tolerant: bool) -> None:
+        refused: dict[str, str] = {}
+        seeds, model_set = loader.seeds_and_models({}, refused if tolerant else None)
+        self._loader, self._seeds, self._model_set = loader, seeds, model_set
         self.count, self.refused = seeds.count, refused
         self.models: Mapping[str, Examined] = {
-            name: Examined(probe) for name, probe in model_set.probes.items()
+            name: Examined(probe, loader.models[name]) for name, probe in model_set.probes.items()
         }
+
+    @property
+    def batch_size(self) -> int:
+        return self._model_set.batch_size()
 
     @cached_property
     def setup(self) -> Setup:
@@ -77,13 +104,39 @@ class Examination:
     def seeds(self, indices: Sequence[int]) -> Tensor:
         return self._seeds.read(indices)[1]
 
+    def inputs(self) -> Inputs:
+        """The seeds' records."""
+        return self._seeds.inputs()
+
+    def case(self, indices: Sequence[int]) -> Case:
+        """Those seeds, with their labels and further inputs. No model is run."""
+        return self._seeds.case(indices, self.seeds(indices), {})
+
+    def settings(self, **chosen: Any) -> dict[str, Any]:
+        """Those of `dxkit.run`, checked, with the defaults for these seeds filled in."""
+        loader = Loader(chosen)
+        return with_defaults(loader.registry, self._seeds.domain, None, loader.chosen)
+
     def cases(self, every: int = 1) -> Iterator[Case]:
         """The seeds, or every so many of them, a batch at a time, with each model's outputs."""
-        return map(self._case, pieces(range(0, self.count, every), self._model_set.batch_size()))
+        return map(self._case, pieces(range(0, self.count, every), self.batch_size))
 
     def _case(self, indices: Sequence[int]) -> Case:
         seen = self._seeds.observe(self._model_set, indices)
         return self._seeds.case(indices, seen.inputs, seen.outputs)
+
+
+class _EveryOutputLoader(Loader):
+    """No output is left out with a warning, though only the one with the scores is searched."""
+
+    def _probe(self, model: Model, sample: Tensor, further: Further) -> Probe:
+        if model.output_key is not None:
+            return super()._probe(model, sample, further)
+        probe = super()._probe(replace(model, output_key=ALL), sample, further)
+        first, *others = probe.traits.layout
+        if not others:
+            return probe
+        return super()._probe(replace(model, output_key=(first.name,)), sample, further)
 
 
 def examine(
@@ -95,12 +148,13 @@ def examine(
     limit: int | None = None,
     device: str | None = None,
     tolerant: bool = False,
+    every_output: bool = False,
 ) -> Examination:
     """Load models and seeds as `dxkit.run` would, try each model on the first few, and stop.
 
-    If `tolerant`, a model that loads and then fails is left out, rather than raised.
+    If `tolerant`, a model that loads and then fails is left out, rather than raised. With
+    `every_output`, the caller reads all of `raw_outputs`, so a model need not choose one.
     """
     given = {"models": models, "seeds": seeds, "labels": labels, "limit": limit}
-    refused: dict[str, str] = {}
-    loader = Loader(given | {"domain": domain, "device": device})
-    return Examination(*loader.seeds_and_models({}, refused if tolerant else None), refused)
+    given |= {"domain": domain, "device": device}
+    return Examination((_EveryOutputLoader if every_output else Loader)(given), tolerant)

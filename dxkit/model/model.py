@@ -19,6 +19,7 @@ from dxkit.model.devices import full_float32, is_elsewhere, keras_on, without_cu
 from dxkit.model.feeding import PREPROCESSING, check_feeding, looks_up, preprocessed
 from dxkit.model.graphs import first_weight, is_recurrent
 from dxkit.model.returns import chosen_tensors, named_tensors
+from dxkit.model.straight_through import DynamicLayer, dynamic_layers, straight_through
 from dxkit.model.wrapping import modules_within
 from dxkit.protocols.case import Further, select_further
 from dxkit.protocols.outputs import OutputKind
@@ -126,6 +127,12 @@ class Model:
         """Why it gives no gradient, if its function says so."""
         return getattr(self._callable, "black_box", None)
 
+    @property
+    def _groups(self) -> Callable[[Tensor], Sequence[Sequence[int]]] | None:
+        """What parts a batch into groups that need no padding. A convolution's is a number."""
+        groups = getattr(self.function, "groups", None)
+        return groups if callable(groups) else None
+
     @cached_property
     def _modules(self) -> list[nn.Module]:
         """Its own, or those that a plain function is seen to use."""
@@ -142,6 +149,10 @@ class Model:
     @cached_property
     def _recurrent(self) -> bool:
         return any(map(is_recurrent, self._modules))
+
+    @cached_property
+    def _dynamic_layers(self) -> list[DynamicLayer]:
+        return dynamic_layers(self._modules)
 
     def copy(self) -> "Model":
         """With weights of its own."""
@@ -179,27 +190,33 @@ def full_batches(model: Model, count: int) -> Iterator[tuple[Tensor | slice, int
         yield rows[torch.arange(model.fixed_batch) % len(rows)], len(rows)
 
 
-def every_output(model: Model, inputs: Tensor, further: Further) -> dict[str, Tensor]:
+def every_output(
+    model: Model, inputs: Tensor, further: Further, compiled: bool = False
+) -> dict[str, Tensor]:
     """Each tensor that has a row for each input, by name, in its own shape and dtype."""
     pieces = []
     for rows, count in full_batches(model, len(inputs)):
         batch = inputs[rows]
-        returned = returned_by(model, batch, select_further(further, rows))
+        returned = returned_by(model, batch, select_further(further, rows), compiled)
         found = named_tensors(returned)
         if len(batch) == 1:  # A squeeze may have taken the batch's axis.
             for name, one in chosen_tensors(returned, model.output_key, model.name).items():
                 found[name] = one if one.shape[:1] == (1,) else one[None]
         pieces.append({k: v[:count] for k, v in found.items() if v.shape[:1] == (len(batch),)})
-    return {name: torch.cat([piece[name] for piece in pieces]).detach().cpu() for name in pieces[0]}
+    whole = {name: torch.cat([piece[name] for piece in pieces]).cpu() for name in pieces[0]}
+    return whole if inputs.requires_grad else {name: one.detach() for name, one in whole.items()}
 
 
-def returned_by(model: Model, inputs: Tensor, further: Further | None = None) -> Any:
-    """Whatever the function gives."""
+def returned_by(
+    model: Model, inputs: Tensor, further: Further | None = None, compiled: bool = False
+) -> Any:
+    """Whatever the function gives. What `torch.compile` made runs only if `compiled`."""
     batch = preprocessed(model, inputs)
     if not callable(model.function):
         return model._callable(batch)
     module, away = model.module, not batch.is_cpu
     backward = away and batch.requires_grad
+    stood_in = batch.requires_grad and model._dynamic_layers
 
     def call(given: Tensor) -> Any:
         by_position, by_name = arguments(model, given, further or {})
@@ -207,7 +224,8 @@ def returned_by(model: Model, inputs: Tensor, further: Further | None = None) ->
 
     with (
         _evaluating(module),
-        _uncompiled(),
+        _compiling(compiled),
+        straight_through(model._dynamic_layers, len(batch)) if stood_in else nullcontext(),
         # A plain function may go to a GPU unseen.
         full_float32() if away or (module is None and _HAS_CUDA) else nullcontext(),
         without_cudnn() if backward and model._recurrent else nullcontext(),
@@ -239,10 +257,13 @@ def _from_function(model: Model, call: Callable[[Tensor], Any], batch: Tensor) -
     return returned
 
 
-def _uncompiled() -> AbstractContextManager[Any]:
-    """Compiled code hides its layers, and would be compiled again for each size of batch."""
-    compiling = "torch._dynamo" in sys.modules
-    return torch.compiler.set_stance("force_eager") if compiling else nullcontext()
+def _compiling(wanted: bool) -> AbstractContextManager[Any]:
+    """Compiled code hides its layers, and may be compiled again for each size of batch."""
+    if "torch._dynamo" not in sys.modules:
+        return nullcontext()
+    if wanted:  # Past its limit, torch would go back to eager code.
+        return torch._dynamo.config.patch(recompile_limit=2**10, accumulated_recompile_limit=2**16)
+    return torch.compiler.set_stance("force_eager")
 
 
 @contextmanager

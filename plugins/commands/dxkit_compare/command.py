@@ -10,22 +10,39 @@ from dxkit import tools
 @click.command()
 @click.argument("old")
 @click.argument("new")
-@tools.flags("seeds")
+@tools.flags("seeds", labels="The seeds' true classes, to compare accuracy.")
 @click.option(
-    "--tolerance", type=float, help="The widest gap that passes.  [default: by precision]"
+    "--max-flips",
+    type=float,
+    metavar="SHARE",
+    help="The share of real inputs whose answer may change.  [default: 0.05]",
+)
+@click.option(
+    "--max-accuracy-drop",
+    type=float,
+    metavar="SHARE",
+    help="How far accuracy may fall.  [default: 0.01, if the fall is beyond doubt]",
+)
+@click.option(
+    "--tolerance",
+    type=float,
+    help="The widest gap that passes, also in the search.  [default: by precision]",
 )
 @tools.flags(
     out="Keep the findings, in DIR/gaps and DIR/flips.",
     overwrite="Replace the runs in --out.",
-    limit="Use only the first N seeds.  [default: up to 500, spread over all]",
-    time="Stop each of the two searches after this long.",
+    limit="Use only the first N seeds.  [default: up to 100,000, spread over all]",
+    time="Stop after this long. Checks that are left undone make the verdict inconclusive.",
 )
 @tools.flags("domain", "constraints", "steps", "seed", "batch_size", "device", "as_json")
 def compare(old: str, new: str, seeds: Path | None, as_json: bool, **flags: Any) -> None:
     """Tell whether NEW, a changed copy of OLD, behaves the same. Name both as for `dxkit run -m`.
 
-    It exits with 1 if their outputs can be driven further apart than the tolerance. Different
-    answers within the tolerance are ties, which even a faithful copy breaks its own way.
+    It compares every output on the seeds, then in other batches and sizes and with noise, and then
+    searches for the worst case. It exits with 1 if the verdict is DIFFERENT or INCONCLUSIVE.
+
+    For two different models, add --max-flips or --max-accuracy-drop, which at full precision take
+    the place of the tolerance.
 
     \b
     dxkit compare net.py:Net,weights=best.pt net.onnx --seeds images/
@@ -34,5 +51,5 @@ def compare(old: str, new: str, seeds: Path | None, as_json: bool, **flags: Any)
 
     result = tools.quietly(comparing.compare, old, new, seeds, progress=True, **flags)
     tools.show(as_json, asdict(result), text.comparison_text(result))
-    if result.verdict == "different":
+    if not result.passed:
         raise click.exceptions.Exit(1)

@@ -1,58 +1,29 @@
-"""What `dxkit compare` finds out."""
+"""What `dxkit compare` finds out, step by step."""
 
 import logging
-import tempfile
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
-from torch import Tensor
 
 import dxkit
 from dxkit import tools
-from dxkit_compare.gap import Gap
-from dxkit_compare.layers import LayerGap, layer_gaps
-from dxkit_compare.widest import Widest
+from dxkit.protocols import Case
+from dxkit_compare import advice, checks, variations
+from dxkit_compare.hints import lost_preprocessing
+from dxkit_compare.layers import MOST_INPUTS, Layers, compare_layers
+from dxkit_compare.limits import Clock, Given, Limits
+from dxkit_compare.nearby import constraints_for
+from dxkit_compare.pair import Pair, Seen
+from dxkit_compare.real import Real, default_stride, on_real_inputs
+from dxkit_compare.results import Check, Comparison
+from dxkit_compare.searching import WorstCase
+from dxkit_compare.segments import find_segments
 
 log = logging.getLogger("dxkit.compare")
-
-# For each precision, with room above the widest gap that faithful copies were driven to.
-TOLERANCES = {"float64": 1e-5, "float32": 1e-5, "float16": 0.01, "bfloat16": 0.1, "int8": 0.25}
-LIMIT = 500
-
-
-@dataclass(frozen=True)
-class Trial:
-    """Of `inputs`, `flips` got different answers; `ties` of those had a tolerable gap.
-
-    `flips` and `ties` are `None` for a regression. `gap` is the widest.
-    """
-
-    inputs: int
-    flips: int | None
-    ties: int | None
-    gap: float
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """`real` is of the seeds, and `search` of inputs near them. `runs` holds the findings."""
-
-    old: str
-    new: str
-    precision: str
-    tolerance: float
-    real: Trial
-    search: Trial
-    gap: float
-    layers: list[LayerGap]
-    first_layer: LayerGap | None
-    verdict: Literal["identical", "faithful", "different"]
-    cut_short: bool
-    runs: dict[str, str]
 
 
 def compare(
@@ -61,117 +32,161 @@ def compare(
     seeds: Any,
     *,
     tolerance: float | None = None,
+    max_flips: float | None = None,
+    max_accuracy_drop: float | None = None,
+    labels: Any = None,
     out: str | PathLike[str] | None = None,
     domain: Any = None,
     limit: int | None = None,
     device: str | None = None,
     **search: Any,
 ) -> Comparison:
-    """`search` goes to `dxkit.run`: `constraints`, `steps`, `time`, `overwrite` and so on."""
-    if tolerance is not None and not 0 <= tolerance < float("inf"):
-        raise dxkit.InputError(f"--tolerance must be a share, such as 0.01, not {tolerance}.")
+    """`search` is as for `dxkit.run`: `constraints`, `steps`, `time`, `overwrite` and so on."""
+    given = Given(tolerance, max_flips, max_accuracy_drop)
     if out and not search.get("overwrite") and any(Path(out).glob("*/run.sqlite")):
         raise dxkit.InputError(f"{out} holds runs. Add --overwrite, or choose another --out.")
-    shared: dict[str, Any] = {"domain": domain, "limit": limit, "device": device}
-    exam = tools.examine([old, new], seeds, **shared)
-    precision = max((one.precision for one in exam.models.values()), key=TOLERANCES.__getitem__)
-    tolerance = TOLERANCES[precision] if tolerance is None else tolerance
-    gap, flip = Gap(tolerance), _flip_oracle(exam)
-    gap.prepare(exam.setup)
-    # The first of a folder may all be of one class.
-    shared["every"] = search.pop("every", None) or (1 if limit else -(-exam.count // LIMIT))
-    real, worst = _on_real_data(exam, shared["every"], gap, flip)
+    clock, shared = Clock(), {"domain": domain, "labels": labels, "limit": limit, "device": device}
+    with _each_message_once(), torch.inference_mode(False), torch.enable_grad():
+        exam = tools.examine([old, new], seeds, every_output=True, **shared)
+        pair = Pair(exam)
+        worst = WorstCase(exam, pair, clock, [old, new], seeds, shared | search, out)
+        return _compared(exam, pair, Limits(given, pair.precision), worst)
 
-    runs = {}
-    with tempfile.TemporaryDirectory() as scratch:
 
-        def searched(name: str, **settings: Any) -> dxkit.Run:
-            folder = Path(out or scratch) / name
-            settings = shared | search | settings
-            run = dxkit.run([old, new], seeds, out=folder, criteria=[], **settings)
-            runs[name] = str(folder)
-            return run
+def _compared(exam: tools.Examination, pair: Pair, limits: Limits, worst: WorstCase) -> Comparison:
+    chosen, clock, tolerance = dict(worst.settings), worst.clock, limits.tolerance
+    progress = bool(chosen.pop("progress", False))
+    settings = exam.settings(
+        **{k: v for k, v in chosen.items() if k not in ("overwrite", "resume")}
+    )
+    clock.seconds, size = settings["time"], settings["batch_size"] or exam.batch_size
+    nearby, not_tested = constraints_for(exam, settings, named=bool(chosen.get("constraints")))
 
-        widest = Widest()
-        run = searched(
-            "gaps", oracle=f"gap:tolerance={tolerance!r},spread={gap.spread!r}", strategy=widest
-        )
-        cut_short = run.summary()["ending"] == "time"
-        found = Trial(real.inputs, None, None, widest.gap)
-        if flip and exam.setup.differentiable:
-            flips = list(searched("flips", oracle=flip))
-            gaps = [
-                gap.widest({k: torch.tensor(v)[None] for k, v in one.outputs.items()}).item()
-                for one in flips
-            ]
-            ties = sum(one <= tolerance for one in gaps)
-            found = replace(found, flips=len(flips), ties=ties, gap=max([found.gap, *gaps]))
+    every = settings["every"] or (1 if settings["limit"] else default_stride(exam, pair))
+    real = on_real_inputs(exam, pair, every, size, tolerance, clock, progress)
+    _require_what_limits_need(real, limits.given)
+    done = [*checks.of_declarations(pair), *checks.of_real_inputs(real, pair, limits)]
 
-    overall = max(real.gap, found.gap)
-    worst = worst if widest.inputs is None or real.gap > widest.gap else widest.inputs
-    old_name, new_name = exam.models
-    layers = layer_gaps(exam.models[old_name], exam.models[new_name], worst)
-    if overall > tolerance:
-        _warn_of_lost_options(exam, gap, worst)
-    parted = (one for one in layers if one.gap > tolerance)
+    varied = variations.Variations(pair, exam.case(real.shuffled[: variations.SEEDS]), size, clock)
+    varied.run(exam, nearby, real.missing)
+    judged = [(one, *checks.of_variation(one, pair, limits)) for one in varied.tried]
+    done += [check for one, _, check in judged if one.decides]
+    hints = [
+        f"{check.detail} The seeds hold no such input, so this does not decide. Add some if they occur."
+        for one, variation, check in judged
+        if not (one.decides or variation.passed or _failed(done))
+    ]
+
+    decides = limits.every_input and not limits.by_answers
+    unfinished = clock.cut_short
+    if nearby and (worst.out or not _failed(done)):
+        worst.run(nearby, real, settings["steps"], decides, tolerance)
+    search = worst.trial(real.trial.flips is not None)
+    if decides and worst.found:
+        done.append(checks.of_search(search.gap, tolerance))
+    if unfinished or (decides and worst.unfinished):
+        done.append(_out_of_time(real))
+
+    others = [(one.case, one.seen) for one in varied.tried if one.seen and one.decides]
+    others += [(one.case, seen) for _, one, seen in worst.found]
+    identical = all(seen.equal.all() for seen in (real.seen, *(seen for _, seen in others)))
+    verdict, reasons = checks.verdict_of(done, identical)
+    layers = Layers("were not compared: the time ran out")
+    if not clock.stops():
+        telling = _most_telling(exam, real, others if verdict == "different" else [], tolerance)
+        layers = compare_layers(pair.old, pair.new, telling.seeds, telling.further)
+        if verdict == "different" and (lost := lost_preprocessing(pair, telling, tolerance)):
+            log.warning("%s", lost)
+            hints.append(lost)
+        elif verdict == "different":
+            hints += advice.after_a_difference(real, pair, limits)
+    has_answers = real.trial.flips is not None
     return Comparison(
-        old=old_name,
-        new=new_name,
-        precision=precision,
+        old=str(pair.old.model.name),
+        new=str(pair.new.model.name),
+        precision=pair.precision,
         tolerance=tolerance,
-        real=real,
-        search=found,
-        gap=overall,
-        layers=layers,
-        first_layer=next(parted, None) if overall > tolerance else None,
-        verdict="different" if overall > tolerance else "faithful" if overall else "identical",
-        cut_short=cut_short,
-        runs=runs if out else {},
+        real=real.trial,
+        search=search,
+        gap=max(real.trial.gap, search.gap, *(seen.gaps.max().item() for _, seen in others)),
+        layers=layers.gaps,
+        first_layer=layers.first if verdict == "different" else None,
+        verdict=verdict,
+        cut_short=clock.cut_short,
+        runs=worst.runs,
+        outputs=real.outputs,
+        variations=[variation for one, variation, _ in judged if one.decides],
+        segments=[] if clock.stops() else find_segments(real.answers, classes=has_answers),
+        checks=done,
+        reasons=reasons,
+        not_tested=[
+            *advice.not_tested(real, pair, limits),
+            *(*varied.not_tested, *not_tested, *worst.not_tested),
+        ],
+        advice=hints,
+        searched=bool(worst.found),
+        search_decides=decides,
+        layer_note=layers.note,
+        answers=real.answers,
     )
 
 
-def _warn_of_lost_options(exam: tools.Examination, gap: Gap, inputs: Tensor) -> None:
-    """If the copy agrees once it is given the first model's preprocessing."""
-    old, new = (one.model for one in exam.models.values())
-    options = {key: getattr(old, key) for key in ("size", "bgr", "range", "mean", "std")}
-    if lost := {key: value for key, value in options.items() if value and not getattr(new, key)}:
-        with suppress(Exception), torch.no_grad():  # It may well refuse another size.
-            pairs = zip((old, replace(new, **lost)), exam.setup.kinds.items(), strict=True)
-            outputs = {}
-            for model, (name, kind) in pairs:
-                output = model(inputs.to(model.device)).cpu()
-                outputs[name] = output.log() if kind == "probabilities" else output
-            if gap.widest(outputs).max() <= gap.tolerance:
-                log.warning(
-                    "%s agrees once it also has the %s of %s. Options belong to one model: repeat "
-                    "them after its name.",
-                    *(new.name, " and ".join(lost), old.name),
-                )
+def _failed(done: Sequence[Check]) -> bool:
+    return any(one.status == "failed" for one in done)
 
 
-def _flip_oracle(exam: tools.Examination) -> str | None:
-    kinds = set(exam.setup.kinds.values())
-    several = all(output.shape[1] > 1 for output in exam.setup.sample.outputs.values())
-    if "values" in kinds:
-        return None
-    return "multilabel" if "sigmoid" in kinds and several else "label"
+def _out_of_time(real: Real) -> Check:
+    left = real.planned - real.trial.inputs
+    what = f"with {left:,} real inputs unchecked" if left else "before every check was done"
+    cure = "Give it more --time, or fewer seeds with --limit."
+    return Check("time", "inconclusive", f"The time ran out {what}. {cure}")
 
 
-def _on_real_data(
-    exam: tools.Examination, every: int, gap: Gap, flip: str | None
-) -> tuple[Trial, Tensor]:
-    """Also sets the gap's size, and gives the seed on which it is widest."""
-    # Without the seeds themselves, which may be large.
-    light = [replace(case, seeds=case.index) for case in exam.cases(every)]
-    case = sum(light[1:], light[0])
-    gap.spread = gap.typical_spread(case.outputs)
-    gaps = gap.widest(case.outputs)
-    trial = Trial(len(case), None, None, gaps.max().item())
-    if flip:
-        oracle = tools.make("oracle", "multilabel" if flip == "multilabel" else "label")
-        oracle.prepare(exam.setup)
-        flips = oracle.judge(case.outputs, case)
-        trial = replace(
-            trial, flips=int(flips.sum()), ties=int((gaps[flips] <= gap.tolerance).sum())
+def _require_what_limits_need(real: Real, given: Given) -> None:
+    if given.max_flips is not None and real.trial.flips is None:
+        raise dxkit.InputError(
+            "--max-flips counts changed answers, and these models give plain values. Use "
+            "--tolerance, or say what they give with the option outputs."
         )
-    return trial, exam.seeds([int(case.index[gaps.argmax()])])
+    if given.max_accuracy_drop is not None and real.trial.accuracy is None:
+        raise dxkit.InputError(
+            "--max-accuracy-drop needs classifiers, and the seeds' labels. Add --labels PATH."
+        )
+
+
+def _most_telling(
+    exam: tools.Examination, real: Real, others: Sequence[tuple[Case, Seen]], tolerance: float
+) -> Case:
+    """The real inputs with the widest gaps; or made-up ones, if only those show a fault."""
+    case = exam.case(
+        real.answers.index[real.seen.gaps.argsort(descending=True)[:MOST_INPUTS]].tolist()
+    )
+    alike = [one for one in others if one[0].seeds.shape[1:] == case.seeds.shape[1:]]
+    if real.trial.gap > tolerance or not alike:
+        return case
+    made_up, seen = max(alike, key=lambda one: one[1].gaps.max().item())
+    if seen.gaps.max() <= tolerance:
+        return case
+    widest = made_up[seen.gaps.argsort(descending=True)[: MOST_INPUTS // 2]]
+    return (widest + case)[:MOST_INPUTS]
+
+
+@contextmanager
+def _each_message_once() -> Iterator[None]:
+    """The runs try the models again, and would say the same of them."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        message = record.getMessage()
+        new = message not in said
+        said.add(message)
+        return new
+
+    names = [one for one in logging.root.manager.loggerDict if one.split(".")[0] == "dxkit"]
+    for name in names:
+        logging.getLogger(name).addFilter(is_new)
+    try:
+        yield
+    finally:
+        for name in names:
+            logging.getLogger(name).removeFilter(is_new)

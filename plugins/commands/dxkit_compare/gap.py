@@ -1,14 +1,16 @@
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 import dxkit
 from dxkit.protocols import Case, Outputs, Setup
+from dxkit_compare.measures.measure import ROUNDING
 
 # A class this many logits below the best is all but impossible, and may be masked or underflow.
 DEPTH, PROBABILITY_DEPTH = 30.0, 10.0
 # Past this logit, a sigmoid in float32 or in 16 bits no longer tells its logit precisely.
 SIGMOID_DEPTH = 4.0
-ROUNDING = 2e-6
 
 
 class Gap:
@@ -19,12 +21,19 @@ class Gap:
 
     spread: the spread of other outputs, and the least for scores. `dxkit compare` measures it on
       the seeds.
+    spreads: compare all outputs as they are, each against its own spread. Give one for all, or one
+      for each, as in 640/640/1.
     """
 
-    def __init__(self, tolerance: float = 0.001, spread: float = 1.0) -> None:
-        if tolerance < 0 or spread <= 0:
+    allows_non_finite = True
+
+    def __init__(
+        self, tolerance: float = 0.001, spread: float = 1.0, spreads: Sequence[float] = ()
+    ) -> None:
+        if tolerance < 0 or min([spread, *spreads]) <= 0:
             raise ValueError("tolerance must be 0 or more, and spread above 0")
         self.tolerance, self.spread = tolerance, spread
+        self._spreads = torch.tensor(spreads)
         self._kinds: list[str] = []
         self._scores, self.depth = False, DEPTH
 
@@ -36,22 +45,23 @@ class Gap:
                 f"A gap lies between two models with as many outputs each, and {counts}. Check "
                 "what each names, and its output_key."
             )
+        if len(self._spreads) not in (0, 1, *widths.values()):
+            raise dxkit.InputError(
+                f"The oracle gap has {len(self._spreads)} spreads, and the models give "
+                f"{min(widths.values())} outputs. Give one for all, or one for each."
+            )
         self._kinds = list(setup.kinds.values())
         # In 16 bits a probability underflows far sooner than a logit does.
         self.depth = PROBABILITY_DEPTH if "probabilities" in self._kinds else DEPTH
         self._scores = {*self._kinds} <= {"logits", "probabilities"} and min(widths.values()) > 1
 
-    def typical_spread(self, outputs: Outputs) -> float:
-        """The mean spread of a row of scores; else the widest range of an output over the rows."""
-        old = self._alike(outputs)[0].nan_to_num(0, 0, 0)
-        spread = -old.amin(1).mean() if self._scores else (old.amax(0) - old.amin(0)).max()
-        # Values that are large and vary little must not fail by float32's rounding alone.
-        raw = next(iter(outputs.values())).nan_to_num(0, 0, 0)
-        least = ROUNDING * raw.abs().median().item() / max(self.tolerance, ROUNDING)
-        return max(spread.item(), least) or 1.0
-
     def gaps(self, outputs: Outputs) -> Tensor:
         """`[inputs, outputs]`, signed. A NaN is as wide as can be."""
+        if len(self._spreads):
+            old, new = outputs.values()
+            # Values that are large and vary little must not fail by float32's rounding alone.
+            least = old.detach().abs() * ROUNDING / max(self.tolerance, ROUNDING)
+            return ((new - old) / least.maximum(self._spreads)).nan_to_num(torch.inf)
         old, new = self._alike(outputs)
         spread = -old.detach().amin(1, keepdim=True) if self._scores else torch.zeros(())
         return ((new - old) / spread.clamp_min(self.spread)).nan_to_num(torch.inf)

@@ -1,67 +1,112 @@
-"""A comparison, for a person."""
+"""A comparison, for a person: real inputs first, and the verdict last."""
+
+import textwrap
+from collections.abc import Iterator
 
 import dxkit
 from dxkit import tools
-from dxkit_compare.comparing import Comparison, Trial
+from dxkit_compare.results import Comparison, OutputError, RealTrial
+from dxkit_compare.segments import segment_text
+
+WIDTH, INDENT = 100, 15
 
 
 def comparison_text(found: Comparison) -> str:
-    rows = [
-        ("real inputs", _trial(found.real, f"of {found.real.inputs:,} seeds")),
-        ("search", _search(found)),
-        ("tolerance", f"{found.tolerance:.3g}, for {found.precision}"),
-        ("layers", _layers(found)),
-    ]
-    lines = [f"{found.new} against {found.old}", *(f"  {title:<13}{text}" for title, text in rows)]
-    lines += [
-        "  A gap is the largest difference in an output, as a share of the outputs' spread.",
-        "",
-    ]
-    if found.cut_short:
-        lines.append("The time ran out before every seed was searched.")
-    lines.append(_verdict(found))
-    for name, folder in found.runs.items():
-        run, export = dxkit.Run(folder).summary(), f"dxkit export {tools.quoted(folder)}"
-        if run["already_disagree"]:
-            seeds = tools.quoted(f"{folder}/set-apart")
-            lines.append(f"  {export} {seeds} --set-apart  # the {name} on real inputs")
-        if run["findings"]:
-            lines.append(f"  {export} {tools.quoted(f'{folder}/findings')}  # the {name} found")
-    return "\n".join(lines)
+    rows = {
+        "real inputs": [_real(found.real)],
+        "accuracy": list(_accuracy(found.real)),
+        "outputs": [_output(one) for one in found.outputs],
+        "most differ": [segment_text(one) for one in found.segments],
+        "variations": list(_variations(found)),
+        "layers": [found.layer_note],
+        "search": [_search(found)],
+        "tolerance": [
+            f"{found.tolerance:.3g}, for {found.precision}. A gap is the largest difference in an "
+            "output, as a share of its spread."
+        ],
+        "not tested": found.not_tested,
+        "advice": found.advice,
+    }
+    lines = [f"{found.new} against {found.old}"]
+    for title, texts in rows.items():
+        for number, text in enumerate(texts):
+            lines += _wrapped(f"  {title * (not number)}".ljust(INDENT), text)
+    lines += [*_exports(found), "", f"{found.verdict.upper()}: {found.reasons[0]}"]
+    # A broken copy fails most variations too, and those are listed above.
+    varied = {one.detail for one in found.checks if one.name in _names(found)}
+    return "\n".join([*lines, *(f"  {one}" for one in found.reasons[1:] if one not in varied)])
 
 
-def _trial(trial: Trial, among: str) -> str:
-    gap = f"widest gap {trial.gap:.3g}"
-    if trial.flips is None:
-        return gap
-    ties = f" ({trial.ties:,} within the tolerance: ties)" if trial.flips else ""
-    return f"answers differ on {trial.flips:,} {among}{ties}; {gap}"
+def _names(found: Comparison) -> set[str]:
+    return {one.name for one in found.variations}
+
+
+def _wrapped(start: str, text: str) -> list[str]:
+    whole = {"break_long_words": False, "break_on_hyphens": False}
+    return textwrap.wrap(
+        text, WIDTH, initial_indent=start, subsequent_indent=" " * (INDENT + 2), **whole
+    )  # type: ignore[arg-type]
+
+
+def _real(real: RealTrial) -> str:
+    if real.flips is None or real.flip_interval is None:
+        return f"widest gap {real.gap:.3g} on {real.inputs:,} seeds"
+    low, high = real.flip_interval
+    return (
+        f"answers differ on {real.flips:,} of {real.inputs:,} seeds: {real.flip_rate:.1%} "
+        f"(95% interval {low:.1%} to {high:.1%}){_ties(real.ties)}"
+    )
+
+
+def _ties(count: int | None) -> str:
+    return "" if not count else "; 1 is a tie" if count == 1 else f"; {count:,} are ties"
+
+
+def _accuracy(real: RealTrial) -> Iterator[str]:
+    if one := real.accuracy:
+        change, high, low = (0 - 100 * drop for drop in (one.drop, *one.drop_interval))
+        yield (
+            f"{one.old:.1%} -> {one.new:.1%}: {change:+.1f} points "
+            f"(95% interval {low:+.1f} to {high:+.1f})"
+        )
+
+
+def _output(one: OutputError) -> str:
+    name = one.new_name if one.name.isdigit() and not one.new_name.isdigit() else one.name
+    return (
+        f"{name} ({one.kind}): error in {one.measure} {one.mean:.2g} on average, "
+        f"{one.largest:.2g} at most; gap {one.gap:.2g}"
+    )
+
+
+def _variations(found: Comparison) -> Iterator[str]:
+    if failed := [one for one in found.variations if not one.passed]:
+        figures = (
+            f"{one.name} ({'error' if one.error else f'gap {one.gap:.2g}'})" for one in failed
+        )
+        yield f"failed: {'; '.join(figures)}"
+    if passed := [one.name for one in found.variations if one.passed]:
+        yield f"passed: {'; '.join(passed)}"
 
 
 def _search(found: Comparison) -> str:
-    text = _trial(found.search, "inputs near them")
-    if found.real.gap > found.tolerance and not found.search.gap:
-        return "not needed: the seeds are past the tolerance as they are"
-    return text
+    search = found.search
+    if not found.searched:
+        return "not needed" if found.verdict == "different" else "not done"
+    text = f"widest gap {search.gap:.3g} near {search.inputs:,} seeds"
+    if search.flips is not None:
+        text += f"; answers differ near {search.flips:,}{_ties(search.ties)}"
+    text += "; the time ran out" * found.cut_short
+    return text + ". This does not decide the verdict." * (not found.search_decides)
 
 
-def _layers(found: Comparison) -> str:
-    if not found.layers:
-        return "do not correspond, or cannot be read"
-    if (first := found.first_layer) is not None:
-        names = first.old if first.old == first.new else f"{first.old} / {first.new}"
-        place = f"{found.layers.index(first) + 1} of {len(found.layers)}"
-        return f"first differ at {names} ({place}), by {first.gap:.3g}"
-    if found.verdict == "different":
-        return f"all {len(found.layers)} agree, so they differ after {found.layers[-1].old}"
-    return f"{len(found.layers)} correspond; widest gap {max(one.gap for one in found.layers):.3g}"
-
-
-def _verdict(found: Comparison) -> str:
-    if found.verdict == "identical":
-        return "IDENTICAL: no input gave any difference. If they should differ, check the names."
-    if found.verdict == "faithful":
-        return f"FAITHFUL: the widest gap found, {found.gap:.3g}, is within the tolerance."
-    return (
-        f"DIFFERENT: the gap reaches {found.gap:.3g}, past the tolerance of {found.tolerance:.3g}."
-    )
+def _exports(found: Comparison) -> Iterator[str]:
+    summaries = {name: dxkit.Run(folder).summary() for name, folder in found.runs.items()}
+    for key, where, what in (
+        ("already_disagree", "set-apart", "on real inputs"),
+        ("findings", "findings", "found"),
+    ):
+        for name, folder in found.runs.items():
+            if summaries[name][key]:
+                paths = f"{tools.quoted(folder)} {tools.quoted(f'{folder}/{where}')}"
+                yield f"  dxkit export {paths}{' --set-apart' * (key != 'findings')}  # the {name} {what}"

@@ -1,10 +1,15 @@
 """Drive the gap between two models as wide as the budget allows."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
 import torch
 from torch import Tensor
 
-from dxkit.protocols import Ascent, Case, Evaluation, Recipe, Search, Setup
-from dxkit_compare.gap import Gap
+from dxkit.protocols import Ascent, Case, Recipe
+from dxkit_compare.limits import Clock
+from dxkit_compare.nearby import Nearby
+from dxkit_compare.pair import Pair, Raw
 
 # A gap below this is rounding, whose gradient leads nowhere.
 ROUNDING = 3e-6
@@ -12,69 +17,61 @@ ROUNDING = 3e-6
 PATIENCE = 4
 
 
+@dataclass(frozen=True)
 class Widest:
-    """A strategy that spends all of a seed's steps, and then submits the best input that it met.
+    """For each seed, the input with the widest gap. It stands in `case` in place of the seed."""
+
+    case: Case
+    recipes: Sequence[Recipe]
+
+
+def climb(pair: Pair, nearby: Nearby, case: Case, steps: int, clock: Clock) -> Widest:
+    """Spends all of each seed's steps, and keeps the best input that it meets.
 
     It climbs the gap's gradient. Where there is none, as with a black box, it drives the outputs
     far in some direction, drawn at random: faults such as clipping show only at the extremes.
-
-    `gap` is the widest that any input within the constraint gave, and `inputs` holds that one.
     """
-
-    def __init__(self) -> None:
-        self.gap = 0.0
-        self.inputs: Tensor | None = None
-
-    def prepare(self, setup: Setup) -> None:
-        assert isinstance(setup.oracle, Gap)
-        self._oracle = setup.oracle
-        self._steering = [name for name in setup.sample.outputs if name in setup.differentiable]
-
-    def run(self, search: Search) -> None:
-        while search.running and (case := search.take(search.batch_size)):
-            widest, inputs, recipes = self._climb(search, case)
-            if widest.max() > self.gap:
-                self.gap, self.inputs = widest.max().item(), inputs[widest.argmax()][None]
-            search.finish(case[~search.submit(inputs, case, recipes)])
-
-    def _climb(self, search: Search, case: Case) -> tuple[Tensor, Tensor, list[Recipe]]:
-        constraint, state = search.constraint, search.constraint.start(case.seeds)
-        widest, best, kept = (
-            torch.zeros(len(case)),
-            case.seeds.clone(),
-            [Recipe()] * len(case),
-        )
-        aims = torch.randn(next(iter(case.outputs.values())).shape, generator=search.generator)
-        idle = torch.zeros(len(case))
-        for step in range(search.steps + 1):
-            seen = search.evaluate(constraint.inputs(state), case, gradient=True)
-            gaps, inputs = self._oracle.widest(seen.outputs), seen.inputs.detach()
-            recipes = (
-                constraint.recipes(state) if hasattr(constraint, "recipes") else [{}] * len(case)
+    generator, state = nearby.setup.generator, nearby.constraint.start(case.seeds)
+    widest, best = torch.zeros(len(case), dtype=torch.float64), case.seeds.clone()
+    kept: list[Recipe] = [{}] * len(case)
+    idle, aims = torch.zeros(len(case)), None
+    steering = [at for at, one in enumerate((pair.old, pair.new)) if one.steers]
+    for step in range(steps + 1):
+        inputs, recipes, within = nearby.inputs(state, case.seeds)
+        inputs = inputs.clone().requires_grad_(bool(steering))
+        old, new = pair.outputs(replace(case, seeds=inputs))
+        gaps = pair.gaps(old, new)
+        better = (gaps > widest) & within
+        # Where there is no gap at all, the last input is as good as any, and further out.
+        taken = better | (within & (widest == 0))
+        widest[taken], best[taken] = gaps.detach()[taken], inputs.detach()[taken]
+        kept = [now if up else was for was, now, up in zip(kept, recipes, taken, strict=True)]
+        if step == steps or clock.stops():
+            break
+        idle, score = (idle + 1) * ~better, None
+        if steering:
+            flat = _flat(pair, (old, new), steering[0])
+            fresh = torch.randn(flat.shape, generator=generator)
+            renewed = (idle % PATIENCE == PATIENCE - 1)[:, None]
+            aims = fresh if aims is None else torch.where(renewed, fresh, aims)
+            score = torch.where(
+                (gaps > ROUNDING) & (len(steering) == 2), gaps, (flat * aims).sum(1)
             )
-            better = (gaps > widest) & constraint.contains(case.seeds, inputs, recipes)
-            widest[better], best[better] = gaps.detach()[better], inputs[better]
-            kept = [new if up else old for old, new, up in zip(kept, recipes, better, strict=True)]
-            if step == search.steps or not search.running:
-                break
-            idle = (idle + 1) * ~better
-            fresh = torch.randn(aims.shape, generator=search.generator)
-            aims = torch.where((idle % PATIENCE == PATIENCE - 1)[:, None], fresh, aims)
-            way = self._way(seen, gaps, aims, search.generator)
-            taken = search.spent(case)
-            state = constraint.step(state, Ascent(way, taken, search.steps, None, search.generator))
-            search.spend(case)
-        return widest, best, kept
+        way, spent = _way(score, inputs, generator), torch.full((len(case),), step)
+        state = nearby.constraint.step(state, Ascent(way, spent, steps, None, generator))
+    return Widest(replace(case, seeds=best), kept)
 
-    def _way(
-        self, seen: Evaluation, gaps: Tensor, aims: Tensor, generator: torch.Generator
-    ) -> Tensor:
-        rows = torch.zeros_like(seen.inputs).flatten(1)
-        if self._steering:
-            aimed = (seen.outputs[self._steering[0]] * aims).sum(1)
-            score = torch.where((gaps > ROUNDING) & (len(self._steering) == 2), gaps, aimed)
-            (gradient,) = torch.autograd.grad(score.sum(), seen.inputs, materialize_grads=True)
-            rows = gradient.flatten(1).nan_to_num(0, 0, 0)
-        noise = torch.randn(rows.shape, generator=generator)
-        rows = torch.where(rows.any(1, keepdim=True), rows, noise).double()
-        return (rows / rows.square().mean(1, keepdim=True).sqrt()).float().view(seen.inputs.shape)
+
+def _flat(pair: Pair, outputs: Sequence[Raw], side: int) -> Tensor:
+    names = [(one.old, one.new)[side].name for one in pair.matches]
+    parts = [outputs[side][name] for name in names]
+    return torch.cat([one.reshape(len(one), -1).double() for one in parts], 1)
+
+
+def _way(score: Tensor | None, inputs: Tensor, generator: torch.Generator) -> Tensor:
+    rows = torch.zeros(inputs.shape).flatten(1)
+    if score is not None and score.requires_grad:
+        (gradient,) = torch.autograd.grad(score.sum(), inputs, materialize_grads=True)
+        rows = gradient.flatten(1).nan_to_num(0, 0, 0)
+    noise = torch.randn(rows.shape, generator=generator)
+    return Ascent.scaled(torch.where(rows.any(1, keepdim=True), rows, noise).view(inputs.shape))

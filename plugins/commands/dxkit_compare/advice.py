@@ -1,0 +1,50 @@
+"""What the verdict leaves out, and what to do next."""
+
+from collections.abc import Iterator
+
+from dxkit_compare.limits import Limits, is_lossy
+from dxkit_compare.pair import Pair
+from dxkit_compare.real import Real
+
+# A median gap this wide is no matter of rounding.
+UNLIKE = 0.01
+
+
+def not_tested(real: Real, pair: Pair, limits: Limits) -> Iterator[str]:
+    trial, old, new = real.trial, pair.old, pair.new
+    if real.planned < trial.available:
+        yield f"{trial.available - real.planned:,} of the seeds: --limit N takes the first N."
+    if trial.flip_interval and limits.max_flips is not None:
+        high = trial.flip_interval[1]
+        if high > limits.max_flips >= (trial.flip_rate or 0) and is_lossy(pair.precision):
+            yield f"A flip rate of up to {high:.1%}: {trial.inputs:,} seeds cannot rule that out."
+    if trial.flips is not None and limits.max_flips is None:
+        yield "How many answers change: add --max-flips to limit that."
+    if limits.by_answers and trial.flips is not None:
+        yield "How far the scores move: add --tolerance to limit that too."
+    if trial.accuracy is None and pair.measures[0].kind == "classes":
+        yield "Accuracy: add --labels."
+    if bool(old.class_names) != bool(new.class_names):
+        yield f"Class names: {(new if old.class_names else old).model.name} has none."
+    if spare := pair.matching.only_new:
+        yield f"Outputs that only {new.model.name} has: {', '.join(one.name for one in spare)}."
+    for match, measure in zip(pair.matches, pair.measures, strict=True):
+        if measure.kind == "values" and match.old.kind == match.new.kind == "classes":
+            yield f"Changed answers in {match.old.name}, which was taken for plain values."
+
+
+def after_a_difference(real: Real, pair: Pair, limits: Limits) -> Iterator[str]:
+    main = pair.measures[0]
+    unlike = real.seen.gaps.median() > UNLIKE and limits.given.tolerance is None
+    if unlike and not is_lossy(pair.precision) and not limits.by_answers:
+        flags = "--max-flips SHARE, or --labels PATH --max-accuracy-drop SHARE"
+        yield (
+            f"The new model was held to {pair.precision}'s rounding, as a copy is. If these are two "
+            f"different models, set your own limit: "
+            f"{'--tolerance SHARE' if real.trial.flips is None else flags}."
+        )
+    if main.sample.guessed and real.trial.flips and main.kind in ("classes", "multi-label"):
+        yield (
+            "The outputs were taken for the scores of classes. For a regression, add the option "
+            "outputs=values after the old model's name."
+        )

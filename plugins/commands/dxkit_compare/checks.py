@@ -1,0 +1,194 @@
+"""The conditions of the verdict."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from dxkit_compare.intervals import share_interval
+from dxkit_compare.limits import Limits
+from dxkit_compare.measures import Measure, Measured
+from dxkit_compare.pair import Pair, Seen
+from dxkit_compare.real import Real
+from dxkit_compare.results import Check, Interval, Status, Variation, Verdict
+from dxkit_compare.variations import Tried
+
+# In a sound lossy copy, this share of the real inputs may be past the tolerance.
+OUTLIERS = 0.01
+# Varied inputs lie outside what it was calibrated on, and nearer the decision boundaries.
+VARIED_OUTLIERS, VARIED_FLIPS = 0.1, 3.0
+# A class is lost if the models disagree on more than this share of the inputs that either gives it.
+LOST = 0.5
+
+
+def verdict_of(checks: Sequence[Check], identical: bool) -> tuple[Verdict, list[str]]:
+    """And its reasons."""
+    outcomes: list[tuple[Status, Verdict]] = [
+        ("failed", "different"),
+        ("inconclusive", "inconclusive"),
+    ]
+    for status, verdict in outcomes:
+        if reasons := [one.detail for one in checks if one.status == status]:
+            return verdict, reasons
+    if identical:
+        return "identical", ["Every output was equal. If they should differ, check the names."]
+    return "faithful", ["Every check passed."]
+
+
+def of_declarations(pair: Pair) -> Iterator[Check]:
+    """What the models say of their classes and outputs."""
+    old, new, matching = pair.old.model.name, pair.new.model.name, pair.matching
+    names = [[one.strip().casefold() for one in side.class_names] for side in (pair.old, pair.new)]
+    if all(names):
+        both = zip(pair.old.class_names, pair.new.class_names, *names, strict=False)
+        odd = [(at, one[0], one[1]) for at, one in enumerate(both) if one[2] != one[3]]
+        detail = "The classes have the same names."
+        if odd:
+            at, before, after = odd[0]
+            how = "are in another order" if sorted(names[0]) == sorted(names[1]) else "differ"
+            detail = (
+                f"The class names {how}: class {at} is {before} in {old}, and {after} in {new}."
+            )
+        yield Check("class names", _status(not odd), detail)
+    if matching.only_old:
+        lacking = " or ".join(map(str, matching.only_old))
+        detail = f"No output of {new} corresponds to {lacking}."
+        if matching.only_new:
+            yield Check("outputs", "failed", f"{detail} It has {matching.only_new[0]}.")
+        else:
+            cure = f"If that is meant, choose an output of {old} with its option output_key."
+            yield Check("outputs", "inconclusive", f"{detail} {cure}")
+
+
+def of_real_inputs(real: Real, pair: Pair, limits: Limits) -> Iterator[Check]:
+    trial, given = real.trial, limits.given
+    if trial.flip_rate is not None and trial.flip_interval and limits.max_flips is not None:
+        status = _against(trial.flip_rate, trial.flip_interval, limits.max_flips)
+        said = f"The answer changes on {trial.flip_rate:.1%} of the real inputs"
+        yield Check("answers", status, _detail(said, status, "--max-flips", limits.max_flips))
+        if given.max_flips is None and status != "failed":
+            yield from _lost_classes(real.seen, pair.measures)
+    if trial.accuracy and (limit := limits.max_accuracy_drop) is not None:
+        drop = trial.accuracy.drop
+        status = _against(drop, trial.accuracy.drop_interval, limit)
+        said = f"Accuracy {'falls' if drop > 0 else 'rises'} by {100 * abs(drop):.1f} points"
+        said = said if drop else "Accuracy is unchanged"
+        # By default, only a fall that is beyond doubt counts.
+        if status != "inconclusive" or given.max_accuracy_drop is not None:
+            yield Check("accuracy", status, _detail(said, status, "--max-accuracy-drop", limit))
+    for match, measure, part in zip(pair.matches, pair.measures, real.seen.parts, strict=True):
+        name = f"output {match.old.name}" if pair.matches[1:] else "the output"
+        flaw = _flaw(part, measure, limits, varied=False)
+        if flaw or not _by_answers(part, limits):
+            said = flaw or f"the widest gap, {part.gaps.max():.3g}, is acceptable"
+            yield Check(name, _status(not flaw), f"In {name} on real inputs, {said}.")
+    if real.constant:
+        detail = (
+            f"{pair.old.model.name} gives the same output for every real input, so agreeing with "
+            "it shows little. Check its weights and preprocessing, or give more varied seeds."
+        )
+        yield Check("varied outputs", "inconclusive", detail)
+
+
+def of_variation(tried: Tried, pair: Pair, limits: Limits) -> tuple[Variation, Check]:
+    seen, flaw = tried.seen, tried.error
+    if seen is not None:
+        parts = zip(seen.parts, pair.measures, strict=True)
+        flaws = (_flaw(part, measure, limits, varied=True) for part, measure in parts)
+        flaw = next(filter(None, flaws), None) or _too_many_flips(seen, limits)
+    said = flaw[0].lower() + flaw[1:] if flaw else "they agree"
+    figures = (seen.flip_count, seen.gaps.max().item()) if seen else (None, 0.0)
+    return (
+        Variation(tried.name, len(tried.case), *figures, not flaw, tried.error),
+        Check(tried.name, _status(not flaw), f"With {tried.name}, {said}."),
+    )
+
+
+def of_search(gap: float, tolerance: float) -> Check:
+    side = "within" if gap <= tolerance else "past"
+    detail = f"The search drives the gap to {gap:.3g}, {side} the tolerance of {tolerance:.3g}."
+    return Check("search", _status(gap <= tolerance), detail)
+
+
+def _flaw(part: Measured, measure: Measure, limits: Limits, varied: bool) -> str | None:
+    gaps, tolerance, count = part.gaps, limits.tolerance, len(part.gaps)
+    if broken := int(gaps.isinf().sum()):
+        return f"only one of the two gives NaN or infinity, on {broken:,} of {count:,}"
+    past = int((gaps > tolerance).sum())
+    if _by_answers(part, limits):
+        return None
+    if limits.every_input:
+        too_many = past > 0
+    elif varied:
+        too_many = share_interval(past, count)[0] > VARIED_OUTLIERS
+    else:
+        too_many = past > OUTLIERS * count
+    if too_many:
+        return (
+            f"the gap reaches {gaps.max():.3g}, and is past the tolerance of {tolerance:.3g} on "
+            f"{past:,} of {count:,}"
+        )
+    usual = measure.typical * tolerance
+    if not (limits.every_input or varied) and gaps.median() > usual:
+        return f"the median gap is {gaps.median():.3g}, where a sound copy's is under {usual:.3g}"
+    return None
+
+
+def _by_answers(part: Measured, limits: Limits) -> bool:
+    return limits.by_answers and part.flips is not None
+
+
+def _too_many_flips(seen: Seen, limits: Limits) -> str | None:
+    if seen.flips is None or limits.max_flips is None:
+        return None
+    firm = int((seen.flips & ~seen.ties).sum())
+    # Two different models part more often on made-up inputs, and that is no broken export.
+    least = LOST if limits.by_answers else VARIED_FLIPS * 0.05
+    if share_interval(firm, len(seen))[0] > max(VARIED_FLIPS * limits.max_flips, least):
+        return f"the answer changes on {int(seen.flips.sum()):,} of {len(seen):,}"
+    return None
+
+
+def _lost_classes(seen: Seen, measures: Sequence[Measure]) -> Iterator[Check]:
+    """A rare class can vanish while few of all the answers change."""
+    for part, measure in zip(seen.parts, measures, strict=True):
+        if part.answers is None or part.flips is None or not part.flips.any():
+            continue
+        firm = part.flips & ~seen.ties
+        changed = _suspects(part.answers[firm].long())
+        for (question, value), count in changed:
+            said = part.answers[:, :, question] == value
+            total = count + int(said.all(1).sum())
+            if share_interval(count, total, 0.05 / len(changed))[0] > LOST:
+                before, after, both = *said.sum(0).tolist(), total - count
+                detail = (
+                    f"The answer {measure.answer(question, value)} is given to {before:,} real "
+                    f"inputs by the old model and {after:,} by the new, but to {both:,} by both."
+                )
+                yield Check("each class", "failed", detail)
+                return
+
+
+def _suspects(answers: Tensor) -> list[tuple[list[int], int]]:
+    """Each question and answer that only one model gave to some input, with how often."""
+    rows, questions = (answers[:, 0] != answers[:, 1]).nonzero().T
+    keys = torch.stack([questions.repeat(2), answers[rows, :, questions].T.flatten()], 1)
+    if not len(keys):
+        return []
+    distinct, counts = keys.unique(dim=0, return_counts=True)
+    return list(zip(distinct.tolist(), counts.tolist(), strict=True))
+
+
+def _against(estimate: float, interval: Interval, limit: float) -> Status:
+    return "failed" if interval[0] > limit else "inconclusive" if estimate > limit else "passed"
+
+
+def _detail(said: str, status: Status, flag: str, limit: float) -> str:
+    text = f"{said}, {'within' if status == 'passed' else 'past'} {flag} {limit:g}"
+    return text + (
+        ", but that may be chance. Give more seeds." if status == "inconclusive" else "."
+    )
+
+
+def _status(passed: bool) -> Status:
+    return "passed" if passed else "failed"

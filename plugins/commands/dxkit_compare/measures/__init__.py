@@ -1,0 +1,69 @@
+"""Each output's own error. A file holds one kind of output, and `measure_for` chooses it."""
+
+from dataclasses import replace
+
+import torch
+
+from dxkit.protocols import Output
+from dxkit_compare.measures.classes import Classes, ClassNumbers
+from dxkit_compare.measures.embeddings import Embeddings
+from dxkit_compare.measures.labels import Labels
+from dxkit_compare.measures.masks import Masks
+from dxkit_compare.measures.measure import MASKED, Measure, Measured, Sample, finite
+from dxkit_compare.measures.values import ENOUGH, WIDE, Values
+
+__all__ = ["Measure", "Measured", "Sample", "measure_for"]
+
+# For the kinds that are not scores of classes.
+BY_KIND: dict[str, type[Measure]] = {"embedding": Embeddings, "mask": Masks}
+# A classifier's logits vary about alike, and by less than this.
+UNLIKE, LARGEST_LOGIT = 30.0, 1e3
+
+
+def measure_for(old: Output, new: Output, sample: Sample, main: bool) -> Measure:
+    """What is known of one model's output holds for the other's. `main` is the first output."""
+    sample = _in_one_form(sample)
+    forms = {sample.old_form, sample.new_form}
+    kind = new.kind if old.guessed and not new.guessed else old.kind
+    if kind in BY_KIND:
+        return BY_KIND[kind](sample)
+    if "values" in forms or kind in ("values", "boxes"):
+        return Values(sample)
+    if "classes" in forms:
+        return ClassNumbers(sample)
+    if sample.guessed and forms == {"logits"} and (not main or _unlike_logits(sample)):
+        return Values(sample)
+    if "probabilities" in forms or old.size != new.size or (forms == {"logits"} and old.size > 1):
+        return Classes(sample)
+    return Labels(sample) if sum(side > 1 for side in old.shape) < 2 else _on_a_grid(sample)
+
+
+def _on_a_grid(sample: Sample) -> Measure:
+    """Among thousands of scores, such as a detector's, one is always near the threshold."""
+    return Values(sample) if sample.old_form == sample.new_form else Labels(sample)
+
+
+def _in_one_form(sample: Sample) -> Sample:
+    """An export may gain or lose a softmax or sigmoid, but not if both lie from 0 to 1."""
+    forms = {sample.old_form, sample.new_form}
+    if len(forms) == 1 or "classes" in forms or sample.old.shape != sample.new.shape:
+        return sample
+    both = finite(torch.cat([sample.old, sample.new]))
+    if both.min() < -0.01 or both.max() > 1.01:
+        return sample
+    form = "values" if forms & {"logits", "values"} else sample.old_form
+    return replace(sample, old_form=form, new_form=form)
+
+
+def _unlike_logits(sample: Sample) -> bool:
+    """Such as a price beside a share."""
+    old = finite(sample.old).reshape(len(sample.old), -1)
+    best = old.amax(1, True)
+    if best.max() - best.min() > LARGEST_LOGIT:
+        return True
+    old = old.where(old > MASKED, best)
+    ranges = old.amax(0) - old.amin(0)
+    ranges = ranges[ranges > 0]
+    if len(old) < ENOUGH or not 1 < len(ranges) < WIDE:
+        return False
+    return bool(ranges.max() > UNLIKE * ranges.min())

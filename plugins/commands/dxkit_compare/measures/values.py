@@ -1,0 +1,56 @@
+"""Plain numbers, such as a regression's or a detector's boxes, each in its own units."""
+
+from functools import reduce
+
+import torch
+from torch import Tensor
+
+from dxkit_compare.measures.measure import Measure, Sample, finite, largest
+
+# With this many values, an output is taken for many of one quantity, such as features.
+WIDE = 16
+# With fewer inputs, a range says little of how far a value varies.
+ENOUGH = 8
+LONGEST_OPTION = 256
+
+
+class Values(Measure):
+    """A value's spread is the range of its own row or column, whichever is narrower."""
+
+    any_size = True
+
+    def __init__(self, sample: Sample) -> None:
+        super().__init__(sample)
+        old = finite(sample.old)
+        old = old[:, None] if old.ndim == 1 else old
+        wide = old[0].numel() >= WIDE
+        self.typical = 0.4 if wide else 0.2
+        self._spreads = [_spreads(old.movedim(axis, 0), wide) for axis in range(1, old.ndim)]
+
+    def gaps(self, old: Tensor, new: Tensor) -> Tensor:
+        return largest(self.sample.gap_between(old, new, self._spread(old.shape[1:])))
+
+    def oracle_options(self) -> str:
+        spread = self._spread(self.sample.old.shape[1:]).flatten()
+        spread = spread if len(spread) <= LONGEST_OPTION else spread.median()[None]
+        return "spreads=" + "/".join(f"{one:.6g}" for one in spread.tolist())
+
+    def _spread(self, shape: torch.Size) -> Tensor:
+        """Along an axis of another length, as for a larger image, all have the widest."""
+        parts = [
+            (own if len(own) == side else own.amax(0, True)).view(-1, *[1] * (len(shape) - at - 1))
+            for at, (own, side) in enumerate(zip(self._spreads, shape or (1,), strict=True))
+        ]
+        return reduce(torch.minimum, parts)
+
+
+def _spreads(slices: Tensor, wide: bool) -> Tensor:
+    low, high = slices.flatten(1).aminmax(dim=1)
+    ranges, sizes = high - low, high.maximum(-low)
+    ranges = torch.where(
+        (ranges > 0) & (slices[0].numel() >= ENOUGH), ranges, ranges.maximum(sizes)
+    )
+    usual = ranges[ranges > 0].median().nan_to_num(1)
+    # A feature that is nearly always 0 is rounded as its neighbours are. A share beside pixels is not.
+    least = usual.minimum(sizes.clamp_min(1))
+    return ranges.maximum(least) if wide else torch.where(ranges > 0, ranges, least)

@@ -1,0 +1,73 @@
+"""Inputs near the seeds: the constraints, ready to be moved in."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit import tools
+from dxkit.protocols import Ascent, Recipe, Rows, Setup
+
+# So many steps take a constraint to its limit.
+WALK = 10
+
+
+@dataclass(frozen=True)
+class Nearby:
+    """One constraint, by its spec."""
+
+    name: str
+    constraint: Any
+    setup: Setup
+
+    def inputs(self, state: Rows, seeds: Tensor) -> tuple[Tensor, Sequence[Recipe], Tensor]:
+        """As they would be stored, with their recipes, and whether each is within the limit."""
+        inputs = self.setup.domain.snap(self.constraint.inputs(state).detach())
+        has_recipes = hasattr(self.constraint, "recipes")
+        recipes = self.constraint.recipes(state) if has_recipes else [{}] * len(seeds)
+        return inputs, recipes, self.constraint.contains(seeds, inputs, recipes)
+
+    def extremes(self, seeds: Tensor, generator: torch.Generator) -> Iterator[tuple[str, Rows]]:
+        for word, sign in ("raised", 1.0), ("lowered", -1.0):
+            state, way = self.constraint.start(seeds), torch.full(seeds.shape, sign)
+            for taken in range(WALK):
+                ascent = Ascent(way, torch.full((len(seeds),), taken), WALK, None, generator)
+                state = self.constraint.step(state, ascent)
+            yield f"values {word} within {self.name}", state
+        moves = tools.random_moves(self.constraint, replace(self.setup, mutators={}))
+        yield f"noise within {self.name}", moves.sample(seeds, generator)
+
+
+def constraints_for(
+    exam: tools.Examination, settings: Mapping[str, Any], named: bool
+) -> tuple[list[Nearby], list[str]]:
+    """And what cannot be tested. A constraint that the user `named` must suit the seeds."""
+    mutators = {_name(one): _made("mutator", one) for one in settings["mutators"]}
+    generator = torch.Generator().manual_seed(settings["seed"])
+    setup = replace(exam.setup, mutators=mutators, generator=generator)
+    if settings["train"] is not None:
+        given = settings["train"], settings["train_limit"]
+        models = [one.loaded for one in exam.models.values()]
+        training = tools.examine(models, given[0], domain=setup.domain, limit=given[1])
+        setup = replace(setup, training=training.inputs())
+    found = [Nearby(_name(one), _made("constraint", one), setup) for one in settings["constraints"]]
+    try:
+        for component in (*mutators.values(), *(one.constraint for one in found)):
+            if hasattr(component, "prepare"):
+                component.prepare(setup)
+    except dxkit.InputError as error:
+        if named:
+            raise
+        return [], [f"Inputs near the seeds. {error}"]
+    return found, [] if found else ["Inputs near the seeds: name a --constraint for those."]
+
+
+def _made(kind: str, given: Any) -> Any:
+    return tools.make(kind, given) if isinstance(given, str) else given
+
+
+def _name(given: Any) -> str:
+    return given if isinstance(given, str) else type(given).__name__

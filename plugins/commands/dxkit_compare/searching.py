@@ -1,0 +1,157 @@
+"""The worst case near the seeds, and the runs that keep what was found."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import dxkit
+from dxkit import tools
+from dxkit.protocols import Case, Recipe, Search
+from dxkit_compare.limits import Clock
+from dxkit_compare.nearby import Nearby
+from dxkit_compare.pair import Pair, Seen
+from dxkit_compare.real import Real
+from dxkit_compare.results import Trial
+from dxkit_compare.widest import Widest, climb
+
+# The most seeds that are searched, unless --limit says.
+SEEDS = 500
+# A search that is only reported gets about as many model calls as the real inputs, within these.
+FEWEST, MOST = 4, 32
+
+
+@dataclass
+class WorstCase:
+    """`models`, `seeds` and `settings` are as the user gave them. Call `run`, and read the rest."""
+
+    exam: tools.Examination
+    pair: Pair
+    clock: Clock
+    models: Sequence[Any]
+    seeds: Any
+    settings: Mapping[str, Any]
+    out: str | PathLike[str] | None
+    found: list[tuple[Nearby, Widest, Seen]] = field(default_factory=list)
+    runs: dict[str, str] = field(default_factory=dict)
+    not_tested: list[str] = field(default_factory=list)
+    unfinished: bool = False
+    _flips: dict[int, bool] = field(default_factory=dict)
+    _gap: float = 0.0
+
+    def run(
+        self, nearby: Sequence[Nearby], real: Real, steps: int, decides: bool, tolerance: float
+    ) -> None:
+        whole = real.planned if self.settings.get("limit") else SEEDS
+        small = min(max(real.planned // (4 * max(steps, 1)), FEWEST), MOST)
+        every = real.every * -(-real.planned // (whole if decides or self.out else small))
+        size = self.settings.get("batch_size") or self.exam.batch_size
+        batches = torch.arange(0, self.exam.count, every).split(size)
+        for one, indices in ((one, indices) for one in nearby for indices in batches):
+            if self.clock.stops() or (decides and not self.out and self._gap > tolerance):
+                break
+            widest = climb(self.pair, one, self.exam.case(indices.tolist()), steps, self.clock)
+            self.found.append((one, widest, self._note(widest.case)))
+        self.unfinished = self.clock.cut_short
+        if self.out:
+            self._keep_gaps(nearby, real, tolerance)
+        # Between exact copies, no flip is wide enough to be confirmed.
+        if self.out or not decides:
+            self._seek_flips(every)
+
+    def trial(self, has_answers: bool) -> Trial:
+        inputs = len({at for _, one, _ in self.found for at in one.case.index.tolist()})
+        if not has_answers:
+            return Trial(inputs, None, None, self._gap)
+        return Trial(inputs, len(self._flips), sum(self._flips.values()), self._gap)
+
+    def _note(self, case: Case) -> Seen:
+        seen = self.pair.see(case)
+        self._gap = max(self._gap, seen.gaps.max().item())
+        if seen.flips is not None:
+            flipped, ties = case.index[seen.flips].tolist(), seen.ties[seen.flips].tolist()
+            for index, tie in zip(flipped, ties, strict=True):
+                self._flips[index] = tie and self._flips.get(index, True)
+        return seen
+
+    def _keep_gaps(self, nearby: Sequence[Nearby], real: Real, tolerance: float) -> None:
+        """For the output with the widest gap. The real inputs past the tolerance are set apart."""
+        every_seen = [real.seen, *(seen for *_, seen in self.found)]
+        gaps = torch.tensor([[part.gaps.max() for part in one.parts] for one in every_seen])
+        at = int(gaps.amax(0).argmax())
+        oracle = f"gap:tolerance={tolerance!r},{self.pair.measures[at].oracle_options()}"
+        found = [[widest for own, widest, _ in self.found if own is one] for one in nearby]
+        strategy = Found(found, real.every)
+        self._run("gaps", at, oracle=oracle, strategy=strategy, every=real.every)
+
+    def _seek_flips(self, every: int) -> None:
+        kind = self.pair.measures[0].kind
+        oracle = {"classes": "label", "multi-label": "multilabel"}.get(kind)
+        if oracle is None or not self.exam.setup.differentiable:
+            return
+        # A finding counts its seed as the source does, with any inputs that were skipped.
+        seeds = self.exam.inputs()
+        index_of = {seeds.origin(index)[0]: index for index in range(0, len(seeds), every)}
+        with tempfile.TemporaryDirectory() as scratch:
+            run = self._run("flips", 0, scratch, oracle=oracle, every=every)
+            findings = [(index_of[one.seed_index], one.input) for one in run or ()]
+        for start in range(0, len(findings), self.exam.batch_size):
+            indices, records = zip(*findings[start : start + self.exam.batch_size], strict=True)
+            inputs = self.exam.setup.domain.to_tensor(records)
+            self._note(replace(self.exam.case(indices), seeds=inputs))
+
+    def _run(self, name: str, output: int, scratch: str = "", **own: Any) -> dxkit.Run | None:
+        if self.clock.stops():
+            return None
+        folder = Path(self.out or scratch) / name
+        settings = {**self.settings, "criteria": [], "time": self.clock.left()} | own
+        try:
+            run = dxkit.run(self._models_for(output), self.seeds, out=folder, **settings)
+        except dxkit.InputError as error:
+            self.not_tested.append(f"The run that seeks and keeps {name}. {error}")
+            return None
+        self.clock.cut_short |= run.summary()["ending"] == "time"
+        if self.out:
+            self.runs[name] = str(folder)
+        return run
+
+    def _models_for(self, output: int) -> list[Any]:
+        """A run that is kept names its models, so that it can be replayed."""
+        match, models = self.pair.matches[output], []
+        sides = zip(
+            self.models, (self.pair.old, self.pair.new), (match.old, match.new), strict=True
+        )
+        for given, side, wanted in sides:
+            choose = len(side.outputs) > 1 and side.loaded.output_key is None
+            if self.out and isinstance(given, str | PathLike):
+                models.append(fspath(given) + f",output_key={wanted.name}" * choose)
+            else:
+                models.append(
+                    replace(side.loaded, output_key=(wanted.name,)) if choose else side.loaded
+                )
+        return models
+
+
+class Found:
+    """A strategy that submits what was found already, for each constraint in turn."""
+
+    def __init__(self, found: Sequence[Sequence[Widest]], every: int) -> None:
+        self._passes, self._every = iter(found), every
+
+    def run(self, search: Search) -> None:
+        best: dict[int, tuple[torch.Tensor, Recipe]] = {
+            index // self._every: (inputs, recipe)
+            for one in next(self._passes, ())
+            for index, inputs, recipe in zip(
+                one.case.index.tolist(), one.case.seeds, one.recipes, strict=True
+            )
+        }
+        while search.running and (case := search.take(search.batch_size)):
+            if own := case[torch.tensor([index in best for index in case.index.tolist()])]:
+                inputs, recipes = zip(*(best[index] for index in own.index.tolist()), strict=True)
+                search.submit(torch.stack(inputs), own, recipes)
+            search.finish(case)
