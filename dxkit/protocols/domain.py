@@ -53,6 +53,14 @@ class HasInputDtype(Protocol):
         """Such as `"int64"`, once the seeds are loaded. A model that refuses it gets floats."""
 
 
+class HasOwnUnits(Protocol):
+    """Has constraints and mutators that count in 8-bit levels refused, whatever its shape."""
+
+    @property
+    def budget_advice(self) -> str:
+        """A sentence that names the constraint to use instead."""
+
+
 class HasMutationDefaults(Protocol):
     """Has other defaults for a run with mutators."""
 
@@ -125,6 +133,13 @@ class ListsChanges(Protocol):
         """Each changed feature → its value before and after."""
 
 
+class MarksChanges(Protocol):
+    """Has the report show each finding in full, with what changed marked."""
+
+    def marked(self, seed: Any, record: Any) -> Sequence[tuple[str, str]]:
+        """Both in pieces, as written before and after. The two are equal where nothing changed."""
+
+
 class MeasuresSize(Protocol):
     """Has faults ranked by its own measure of a change."""
 
@@ -193,6 +208,7 @@ OPTIONAL = (
     Recognises,
     HasMutationDefaults,
     HasInputDtype,
+    HasOwnUnits,
     SavesLayout,
     OpensAs,
     HasAlternatives,
@@ -201,6 +217,7 @@ OPTIONAL = (
     MakesNoise,
     Describes,
     ListsChanges,
+    MarksChanges,
     MeasuresSize,
     HasSizeUnit,
     MeasuresSimilarity,

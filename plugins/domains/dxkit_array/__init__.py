@@ -24,5 +24,7 @@ def dxkit_domains() -> Iterator[dxkit.Component]:
 @dxkit.hookimpl
 def dxkit_constraints() -> Iterator[dxkit.Component]:
     yield dxkit.Component(
-        "within", "dxkit_array.within:Within", "Change an array's values a little, or few of them."
+        "bounded",
+        "dxkit_array.bounded:Bounded",
+        "Change an array's values a little, or a few.",
     )

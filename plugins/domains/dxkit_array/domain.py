@@ -25,7 +25,7 @@ class Arrays:
     """Signals, sequences, volumes and other arrays of numbers, from .npy, .npz or IDX.
 
     Models receive them in their own shape and units, and findings keep their dtype. The defaults
-    are --constraint within --oracle label.
+    are --constraint bounded --oracle label.
 
     key: which array of an .npz file, or of items that are dicts, to read.
     low: no value is moved below this. For integers, by default, the least in the seeds.
@@ -34,8 +34,9 @@ class Arrays:
         auto, for the first or the last if the scales along it differ widely.
     """
 
-    defaults: ClassVar[Mapping[str, Any]] = {"constraints": ["within"], "oracle": "label"}
+    defaults: ClassVar[Mapping[str, Any]] = {"constraints": ["bounded"], "oracle": "label"}
     size_unit = "summed spreads"
+    budget_advice = "Use --constraint bounded:eps=E, in their own units, or bounded:share=0.05."
 
     def __init__(
         self,

@@ -46,9 +46,12 @@ class Stack(Sequence[np.ndarray]):
     def __getitem__(self, index: Any) -> Any:
         row = np.asarray(self._rows[index])
         if (row.shape, row.dtype.name) != (self.shape, self.dtype.name):
+            pair = len(self) == 2 and row.shape[:1] == self.shape[:1]
             raise dxkit.InputError(
                 f"{self.name}: input {index} is {row.dtype.name} {list(row.shape)}, and the first "
                 f"is {self.dtype.name} {list(self.shape)}. Pad, cut or convert them to be alike."
+                + " If these are the inputs and their labels, pass the second as labels=."
+                * pair
             )
         return self._finite(row[None], index)[0]
 

@@ -88,7 +88,7 @@ def test_findings_split_the_models_within_the_budget(kind):
     make, seeds = KINDS[kind]
     np.save("x.npy", seeds)
     models = rivals(make)
-    run = dxkit.run(models, "x.npy", domain="array", constraints="within:share=0.2", out="run")
+    run = dxkit.run(models, "x.npy", domain="array", constraints="bounded:share=0.2", out="run")
     assert len(run) >= 5
     for finding in dxkit.Run("run"):
         assert finding.input.dtype == seeds.dtype
@@ -107,7 +107,7 @@ def test_token_ids_stay_ids_beside_their_mask():
     rng, models = np.random.default_rng(0), rivals(Tokens)
     ids, mask = rng.integers(3, 50, (24, 12)), np.arange(12) < rng.integers(6, 13, (24, 1))
     np.savez("x.npz", input_ids=ids, attention_mask=mask)
-    settings = {"domain": "array", "constraints": "within:count=2", "strategy": "fuzz"}
+    settings = {"domain": "array", "constraints": "bounded:count=2", "strategy": "fuzz"}
     run = dxkit.run(models, "x.npz", out="run", **settings)
     assert len(run) >= 5
     for one in run:
@@ -125,7 +125,7 @@ def test_each_channel_has_its_own_budget(caplog):
         for name, net in rivals(Lstm).items()
     }
     with caplog.at_level(logging.INFO, "dxkit"):
-        run = dxkit.run(models, seeds, domain="array", constraints="within:share=0.2", out="run")
+        run = dxkit.run(models, seeds, domain="array", constraints="bounded:share=0.2", out="run")
     assert "channels on axis 1" in caplog.text
     most = np.max([np.abs(one.input.astype(float) - one.seed).max(0) for one in run], 0)
     budgets = 0.2 * seeds.astype(float).std((0, 1))
@@ -138,7 +138,7 @@ def test_each_channel_has_its_own_budget(caplog):
 def test_other_searches_and_shrinking(kind, strategy):
     make, seeds = KINDS[kind]
     models, eps = rivals(make), float(seeds.std() / 2)
-    settings = {"constraints": f"within:eps={eps}", "strategy": strategy, "steps": 8}
+    settings = {"constraints": f"bounded:eps={eps}", "strategy": strategy, "steps": 8}
     run = dxkit.run(models, seeds[:12], domain="array", out="run", **settings)
     before = sum(np.abs(one.input.astype(float) - one.seed).sum() for one in run)
     assert before
@@ -183,28 +183,28 @@ def test_every_array_is_stored_exactly_or_refused(data, dtype, shape):
 
 
 @pytest.mark.parametrize(
-    "spec", ["within", "within:eps=3", "within:count=2", "within:eps=1,count=5"]
+    "spec", ["bounded", "bounded:eps=3", "bounded:count=2", "bounded:eps=1,count=5"]
 )
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int16", "uint64", "bool"])
 def test_conformance(dtype, spec):
     seeds = np.abs(normal(1, 64, scale=30)) if dtype != "bool" else normal(1, 64) > 0
     seeds = seeds.astype(dtype)
     testing.check_domain("array", seeds)
-    if (dtype, spec) != ("bool", "within:eps=3"):  # Which allows every input.
+    if (dtype, spec) != ("bool", "bounded:eps=3"):  # Which allows every input.
         testing.check_constraint(spec, domain="array", models=rivals(signal), seeds=seeds)
 
 
 @pytest.mark.parametrize(
     ("seeds", "settings", "message"),
     [
-        (normal(4, 12, 12), {"constraints": "linf"}, "--constraint within"),
+        (normal(4, 12, 12), {"constraints": "linf"}, "--constraint bounded"),
         (normal(1, 64), {}, "--domain array"),
         (normal(1, 64).clip(0, 1), {}, "read as images; .* --domain array"),
         (normal(20), {}, "read as a table; .* --domain array"),
         (normal(4, 12, 12) * np.nan, {}, "input 0 holds NaN"),
         (normal(4, 12, 12, dtype="complex64"), {}, "complex64"),
         (normal(), {"domain": "array"}, "a first axis"),
-        (normal(4, 12, 12, dtype="int8"), {"constraints": "within:eps=0.5"}, "no int8 value"),
+        (normal(4, 12, 12, dtype="int8"), {"constraints": "bounded:eps=0.5"}, "no int8 value"),
         (normal(4, 12, 12), {"domain": "array:channel_axis=3"}, "no axis 3"),
     ],
 )

@@ -89,7 +89,7 @@ def test_pillow_images_of_mixed_kinds_and_training_inputs():
 @pytest.mark.parametrize("change", [lambda x: x, lambda x: x - 0.1], ids=["images", "arrays"])
 def test_a_dataset_is_read_lazily(settings, change):
     digits = Digits(100_000, change)
-    wide = None if change(0) == 0 else "within:eps=0.1"
+    wide = None if change(0) == 0 else "bounded:eps=0.1"
     run = dxkit.run(MODELS, digits, constraints=wide, steps=3, out="run", **settings)
     assert len(digits.reads) < 90
     assert run.summary()["seeds"] == 50
@@ -132,7 +132,7 @@ def test_normalised_images_are_searched_as_arrays(caplog):
     nets = {name: load(name).module for name in ("lenet1", "lenet4")}
     with caplog.at_level(logging.INFO, "dxkit"):
         run = dxkit.run(
-            nets, Digits(change=lambda x: x - 0.1), constraints="within:eps=0.1", out="run"
+            nets, Digits(change=lambda x: x - 0.1), constraints="bounded:eps=0.1", out="run"
         )
     assert "normalised images" in caplog.text
     assert run.settings["domain"] == "array"
@@ -146,7 +146,7 @@ def test_dicts_bring_further_inputs():
         {"attention_mask": mask[at], "input_ids": ids[at].tolist(), "text": "a", "label": at % 3}
         for at in range(24)
     ]
-    run = dxkit.run(models, items, constraints="within:count=2", strategy="fuzz", out="run")
+    run = dxkit.run(models, items, constraints="bounded:count=2", strategy="fuzz", out="run")
     assert len(run) >= 5
     for one in run:
         assert one.label == one.seed_index % 3
@@ -165,6 +165,7 @@ def test_dicts_bring_further_inputs():
         (lambda: Digits(change=lambda x: 1 / 0), "item 0 cannot be read"),
         (lambda: [(x, y, y) for x, y in PAIRS], "3 parts"),
         (lambda: [*FLOATS, FLOATS[0] - 1], "image 20 .* --domain array"),
+        (lambda: (FLOATS, torch.tensor(LABELS)), "pass the second as labels="),
         (lambda: [np.zeros(3), np.zeros(4)], "Pad, cut"),
         (lambda: [{"a": np.zeros(3), "b": np.zeros(3)}], "key=NAME, from: a, b"),
     ],

@@ -24,12 +24,10 @@ def check_levels(option: str, value: int) -> None:
 
 def check_images(name: str, setup: Setup, side: int = 1, kind: str = "constraint") -> None:
     shape = list(setup.sample.seeds.shape[1:])
-    # That package builds on this one, so it is known by its name.
-    if any(one.__module__.startswith("dxkit_array.") for one in type(setup.domain).__mro__):
-        cure = "Use --constraint within:eps=E, in their own units, or within:share=0.05"
+    if advice := getattr(setup.domain, "budget_advice", None):
         raise dxkit.InputError(
-            f"The {kind} {name} is for 8-bit images, and the seeds are read as arrays. "
-            f"{cure if kind == 'constraint' else 'Drop --mutator'}."
+            f"The {kind} {name} is for 8-bit images, and the seeds are not read as those. "
+            f"{advice if kind == 'constraint' else 'Drop --mutator.'}"
         )
     if len(shape) != 3:
         raise dxkit.InputError(

@@ -19,7 +19,7 @@ LAST_STRIDE = 0.1
 BEYOND, LEAST_SHARE = 1.5, 0.5
 
 
-class Within:
+class Bounded:
     """No value of an array changes by more than a budget, or leaves the domain's range.
 
     With no option, share is 0.05, and integers may move by at least 1; of booleans, one in twenty
@@ -46,7 +46,7 @@ class Within:
     def prepare(self, setup: Setup) -> None:
         if not isinstance(domain := setup.domain, Arrays):
             raise dxkit.InputError(
-                "The constraint within is for arrays. Add --domain array, or name one that suits "
+                "The constraint bounded is for arrays. Add --domain array, or name one that suits "
                 "the seeds' domain."
             )
         layout, (low, high) = domain.layout, domain.limits
@@ -69,9 +69,9 @@ class Within:
         start = self.start(setup.sample.seeds)
         if start["low"].equal(start["high"]):
             raise dxkit.InputError(
-                f"Under within, no {layout.dtype} value of the first seeds can change: the budget "
+                f"Under bounded, no {layout.dtype} value of the first seeds can change: the budget "
                 f"is {reach.max():.3g}, and the seeds go from {layout.least:.4g} to "
-                f"{layout.greatest:.4g}. Raise within:eps=, or widen array:low=,high=."
+                f"{layout.greatest:.4g}. Raise bounded:eps=, or widen array:low=,high=."
             )
         if not self._said:
             self._said = True
@@ -180,7 +180,7 @@ class Within:
         if layout.whole or (self._low, self._high) != layout.storable:
             words += f", from {self._low:.9g} to {self._high:.9g}"
         ids = self._count is None and layout.dtype in ("int32", "int64") and layout.least >= 0
-        return f"{words}." + " If they are ids, use --constraint within:count=3." * ids
+        return f"{words}." + " If they are ids, use --constraint bounded:count=3." * ids
 
 
 def _for_rows(values: Tensor, like: Tensor) -> Tensor:
