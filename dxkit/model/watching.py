@@ -23,9 +23,12 @@ def expose(layers: Callable[[], Mapping[str, Tensor]], unread: Sequence[str] = (
     """Call this inside a model, to offer layers that dxkit cannot see, such as another runtime's.
 
     `layers` gives name → `[inputs, neurons, ...]`, and is called only when they are wanted.
-    `unread` names any parts that it cannot offer, so that users are told.
+    What it runs in torch is not counted as further layers. `unread` names any parts that it cannot
+    offer, so that users are told.
     """
-    if (see := _watcher.get()) is not None:
+    if (see := _watcher.get()) is None:
+        return
+    with torch._C.DisableTorchFunction():
         for name in unread:
             see(Operation(name, "activation", fused=True), torch.empty(0), ())
         for name, values in layers().items():

@@ -53,10 +53,15 @@ class DeclaredInputs:
         """Those of `Model` that follow from the file alone, so that users can override them."""
         return self._options(self._expected)
 
-    def adapt(self, model: Model, domain: Domain, sample: Tensor) -> Model:
-        """Only images are put channels last, and stretched to 0 to 255 for an input of uint8."""
+    def searched(self, model: Model) -> str:
+        """The name of the input that gets the seeds."""
         name = searched_name(model) or self._expected
         self._require(name, *(model.constants or ()))
+        return name
+
+    def adapt(self, model: Model, domain: Domain, sample: Tensor) -> Model:
+        """Only images are put channels last, and stretched to 0 to 255 for an input of uint8."""
+        name = self.searched(model)
         declared, shape = self.inputs[name], _shape_of(self.inputs[name])
         if declared.dtype is str:
             raise InputError(

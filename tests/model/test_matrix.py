@@ -212,7 +212,7 @@ def test_each_form_of_one_lenet(form, net, x):
     examined, seen, outputs = seen_in(model, x)
     layers, logits = by_hand(net, x)
     assert_layers([*seen, outputs], [*layers, logits])
-    assert examined.gradient == ("none" if "onnx" in form else "right")
+    assert examined.gradient == "right"
 
     models = ["zoo:lenet1", model]
     run = dxkit.run(models, x, **SEARCH)

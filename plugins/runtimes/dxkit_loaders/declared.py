@@ -31,8 +31,7 @@ class DeclaredModule(nn.Module):
 
     def adapt(self, model: dxkit.Model, domain: Domain, sample: Tensor) -> dxkit.Model:
         model = self.declared.adapt(model, domain, sample)
-        free = (name for name in self.declared.inputs if name not in (model.constants or ()))
-        dtype = self._dtype(model.input or next(free, self.input_names[0]))
+        dtype = self._dtype(self.declared.searched(model))
         if model.input_dtype is None and isinstance(dtype, torch.dtype):
             return replace(model, input_dtype=str(dtype).removeprefix("torch."))
         return model

@@ -34,8 +34,11 @@ _POINTWISE: dict[str, Callable[..., Tensor]] = {
             *("Reciprocal", "Relu", "Sigmoid", "Sign", "Sqrt", "Sub", "Tanh"),
         )
     },
-    "Max": torch.maximum, "Min": torch.minimum, "Softplus": F.softplus,
-    "GreaterOrEqual": torch.ge, "LessOrEqual": torch.le,
+    "Max": torch.maximum,
+    "Min": torch.minimum,
+    "Softplus": F.softplus,
+    "GreaterOrEqual": torch.ge,
+    "LessOrEqual": torch.le,
     "Where": lambda condition, yes, no: torch.where(condition.bool(), yes, no),
     "Clip": lambda x, low=None, high=None: x.clamp(low, high),
 }
@@ -68,26 +71,26 @@ class Formulas:
     def starting_at(self, tensor: str) -> list[Node]:
         """The nodes of an activation of this tensor, the last one last; or none."""
         curves, nodes, waiting = {tensor: _POINTS}, [], list(self._graph.readers[tensor])
+        found: list[Node] = []
         while waiting and len(nodes) < _MOST_NODES:
             node = waiting.pop(0)
             if node.output in curves or (curve := self._computed(node, curves)) is None:
                 continue
             curves[node.output] = curve
             nodes.append(node)
-            if ((_CURVES - curve).abs() <= _TOLERANCE).all(1).any():
-                return _leading_to(nodes)
+            # One may be a factor of another, as HardSigmoid is of HardSwish.
+            if (not found or node.kind == "Mul") and _is_known(curve):
+                found = _leading_to(nodes)
             waiting += self._graph.readers[node.output]
-        return []
+        return found
 
     def _constant(self, node: Node) -> Tensor | None:
-        if node.kind == "QuantizeLinear":
-            return None
-        if node.kind != "DequantizeLinear":
+        if node.kind == "DequantizeLinear":
+            return self._dequantised(*node.proto.input)
+        if node.kind != "QuantizeLinear":
             return self._computed(node, {})
-        source = self._graph.maker.get(node.proto.input[0])
-        if source is not None and source.kind == "QuantizeLinear":
-            return self.numbers.get(source.proto.input[0])
-        return self._dequantised(*node.proto.input)
+        value, scale, zero, *_ = (*map(self.numbers.get, node.proto.input), None)
+        return None if value is None or scale is None else value / scale + (zero or 0)
 
     def _dequantised(self, value: str, scale: str, zero: str = "") -> Tensor | None:
         if not {value, scale} <= self.numbers.keys():
@@ -115,6 +118,10 @@ class Formulas:
         with suppress(KeyError, TypeError, RuntimeError):
             return _POINTWISE[node.kind](*given).double()
         return None
+
+
+def _is_known(curve: Tensor) -> bool:
+    return bool(((_CURVES - curve).abs() <= _TOLERANCE).all(1).any())
 
 
 def _leading_to(nodes: list[Node]) -> list[Node]:

@@ -19,12 +19,17 @@ from dxkit_onnx.file import OnnxFile
 from dxkit_onnx.graph import Graph
 from dxkit_onnx.layers import Layers
 from dxkit_onnx.outputs import class_labels, endings
+from dxkit_onnx.steering import Steering, is_float, with_gradient_of
 
 log = logging.getLogger("dxkit")
 
 
 class OnnxFunction:
-    """Gives every output by name. If `searched` names an input, any that are lacking get zeros."""
+    """Gives every output by name. Their values always come from onnxruntime.
+
+    For a batch that requires a gradient, a stand-in runs as well, and gives that and the layers.
+    If `searched` names an input, any others that are lacking get zeros.
+    """
 
     def __init__(self, file: OnnxFile, searched: str | None) -> None:
         self.file, self.graph = file, Graph(file.proto)
@@ -32,12 +37,18 @@ class OnnxFunction:
         self.fingerprint, self.endings = file.fingerprint, endings(self.graph)
         self.lacks_neurons = self.graph.has("TreeEnsemble")
         self._layers, self._labels = Layers(self.graph, file.array), class_labels(self.graph)
+        self._steering = Steering(file, self._layers, self.graph.precision())
+        self.batch_dependent = self.graph.has("DynamicQuantize")
         self._zeroed: set[str] | None = set() if searched else None
         self._cells: Cells | None = None
 
     @property
     def input_names(self) -> Sequence[str]:
         return () if self._cells else list(self.file.inputs)
+
+    @property
+    def black_box(self) -> str | None:
+        return "it takes a table's cells by name" if self._cells else self._steering.flaw
 
     @property
     def dynamic_axes(self) -> Sequence[int]:
@@ -64,13 +75,61 @@ class OnnxFunction:
             fed = copy.copy(self)
             fed._cells = Cells(domain.to_frame, columns, inputs, self.graph)
             return replace(model, function=fed, input=None, frame=False)
-        return self.declared.adapt(model, domain, sample)
+        model = self.declared.adapt(model, domain, sample)
+        # Steps that are small enough to test a gradient would be rounded away.
+        rounds = inputs[self.declared.searched(model)].dtype in (torch.uint8, torch.int8)
+        return replace(model, gradient=True) if rounds and model.gradient is None else model
 
     def __call__(self, /, *by_position: Any, **by_name: Any) -> dict[str, Any]:
         feed = self._feed(by_position, by_name)
-        arrays = {name: _as_array(value) for name, value in feed.items()}
+        name, batch = next(iter(feed.items()))
+        if isinstance(batch, Tensor) and batch.requires_grad:
+            plain = self.declared.feed((), feed | {name: batch.detach()})
+            arrays = _as_arrays(plain)
+            # In the type that the stand-in computes in, with the values that onnxruntime gets.
+            wide = plain[name].dtype == torch.float64
+            batch = batch.double() if wide else batch.float()
+            exact = plain[name].dtype == batch.dtype
+            feed[name] = batch if exact else with_gradient_of(batch, arrays[name])
+            if not (self._steering.checked or self.black_box):
+                self._steering.check(feed, self._run(arrays), lambda: self._inner(arrays))
+            if not self.black_box:
+                return self._steered(feed, arrays)
+        else:
+            arrays = _as_arrays(feed)
         tools.expose(lambda: self._inner(arrays), self._layers.unread)
         return self._run(arrays)
+
+    def _steered(self, feed: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        guides: dict[str, Tensor] = {}
+
+        def run(with_layers: bool) -> dict[str, Tensor]:
+            outputs, layers = self._steering.run(feed, with_layers)
+            guides.update(outputs)
+            return layers
+
+        tools.expose(lambda: run(True), self._layers.unread)
+        if not guides:
+            run(False)
+        outputs = self._run_apart(arrays) if self.batch_dependent else self._run(arrays)
+        return {
+            name: with_gradient_of(guides[name], one) if is_float(one) else one
+            for name, one in outputs.items()
+        }
+
+    def _run_apart(self, arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        """Each input alone, as it will be confirmed, if the file allows that."""
+        count = len(next(iter(arrays.values())))
+        firsts = {name: (one.sides or [1])[0] for name, one in self.file.inputs.items()}
+        rows = {name for name, side in firsts.items() if not isinstance(side, int)}
+        ends = ((one.shape or [1])[0] for one in self.file.session.get_outputs())
+        if {len(arrays[name]) for name in rows} != {count} or any(isinstance(n, int) for n in ends):
+            return self._run(arrays)
+        parts = [
+            self._run({**arrays, **{name: arrays[name][row : row + 1] for name in rows}})
+            for row in range(count)
+        ]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def _feed(self, by_position: Sequence[Any], by_name: Mapping[str, Any]) -> dict[str, Any]:
         if self._cells:
@@ -116,6 +175,8 @@ class OnnxFunction:
         return self.file.opened_up(self._layers.tensors)
 
 
-def _as_array(value: Any) -> np.ndarray:
-    array = value.detach().cpu().numpy() if isinstance(value, Tensor) else value
-    return np.asarray(array, order="C")
+def _as_arrays(feed: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    return {
+        name: np.asarray(one.detach().cpu().numpy() if isinstance(one, Tensor) else one, order="C")
+        for name, one in feed.items()
+    }

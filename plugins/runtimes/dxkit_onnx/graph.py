@@ -60,7 +60,12 @@ class Graph:
         self.maker = {name: node for node in nodes for name in node.proto.output if name}
         self.readers = defaultdict[str, list[Node]](list)
         self.varying = {one.name for one in graph.input} - self.weights.keys()
-        self.nodes = self._in_order(nodes)
+        # An exporter writes nodes as they ran. onnxruntime's tools shuffle parallel branches, which
+        # are then taken in the order in which their results are read.
+        domains = {one.domain for one in model.opset_import}
+        shuffled = self.producer == "onnx.quantize" or "com.microsoft" in domains
+        last = [self.maker[name] for name in self.outputs if shuffled and name in self.maker]
+        self.nodes = self._in_order([*last, *nodes])
         for node in self.nodes:
             for name in dict.fromkeys(node.proto.input):
                 self.readers[name].append(node)
@@ -87,7 +92,7 @@ class Graph:
             tensor = next((one for one in node.proto.input if one in self.varying), "")
 
     def _in_order(self, nodes: list[Node]) -> list[Node]:
-        """Some quantisers do not sort them."""
+        """Each once, after those that it reads."""
         done: dict[Node, None] = {}
         waiting = nodes[::-1]
         while waiting:

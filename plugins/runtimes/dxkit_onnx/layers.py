@@ -146,6 +146,9 @@ class Layers:
         return False
 
     def _add(self, node: Node) -> None:
+        readers = self._graph.readers[node.output]
+        if attribute(node, "activation") == "Sigmoid" and [one.kind for one in readers] == ["Log"]:
+            node = readers[0]  # Half of a LogSigmoid was fused.
         name, grid = node.output, self._grid(node)
         if node.kind == "QuantizeLinear":
             back = [one for one in self._graph.readers[name] if one.kind == "DequantizeLinear"]

@@ -15,7 +15,7 @@ def load(
     provider: str = "cpu",
     optimise: Literal["none", "basic", "extended", "all"] = "all",
 ) -> dxkit.Model:
-    """An ONNX file, run by onnxruntime. It judges, and another model must steer.
+    """An ONNX file, run by onnxruntime. A copy of its graph in torch gives it a gradient.
 
     A fixed batch size is worked round, and images go in channels last if that is what it declares.
     Choose among several outputs with output_key=NAME.

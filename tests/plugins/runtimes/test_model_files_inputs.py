@@ -67,9 +67,8 @@ def test_further_inputs_come_by_name_and_in_their_own_dtype(form, lenets, digits
     code, flag = LARGE + torch.arange(12), torch.arange(12) % 3 > 0
     file = saved(form, net, (x, code, flag, torch.tensor(1.0)), ["image", "code", "flag", "weight"])
     seeds = {"flag": flag.numpy(), "image": digits[:12], "code": code.numpy()}
-    how = {"oracle": "changed", "strategy": "fuzz" if form == "onnx" else None}
-    run = dxkit.run([f"{file},constants=weight:2.5"], seeds, **how, **SEARCH)
-    assert dxkit.replay(run).reproduced == len(run) >= 1
+    run = dxkit.run([f"{file},constants=weight:2.5"], seeds, oracle="changed", **SEARCH)
+    assert dxkit.replay(run).reproduced == len(run) >= 4
     for one in run:
         row, found = [one.seed_index], torch.tensor(np.asarray(one.input))[None, None] / 255
         before, after = (net(image, code[row], flag[row], 2.5)[0] for image in (x[row], found))
