@@ -31,8 +31,8 @@ def to_onnx(module, example, path, any_batch=True, **options):
     return str(path)
 
 
-def to_int8_onnx(source, path, calibration=None):
-    """Static if there are inputs to calibrate on, else dynamic."""
+def to_int8_onnx(source, path, calibration=None, **settings):
+    """Static if there are inputs to calibrate on, else dynamic. `settings` are for static."""
     from onnxruntime import quantization
 
     class Reader(quantization.CalibrationDataReader):
@@ -44,7 +44,7 @@ def to_int8_onnx(source, path, calibration=None):
             quantization.quantize_dynamic(source, path, weight_type=quantization.QuantType.QUInt8)
         else:
             batches = ({"image": batch.numpy()} for batch in calibration.split(16))
-            quantization.quantize_static(source, path, Reader())
+            quantization.quantize_static(source, path, Reader(), **settings)
     return str(path)
 
 
@@ -70,10 +70,10 @@ def in_colour(digits):
     return (torch.tensor(digits)[:, None] * torch.tensor([1, 0.6, 0.1])[:, None, None]).byte()
 
 
-def trained(network, inputs, labels, epochs=3):
-    optimiser = torch.optim.Adam(network.parameters(), 0.003)
+def trained(network, inputs, labels, epochs=3, loss=nn.functional.cross_entropy, rate=0.003):
+    optimiser = torch.optim.Adam(network.parameters(), rate)
     for rows in torch.arange(len(inputs)).repeat(epochs).split(50):
         optimiser.zero_grad()
-        nn.functional.cross_entropy(network(inputs[rows]), labels[rows]).backward()
+        loss(network(inputs[rows]), labels[rows]).backward()
         optimiser.step()
     return network.eval().requires_grad_(False)
