@@ -148,6 +148,8 @@ class ModelSet:
         for name in models:
             traits = self.probes[name].traits
             alone = traits.batch_dependent and not traits.differentiable
+            if traits.batch_dependent and traits.precision == "int8":
+                alone |= traits.steers_alone or not inputs.requires_grad
             results[name] = self._run(name, inputs, further, criteria, alone)
         guides = [output for output, _ in results.values() if output.requires_grad]
         for name, (output, readings) in results.items():
@@ -175,7 +177,7 @@ class ModelSet:
         self.calls += len(inputs)
         probe, readings = self.probes[name], {key: self.readings[name][key] for key in criteria}
         if alone:
-            return _in_pieces(probe, inputs.detach(), further, readings, 1)
+            return _in_pieces(probe, inputs, further, readings, 1)
         try:
             return probe.run(inputs, readings, further)
         except OutOfMemoryError:
@@ -239,7 +241,15 @@ def _reading(probe: Probe, spec: str, criterion: Criterion) -> Reading:
             f"The criterion {spec} reads no layer of the model {probe.model.name}. "
             f"Choose among: {known}."
         )
-    return Reading(layers, getattr(criterion, "reduce", channel_means))
+    reduce = getattr(criterion, "reduce", channel_means)
+    if probe.model._groups and any(one.positions > 1 for one in probe.layers if wants(one)):
+        short, long = (reduce(torch.ones(1, 2, positions)) for positions in (2, 3))
+        if short.shape != long.shape:
+            raise InputError(
+                f"The criterion {spec} has a neuron for each position, and the inputs of "
+                f"{probe.model.name} differ in length. Name one with a neuron for each channel."
+            )
+    return Reading(layers, reduce)
 
 
 def _evaluation(inputs: Tensor, results: Mapping[str, Result]) -> Evaluation:

@@ -22,6 +22,7 @@ from dxkit.model.model import Model, Precision, every_output, full_batches, retu
 from dxkit.model.precision import precision_of
 from dxkit.model.returns import ALL, chosen_tensors
 from dxkit.model.rounding import differs
+from dxkit.model.straight_through import STAND_IN
 from dxkit.model.watching import is_scripted
 from dxkit.protocols.case import Further
 from dxkit.protocols.outputs import Output, OutputKind
@@ -34,7 +35,8 @@ class Traits:
     """`gradient_flaw` says why the gradient is not right, or else what casts doubt on it.
 
     `nan_share` is the share of the seeds' values at which it is NaN or infinite. A model that
-    is `differentiable` steers the search: its gradient is right, at least where it is finite.
+    is `differentiable` steers the search: its gradient is right, at least where it is finite. One
+    that `steers_alone` is given one input at a time even then, to answer as it will when judged.
     """
 
     device: torch.device
@@ -47,6 +49,7 @@ class Traits:
     gradient_flaw: str | None
     nan_share: float
     differentiable: bool
+    steers_alone: bool
 
     @cached_property
     def layout(self) -> list[Output]:
@@ -97,6 +100,9 @@ def try_out(
     gradient, differentiable = judged.verdict, judged.verdict == "right" or judged.partly_right
     # For large inputs, the copy into that layout would cost more than it saves.
     may_reorder = differentiable and not resized and rows_that_fit(sample) > 1
+    # Another layout sums in another order, and int8 can round that to another answer.
+    may_reorder &= not model._dynamic_layers
+    dynamic = differentiable and batch_dependent and precision == "int8"
     outputs = describe(model, parts, tested, _ending(model, tested[0], found, gradient), shape)
     traits = Traits(
         device=device,
@@ -109,6 +115,7 @@ def try_out(
         gradient_flaw=judged.flaw,
         nan_share=judged.nan_share,
         differentiable=differentiable,
+        steers_alone=dynamic and not _steers_as_alone(model, sample),
     )
     return replace(model, constants=given.constants), traits, found
 
@@ -154,7 +161,7 @@ def _depends_on_the_batch(model: Model, sample: Tensor, output: Tensor) -> bool:
     def shows(rows: Tensor, together: Tensor) -> bool:
         return not _close(model, together, torch.cat([tried_on(model, r) for r in rows.split(1)]))
 
-    if shows(sample, output):
+    if getattr(model.function, "batch_dependent", False) is True or shows(sample, output):
         return True
     if not all(torch.equal(sample[0], row) for row in sample[1:]):
         return False
@@ -166,19 +173,33 @@ def _depends_on_the_batch(model: Model, sample: Tensor, output: Tensor) -> bool:
     return False
 
 
+def _steers_as_alone(model: Model, sample: Tensor) -> bool:
+    """Whether a pass for the gradient gives each input of a batch the outputs that it has alone."""
+    with torch.no_grad():
+        alone = torch.cat([model(row) for row in sample.split(1)])
+    with torch.enable_grad():
+        together = model(sample.clone().requires_grad_()).detach()
+    return not (sample == sample[0]).all() and _close(model, alone, together)
+
+
 def _judge(model: Model, sample: Tensor, precision: Precision) -> Judgement:
     if isinstance(model._black_box, str):
         return Judgement("none", model._black_box)
     if model.gradient is False:
         return Judgement("none", "its option gradient is false")
-    if model.input_dtype and model._looks_up:
+    whole = model.input_dtype and not getattr(torch, model.input_dtype).is_floating_point
+    if whole and model._looks_up:
         return Judgement("none", "it looks its inputs up in a table of embeddings")
     if model.numpy:
         return Judgement("none", "it takes NumPy arrays, not tensors")
     exact = precision in ("float32", "float64")
     judged = judge_gradient(model, sample, exact, bool(model.gradient))
+    if isinstance(model._black_box, str):  # It has found that out only now.
+        return Judgement("none", model._black_box)
     if judged.verdict == "none" and precision == "int8":
         return Judgement("none", "its int8 layers have no derivative")
+    if judged == Judgement("right") and model._dynamic_layers:
+        return Judgement("right", STAND_IN)
     return judged
 
 
