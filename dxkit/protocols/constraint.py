@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -22,6 +22,8 @@ class Ascent:
     move to the constraint.
     `left`, if known, is `[inputs]`: to first order, the oracle fires once the sum of `gradient ×
     change` reaches it. It is infinite where that cannot be said.
+    `stride`, if given, is `[inputs]`: the share of its usual move that each row should make. A
+    constraint whose moves have no length may ignore it.
     """
 
     gradient: Tensor
@@ -30,6 +32,7 @@ class Ascent:
     size: float | None
     generator: torch.Generator
     left: Tensor | None = None
+    stride: Tensor | None = None
 
     @staticmethod
     def scaled(gradient: Tensor) -> Tensor:
@@ -129,6 +132,23 @@ class Leaps(Protocol):
         """
 
 
+class MakesEdits(Protocol):
+    """Can be searched by `--strategy greedy`. A *site* is a part of a seed that may be replaced."""
+
+    @property
+    def most_edits(self) -> int:
+        """At how many sites an input may differ from its seed."""
+
+    def sites(self, seed: Tensor) -> Sequence[int]:
+        """For each site of one seed, its number of alternatives."""
+
+    def edited(self, seed: Tensor, edits: Mapping[int, int]) -> Rows:
+        """The state, of one row, with that alternative at each of those sites."""
+
+    def promise(self, seed: Tensor, edits: Mapping[int, int], gradient: Tensor) -> Tensor:
+        """`[sites]`: how much an edit at each may do, by the gradient at the edited input."""
+
+
 OPTIONAL = (
     Prepares,
     GivesRecipes,
@@ -139,6 +159,7 @@ OPTIONAL = (
     Simplifies,
     HasRegions,
     Leaps,
+    MakesEdits,
     WorksOnAnyDevice,
     UsesMutators,
     UsesTraining,

@@ -23,8 +23,19 @@ class BlackBox(Protocol):
     """Is not tried for a gradient, and has users told why."""
 
     @property
-    def black_box(self) -> str:
-        """Why it gives none, such as `"it takes a data frame, not tensors"`."""
+    def black_box(self) -> str | None:
+        """Why it gives none, such as `"it takes a data frame, not tensors"`.
+
+        If this is `None`, its gradient is tested, and it is then asked again.
+        """
+
+
+class DependsOnBatch(Protocol):
+    """Has findings confirmed one at a time, even if the first seeds show no need for that."""
+
+    @property
+    def batch_dependent(self) -> bool:
+        """True if an input's outputs may depend on the rest of its batch."""
 
 
 class NamesInputs(Protocol):
@@ -69,12 +80,21 @@ class LacksNeurons(Protocol):
         """True for a model such as a tree ensemble."""
 
 
+class GroupsInputs(Protocol):
+    """Pads some inputs to the length of others, and keeps that out of its neurons' values."""
+
+    def groups(self, inputs: Tensor) -> Sequence[Sequence[int]]:
+        """The rows, in groups that need no padding. While layers are read, each runs alone."""
+
+
 OPTIONAL_IN_FUNCTION = (
     Fingerprinted,
     BlackBox,
+    DependsOnBatch,
     NamesInputs,
     ShowsEndings,
     AdaptsToSeeds,
     HasDynamicAxes,
     LacksNeurons,
+    GroupsInputs,
 )

@@ -29,6 +29,13 @@ class ZeroAtFault(Protocol):
         """True if its score rises to 0 at the fault."""
 
 
+class ShortensSteps(Protocol):
+    """Has constraints take shorter steps than they would."""
+
+    def stride(self, state: Rows) -> Tensor | None:
+        """`[inputs]`: the share of the usual step, for the state that `score` left."""
+
+
 class PushesOneModel(Protocol):
     """Lets the other models sit out a step."""
 
@@ -51,6 +58,7 @@ OPTIONAL = (
     Prepares,
     KeepsRows,
     ZeroAtFault,
+    ShortensSteps,
     PushesOneModel,
     ReadsCriteria,
     WorksOnAnyDevice,

@@ -54,6 +54,20 @@ class HasBoundary(Protocol):
         """
 
 
+class WantsConfidence(Protocol):
+    """Has near-identical models pulled apart, since at their boundary neither is sure."""
+
+    @property
+    def wants_confidence(self) -> bool:
+        """True if two models must each be sure of their answers."""
+
+    def log_odds(self, outputs: Outputs) -> Tensor:
+        """`[inputs, models, answers]`, differentiable: how sure each model is of each answer.
+
+        `distance` has the same shape, and closes the route to the seed's own answer.
+        """
+
+
 class NamesFaults(Protocol):
     """Has findings counted by the fault that they show."""
 
@@ -128,6 +142,7 @@ OPTIONAL = (
     MeasuresDistance,
     RoutesByModel,
     HasBoundary,
+    WantsConfidence,
     NamesFaults,
     NamesRoutes,
     JudgesAgreement,

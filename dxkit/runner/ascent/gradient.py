@@ -52,13 +52,21 @@ def ascent_along(
     rms = (gradient * scaled).reshape(len(scaled), -1).mean(1).nan_to_num(0, 0, 0)
     left = left / rms.clamp_min(torch.finfo(rms.dtype).tiny).to(left.device)
     taken = search.spent(batch.case).to(gradient.device)
-    return Ascent(scaled, taken, search.steps, size, search.generator, left)
+    return Ascent(scaled, taken, search.steps, size, search.generator, left, _stride(search, batch))
+
+
+def _stride(search: Search, batch: ActiveBatch) -> Tensor | None:
+    """The shortest that any objective asks for."""
+    pairs = zip(search.objectives, batch.objectives, strict=True)
+    asked = (one.stride(state) for one, state in pairs if hasattr(one, "stride"))
+    strides = [stride for stride in asked if stride is not None]
+    return torch.stack(strides).amin(0) if strides else None
 
 
 def for_rows(ascent: Ascent, rows: Tensor) -> Ascent:
     if rows.all():
         return ascent
-    left = None if ascent.left is None else ascent.left[rows]
+    left, stride = (None if one is None else one[rows] for one in (ascent.left, ascent.stride))
     places = rows.nonzero()[:, 0].to(ascent.gradient.device)
     gradient, taken = (one.index_select(0, places) for one in (ascent.gradient, ascent.taken))
-    return replace(ascent, gradient=gradient, taken=taken, left=left)
+    return replace(ascent, gradient=gradient, taken=taken, left=left, stride=stride)

@@ -40,6 +40,13 @@ class Label:
         if self.to is not None:
             self.to = self._classes.number(self.to, "label:to=")
 
+    @property
+    def wants_confidence(self) -> bool:
+        return self.confidence > 0
+
+    def log_odds(self, outputs: Outputs) -> Tensor:
+        return _log_odds(self._classes.logits(outputs))
+
     def applies(self, case: Case) -> Tensor:
         if self.from_ is not None:
             return (self._classes.logits(case.outputs).argmax(2) == self.from_).any(1)

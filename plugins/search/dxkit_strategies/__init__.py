@@ -16,6 +16,7 @@ def dxkit_strategies() -> Iterator[dxkit.Component]:
             "fuzzing.fuzz:Fuzz",
             "Random mutations, guided by coverage and outputs. No gradients.",
         ),
+        ("greedy", "greedy:Greedy", "Try several edits, keep the best, and go on. For text."),
         ("requeue", "fuzzing.requeue:Requeue", "Short ascents, from inputs that added coverage."),
         ("random", "fuzzing.baselines:Random", "A baseline: random inputs within the constraint."),
         ("pgd", "fuzzing.baselines:Pgd", "A baseline: plain PGD against one model."),
@@ -30,7 +31,9 @@ def dxkit_strategies() -> Iterator[dxkit.Component]:
 @dxkit.hookimpl
 def dxkit_objectives() -> Iterator[dxkit.Component]:
     yield from _components(
+        ("auto", "objectives.auto:Auto", "margin, or apart if that suits the models better."),
         ("margin", "objectives.margin:Margin", "Head for the oracle's nearest fault."),
+        ("apart", "objectives.apart:Apart", "Pull near-identical models apart."),
         (
             "deepxplore",
             "objectives.deepxplore:DeepXplore",

@@ -2,7 +2,7 @@ from typing import Any, Literal
 
 
 def default() -> dict[str, Any]:
-    """--strategy gradient --steps 20 --seed 0 --criterion nc:threshold=0.75 --objective margin
+    """--strategy gradient --steps 20 --seed 0 --criterion nc:threshold=0.75 --objective auto
 
     The domain adds its own constraint and oracle.
     """
@@ -11,7 +11,7 @@ def default() -> dict[str, Any]:
         "steps": 20,
         "seed": 0,
         "criteria": ["nc:threshold=0.75"],
-        "objectives": ["margin"],
+        "objectives": ["auto"],
     }
 
 

@@ -43,7 +43,9 @@ class Linf:
         if ascent.size is None:
             # The first move goes far, which settles most seeds; later ones refine.
             stride = reach * (1 - (1 - LAST_STRIDE) * ascent.taken / ascent.budget)
-            if ascent.left is not None:
+            if ascent.stride is not None:
+                stride = stride * ascent.stride.to(stride.device)
+            elif ascent.left is not None:
                 whole = torch.sign(ascent.gradient, out=inputs).mul_(reach).add_(seeds).clamp_(0, 1)
                 rise = whole.sub_(seeds).mul_(ascent.gradient).sum((1, 2, 3))
                 share = (BEYOND * ascent.left.to(rise.device) / rise).nan_to_num(1)

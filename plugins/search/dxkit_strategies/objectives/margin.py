@@ -22,14 +22,17 @@ class Margin:
     For the label oracle a route is a model and a class: that model's margin toward the class is
     pushed up, while another model is held to the seed's. A route that stops getting nearer is
     given up for the next.
+
+    together: push all the models as one, and hold none. That is for models too alike to be held
+      apart: the search lands between them afterwards.
     """
 
     zero_at_fault = any_device = True
     _by_model = False
     _distance: Callable[[Outputs, Case], Tensor]
 
-    def __init__(self, weight: float = 1.0) -> None:
-        self.weight = weight
+    def __init__(self, weight: float = 1.0, together: bool = False) -> None:
+        self.weight, self.together = weight, together
 
     def prepare(self, setup: Setup) -> None:
         if not hasattr(setup.oracle, "distance"):
@@ -40,6 +43,11 @@ class Margin:
             )
         self._distance = setup.oracle.distance
         self._by_model = getattr(setup.oracle, "routes_by_model", False)
+        if self.together and not self._by_model:
+            raise dxkit.InputError(
+                f"margin:together needs an oracle with routes for each model, such as label, and "
+                f"{type(setup.oracle).__name__} has none. Leave that option out."
+            )
 
     def start(self, case: Case) -> Rows:
         routes = self._routes(case.outputs, case)
@@ -53,7 +61,8 @@ class Margin:
         }
 
     def pushed(self, state: Rows) -> Tensor:
-        return state["group"] if self._by_model else torch.full_like(state["group"], -1)
+        alone = self._by_model and not self.together
+        return state["group"] if alone else torch.full_like(state["group"], -1)
 
     def score(self, evaluation: Evaluation, case: Case, state: Rows) -> Tensor:
         routes = self._routes(evaluation.outputs, case)
@@ -82,7 +91,11 @@ class Margin:
 
     def _routes(self, outputs: Outputs, case: Case) -> Tensor:
         """`[inputs, groups, routes]`."""
-        routes = self._distance(outputs, case)
+        if self.together:
+            each = [self._distance({name: output}, case) for name, output in outputs.items()]
+            routes = torch.stack(each).mean(0)
+        else:
+            routes = self._distance(outputs, case)
         return routes if routes.ndim == 3 else routes.reshape(len(case), 1, -1)
 
 
