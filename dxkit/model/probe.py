@@ -71,7 +71,22 @@ class Probe:
     def run(
         self, inputs: Tensor, readings: Mapping[str, Reading], further: Further | None = None
     ) -> Result:
-        further, count = further or {}, len(inputs)
+        further, grouping = further or {}, self.model._groups
+        inner = {name for one in readings.values() for name in one.layers} - {"output", "softmax"}
+        if not (grouping and inner):
+            return self._run_sized(inputs, readings, further)
+        groups = [torch.tensor(rows) for rows in grouping(inputs.detach())]
+        results = [
+            self._run_sized(inputs[rows], readings, select_further(further, rows))
+            for rows in groups
+        ]
+        (output, read), order = joined(results), torch.cat(groups).argsort()
+        return output[order], {key: one.rows(order) for key, one in read.items()}
+
+    def _run_sized(
+        self, inputs: Tensor, readings: Mapping[str, Reading], further: Further
+    ) -> Result:
+        count = len(inputs)
         if self.model.fixed_batch is None:
             if not (extra := self._padding(inputs)):
                 return self._run(inputs, readings, further)

@@ -22,6 +22,8 @@ from dxkit.protocols.activations import Layer
 
 # The axis whose length follows the batch's from one of these sizes to the other is the batch's.
 FEW, MORE = 2, 3
+# About how many tensors of its size lie unseen behind a layer that a model exposes.
+BEHIND_EXPOSED = 4
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class _Sighting:
 
 def survey(model: Model, sample: Tensor) -> Survey:
     sizes = [model.fixed_batch] if model.fixed_batch else [FEW, MORE]
+    # With inputs of several lengths, another axis than the batch's would grow too.
+    sample = sample[:1] if model._groups else sample
     walks = [_walk(model, batch_of(sample, size)) for size in sizes]
     calls, unread = [], [*walks[0].fused, *walks[0].hidden]
     # If the two walks differ, the probe says so when it first reads the model.
@@ -136,7 +140,9 @@ class _Walker:
         self._latest = torch.empty(0)
 
     def see(self, operation: Operation | None, result: Tensor, args: tuple[Any, ...]) -> None:
-        if result._base is None:
+        if operation and operation.exposed:
+            self.bytes += BEHIND_EXPOSED * result.numel() * result.element_size()
+        elif result._base is None:
             self.bytes += result.numel() * result.element_size()
         if operation is None:
             self.squashed |= _is_softmax(result)
