@@ -1,0 +1,191 @@
+"""A search among discrete edits: try several, keep the best, and go on from there."""
+
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit.protocols import Case, Search, Setup
+from dxkit.tools import criteria_to_keep, offer
+from dxkit_strategies.fuzzing.novelty import nearness
+
+# A seed's tries that are run together. With more, some come after its fault was found.
+AT_ONCE = 4
+# A gradient needs every layer's values, so few are taken together.
+GRADIENTS_AT_ONCE = 8
+# Of a round's tries, this share go to sites that were not yet tried in it.
+EXPLORING = 0.5
+# The steps are shared among at most so many rounds, and then among those that are left.
+FIRST_ROUNDS = 3
+
+Edits = dict[int, int]
+
+
+@dataclass(frozen=True)
+class _Request:
+    """Inputs to run. The answer is each one's nearness to a fault; or with `gradient`, that."""
+
+    edits: Sequence[Edits]
+    gradient: bool = False
+
+
+class Greedy:
+    """Try several edits, keep the one that comes nearest to a fault, and go on from there.
+
+    It is for constraints that are made of edits, such as those for text. Gradients say where to try
+    first, if any model gives them; it also works without. Each input that is run is one step.
+
+    guided: whether to use gradients.
+    """
+
+    def __init__(self, guided: bool = True) -> None:
+        self.guided = guided
+
+    def prepare(self, setup: Setup) -> None:
+        self._steers = (
+            self.guided and bool(setup.differentiable) and hasattr(setup.oracle, "distance")
+        )
+
+    def run(self, search: Search) -> None:
+        if not hasattr(search.constraint, "edited"):
+            raise dxkit.InputError(
+                f"The strategy greedy chooses among a constraint's edits, and "
+                f"{type(search.constraint).__name__} has none. Try --strategy fuzz."
+            )
+        while search.running and (case := search.take(max(search.batch_size // AT_ONCE, 1))):
+            near = nearness(search.oracle, case.outputs, case).tolist()
+            climbs = [
+                _Climb(search, seed, start, self._steers).requests()
+                for seed, start in zip(case.seeds, near, strict=True)
+            ]
+            answers: dict[int, Any] = dict.fromkeys(range(len(case)))
+            while answers and search.running:
+                requests = {}
+                for row, answer in answers.items():
+                    try:
+                        requests[row] = climbs[row].send(answer)
+                    except StopIteration:
+                        search.finish(case[row : row + 1])
+                answers = _gradients(search, case, requests) | _tries(search, case, requests)
+
+
+def _states(search: Any, case: Case, asked: Sequence[tuple[int, Edits]]) -> tuple[Case, Any]:
+    states = [search.constraint.edited(case.seeds[row], edits) for row, edits in asked]
+    state = {key: torch.cat([one[key] for one in states]) for key in states[0]}
+    return case[torch.tensor([row for row, _ in asked])], state
+
+
+def _gradients(search: Any, case: Case, requests: Mapping[int, _Request]) -> dict[int, Any]:
+    asked = [(row, one.edits[0]) for row, one in requests.items() if one.gradient]
+    answers: dict[int, Any] = {}
+    for start in range(0, len(asked), GRADIENTS_AT_ONCE):
+        some = asked[start : start + GRADIENTS_AT_ONCE]
+        own, state = _states(search, case, some)
+        seen = search.evaluate(search.constraint.inputs(state), own, gradient=True)
+        search.spend(own)
+        near = search.oracle.distance(seen.outputs, own).reshape(len(own), -1).amax(1)
+        gradient = torch.zeros_like(seen.inputs)
+        if near.requires_grad:
+            (gradient,) = torch.autograd.grad(near.sum(), seen.inputs, materialize_grads=True)
+        answers |= zip((row for row, _ in some), gradient.nan_to_num(0, 0, 0), strict=True)
+    return answers
+
+
+def _tries(search: Search, case: Case, requests: Mapping[int, _Request]) -> dict[int, Any]:
+    """Seeds that gave a finding get no answer."""
+    asked = [(row, new) for row, one in requests.items() if not one.gradient for new in one.edits]
+    if not asked:
+        return {}
+    own, state = _states(search, case, asked)
+    seen = search.evaluate(search.constraint.inputs(state), own, criteria=criteria_to_keep(search))
+    search.spend(own)
+    near = nearness(search.oracle, seen.outputs, own).tolist()
+    closed = offer(search, seen, own, search.constraint, state).tolist()
+    answers: dict[int, Any] = {}
+    for (row, _), value, done in zip(asked, near, closed, strict=True):
+        if not done:
+            answers.setdefault(row, []).append(value)
+    return answers
+
+
+class _Climb:
+    """One seed's search. Each round adds an edit; at the limit, it first takes one back."""
+
+    def __init__(self, search: Search, seed: Tensor, near: float, steers: bool) -> None:
+        self._constraint: Any = search.constraint
+        self._seed, self._generator, self._steers = seed, search.generator, steers
+        self._counts, self._left = self._constraint.sites(seed), search.steps
+        self._most = min(self._constraint.most_edits, len(self._counts))
+        self._near = {frozenset[tuple[int, int]](): near}
+        # For each site that was tried: what each alternative gained, when it last was.
+        self._gains: dict[int, dict[int, float]] = {}
+
+    def requests(self) -> Generator[_Request, Any, None]:
+        edits: Edits = {}
+        rounds, idle = min(self._most, FIRST_ROUNDS), 0
+        share = self._left // (rounds + 1)
+        while self._left and idle < self._most:
+            before = self._left
+            edits = yield from self._round(edits, max(share, AT_ONCE))
+            idle = idle + 1 if self._left == before else 0
+            if len(edits) == self._most:
+                del edits[next(iter(edits))]
+
+    def _round(self, base: Edits, tries: int) -> Generator[_Request, Any, Edits]:
+        """`base`, with the best edit that was found for it."""
+        order = torch.randperm(len(self._counts), generator=self._generator)
+        if self._steers and self._left > tries and len(base) < len(order) - 1:
+            self._left -= 1
+            gradient = yield _Request([base], gradient=True)
+            promise = self._constraint.promise(self._seed, base, gradient)
+            order = order[promise[order].argsort(descending=True, stable=True)]
+        sites = [site for site in order.tolist() if site not in base]
+        # What did well beside other edits is tried first; without gradients, then what is new.
+        proven = sorted((site for site in sites if self._best(site) > 0), key=self._best)
+        sites = sites if self._steers else sorted(sites, key=self._gains.__contains__)
+        first = list(dict.fromkeys([*proven[::-1][: AT_ONCE // 2], *sites]))
+        first = first[: max(int(tries * EXPLORING), 1)]
+        start, found = self._near.get(_key(base)), dict[int, float]()
+        while wanted := min(tries, self._left, AT_ONCE):
+            chosen = self._choose(base, first, found, wanted)
+            if not chosen:
+                break
+            values = yield _Request([base | {site: one} for site, one in chosen])
+            tries, self._left = tries - len(chosen), self._left - len(chosen)
+            for (site, one), value in zip(chosen, values, strict=True):
+                self._near[_key(base | {site: one})] = value
+                found[site] = max(found.get(site, value), value)
+                gain = 0.0 if start is None else value - start
+                self._gains.setdefault(site, {})[one] = gain
+        tried = (base | {site: one} for site in sites for one in self._gains.get(site, ()))
+        known = [edits for edits in tried if _key(edits) in self._near]
+        return max(known, key=lambda edits: self._near[_key(edits)], default=base)
+
+    def _best(self, site: int) -> float:
+        return max(self._gains.get(site, {}).values(), default=0.0)
+
+    def _choose(
+        self, base: Edits, first: list[int], found: Mapping[int, float], count: int
+    ) -> list[tuple[int, int]]:
+        """One try at each of the `first` sites, which it uses up; then more where it went best."""
+        chosen: list[tuple[int, int]] = []
+        best = sorted(found, key=found.__getitem__, reverse=True)
+        rest = (site for site in range(len(self._counts)) if site not in base)
+        again = iter([*best[:2] * count, *best, *(site for site in rest for _ in range(count))])
+        while len(chosen) < count and (site := first.pop(0) if first else next(again, -1)) >= 0:
+            gains = self._gains.get(site, {})
+            good = sorted((one for one in gains if gains[one] > 0), key=gains.__getitem__)
+            drawn = torch.randperm(self._counts[site], generator=self._generator).tolist()
+            options = [*good[-1:], *(one for one in drawn if one not in gains), *drawn]
+            for one in options:
+                if (site, one) not in chosen and _key(base | {site: one}) not in self._near:
+                    chosen.append((site, one))
+                    break
+        return chosen
+
+
+def _key(edits: Edits) -> frozenset[tuple[int, int]]:
+    return frozenset(edits.items())
