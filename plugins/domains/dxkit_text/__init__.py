@@ -1,1 +1,41 @@
-"""Text: sentences and documents, and changes to them that keep the meaning."""
+"""Text, and changes to it that keep its meaning."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import dxkit
+from dxkit import tools
+
+if TYPE_CHECKING:
+    from dxkit_text.codes import texts_of
+    from dxkit_text.domain import Text
+else:
+    __getattr__ = tools.imported_on_use(__name__, {".codes": ["texts_of"], ".domain": ["Text"]})
+
+__all__ = ["Text", "texts_of"]
+
+
+@dxkit.hookimpl
+def dxkit_domains() -> Iterator[dxkit.Component]:
+    yield dxkit.Component(
+        "text", "dxkit_text.domain:Text", "Lines of a file, a column, or a list of strings."
+    )
+
+
+@dxkit.hookimpl
+def dxkit_constraints() -> Iterator[dxkit.Component]:
+    for name, target, summary in (
+        ("typos", "typos:Typos", "A slip of the keyboard in each of a few words."),
+        ("case", "case:LetterCase", "A few words in lower case, in capitals, or capitalised."),
+        ("spacing", "spacing:Spacing", "Other white space in a few places."),
+        ("punctuation", "punctuation:Punctuation", "Other ways to write a few marks."),
+        ("swaps", "swaps:Swaps", "Swap words for their equivalents, from your own lists."),
+    ):
+        yield dxkit.Component(name, f"dxkit_text.constraints.{target}", summary)
+
+
+@dxkit.hookimpl
+def dxkit_adapters() -> Iterator[dxkit.Component]:
+    yield dxkit.Component(
+        "strings", "dxkit_text.adapter:Strings", "Models that take a list of strings."
+    )

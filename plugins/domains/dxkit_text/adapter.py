@@ -1,0 +1,76 @@
+"""Give a list of strings to the models that take one."""
+
+from dataclasses import replace
+from typing import Any
+
+from torch import Tensor, nn
+
+import dxkit
+from dxkit.protocols import Domain
+from dxkit_text.codes import texts_of
+from dxkit_text.domain import Text
+
+_FOR_NUMBERS = ("size", "bgr", "range", "mean", "std", "channels_last", "frame")
+
+
+class Strings:
+    """Under the domain text, a function, module or estimator is given a list of strings.
+
+    One that has a groups method reads the domain's tensor itself, and is left alone.
+    """
+
+    def function(self, given: object) -> None:
+        return None
+
+    def adapt(self, model: dxkit.Model, domain: Domain, sample: Tensor) -> dxkit.Model:
+        if not isinstance(domain, Text):
+            return model
+        if option := next((key for key in _FOR_NUMBERS if getattr(model, key)), None):
+            raise dxkit.InputError(
+                f"{option} is not for text. Leave it out of the model {model.name}."
+            )
+        if hasattr(model.function, "groups"):
+            return model
+        fed = _OnStrings(model) if model.module is None else _ModuleOnStrings(model)
+        return replace(model, function=fed, input_dtype="float32", numpy=False, gradient=False)
+
+
+class _OnStrings:
+    black_box = "it takes strings, which have no gradient"
+
+    def __init__(self, model: dxkit.Model) -> None:
+        self._function, self._name = model.function, model.name
+        self.fingerprint = getattr(model.function, "fingerprint", None)
+        self.lacks_neurons = getattr(model.function, "lacks_neurons", False)
+
+    def groups(self, inputs: Tensor) -> list[list[int]]:
+        """How it pads is not known."""
+        return [[row] for row in range(len(inputs))]
+
+    def __call__(self, inputs: Tensor, **constants: Any) -> Any:
+        try:
+            return self._function(texts_of(inputs), **constants)
+        except dxkit.InputError:
+            raise
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0].rstrip(".")
+            raise dxkit.InputError(
+                f"The model {self._name} raised {type(error).__name__}: {cause:.300}, on a list of "
+                f"{len(inputs)} strings. Make it take any such list; to an ONNX file, add "
+                "tokenizer=NAME."
+            ) from error
+
+
+class _ModuleOnStrings(nn.Module):
+    """So that its weights, mode and layers are still seen."""
+
+    black_box = _OnStrings.black_box
+
+    def __init__(self, model: dxkit.Model) -> None:
+        super().__init__()
+        assert model.module is not None
+        self.network, self._fed = model.module, _OnStrings(model)
+        self.training, self.groups = model.module.training, self._fed.groups
+
+    def forward(self, inputs: Tensor, **constants: Any) -> Any:
+        return self._fed(inputs, **constants)

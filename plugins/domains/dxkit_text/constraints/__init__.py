@@ -1,0 +1,1 @@
+"""Changes to a text that keep its meaning."""

@@ -1,0 +1,155 @@
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import regex
+import torch
+from torch import Tensor
+
+import dxkit_drebin
+import dxkit_tabular
+from dxkit.protocols import Recipe
+from dxkit_text import differences, sources
+from dxkit_text.codes import codes_of, texts_of
+
+log = logging.getLogger("dxkit.text")
+
+LEAST_LENGTH, MAX_LENGTH = 1024, 2**20
+# Characters that changes may add to the longest text.
+ROOM = 256
+
+
+class Texts(list[str]):
+    def __init__(self) -> None:
+        super().__init__()
+        self.labels: list[Any] = []
+        self.skipped: dict[int, str] = {}
+
+
+class Text:
+    """Lines of a .txt file, a column of a table or of JSON Lines, or a list of strings.
+
+    Models receive a list of strings, or use their own tokenizers. The defaults are
+    --constraint typos:words=3 --oracle label --strategy greedy --steps 96.
+
+    column: the column or key that holds the texts. By default, the one named text or sentence.
+    label: the one that holds their classes. By default, the one that is named like that.
+    length: the most characters in a text; longer ones are skipped. By default, those of the
+      longest seed, and at least 1,024.
+    encoding: of a .txt or JSON Lines file, such as cp1251, if it is not Unicode or Windows-1252.
+    """
+
+    defaults: ClassVar[Mapping[str, Any]] = {
+        "constraints": ["typos:words=3"],
+        "oracle": "label",
+        "strategy": "greedy",
+        "steps": 96,
+    }
+    size_unit, opens_as = "edits", "text"
+
+    def __init__(
+        self,
+        column: str | None = None,
+        label: str | None = None,
+        length: int | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        if length is not None and not 0 < length <= MAX_LENGTH:
+            raise ValueError(f"length must be from 1 to {MAX_LENGTH:,}")
+        self._reading, self._length = (column, label, encoding), length
+        self._seeds: Sequence[str] | None = None
+        self.cut_short: dict[str, int] = {}
+
+    @staticmethod
+    def recognises(source: Any) -> bool:
+        if not sources.holds_texts(source):
+            return False
+        others = dxkit_tabular.RawTable, dxkit_drebin.Apps
+        return not (isinstance(source, Path) and any(one.recognises(source) for one in others))
+
+    def load(self, source: Any) -> Texts:
+        texts, most = Texts(), self._length or MAX_LENGTH
+        for place, entry in enumerate(sources.read(source, *self._reading)):
+            if flaw := entry.flaw or _flaw(entry, most):
+                texts.skipped[place] = flaw
+            else:
+                texts.append(entry.text)
+                texts.labels.append(entry.label)
+        if all(label is None for label in texts.labels):
+            texts.labels = []
+        self._length = self._length or max([LEAST_LENGTH, *map(len, texts)])
+        self._seeds = self._seeds or texts
+        return texts
+
+    def note_cut_short(self, model: str, limit: str, count: Callable[[Sequence[str]], int]) -> None:
+        """Say and store how many seeds are past a model's `limit`, such as `"512 tokens"`."""
+        if self._seeds and model not in self.cut_short and (found := count(self._seeds)):
+            self.cut_short[model] = found
+            log.warning(
+                "The model %s reads only %s, so it cuts short %s of the %s texts that were loaded. "
+                "Changes to the rest of those have no effect.",
+                *(model, limit, f"{found:,}", f"{len(self._seeds):,}"),
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"length": self._length, "cut_short": self.cut_short}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._length, self.cut_short = state["length"], dict(state["cut_short"])
+
+    def to_tensor(self, records: Sequence[str]) -> Tensor:
+        return codes_of(records, self._width)
+
+    def snap(self, inputs: Tensor) -> Tensor:
+        return codes_of(texts_of(inputs), inputs.shape[1])
+
+    def encode(self, inputs: Tensor, seeds: Sequence[str]) -> list[bytes]:
+        return [text.encode() for text in texts_of(inputs)]
+
+    def decode(self, stored: bytes) -> str:
+        return stored.decode()
+
+    def noise(self, like: Tensor, generator: torch.Generator) -> Tensor:
+        """Each text's characters, shuffled."""
+        keys = torch.rand(like.shape, generator=generator) + (like == 0)
+        return like.gather(1, keys.argsort(1))
+
+    def describe(self, seed: str, record: str, recipe: Recipe) -> str:
+        changed = ((old, new) for old, new in differences.by_words(seed, record) if old != new)
+        return "; ".join(f"{_shown(old)} -> {_shown(new)}" for old, new in changed)
+
+    def marked(self, seed: str, record: str) -> Sequence[tuple[str, str]]:
+        return differences.by_characters(seed, record)
+
+    def size(self, seed: str, record: str) -> float:
+        return sum(old != new for old, new in differences.by_words(seed, record))
+
+    def to_array(self, record: str) -> np.ndarray:
+        return np.array(record, f"<U{self._width}")
+
+    def to_cells(self, record: str) -> dict[str, str]:
+        return {self._reading[0] or "text": record}
+
+    def save(self, record: str, stem: Path) -> Path:
+        path = stem.with_name(f"{stem.name}.txt")
+        path.write_bytes(record.encode())
+        return path
+
+    @property
+    def _width(self) -> int:
+        return (self._length or LEAST_LENGTH) + ROOM
+
+
+def _flaw(entry: sources.Entry, most: int) -> str | None:
+    if len(entry.text) > most:
+        cure = "Shorten it" + ", or raise text:length=" * (most < MAX_LENGTH)
+        return f"{entry.where} has {len(entry.text):,} characters, past {most:,}. {cure}."
+    if regex.search(r"\p{Surrogate}", entry.text):
+        return f"{entry.where} holds half of a surrogate pair, which is no character. Remove it."
+    return None
+
+
+def _shown(piece: str) -> str:
+    return piece if regex.fullmatch(r"\w+", piece) else repr(piece)

@@ -1,0 +1,147 @@
+"""Read texts from lines, a column of a table, JSON Lines, or a list."""
+
+import json
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import dxkit
+import dxkit_tabular
+from dxkit import tools
+
+log = logging.getLogger("dxkit.text")
+
+MAX_BYTES = 2**28
+_JSON_LINES = (".jsonl", ".ndjson")
+_USUAL_COLUMNS = ("text", "sentence")
+_CURE = "Give a .txt file with one text a line, a table, JSON Lines, or a list of strings."
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`where` names it for a person. With a `flaw`, which is a whole message, it is skipped."""
+
+    where: str
+    text: str = ""
+    label: object = None
+    flaw: str | None = None
+
+
+def holds_texts(source: Any) -> bool:
+    """By its form alone. A .txt file may still hold a table."""
+    if isinstance(source, Path):
+        return source.is_file() and _suffix(source) in (".txt", *_JSON_LINES)
+    return isinstance(source, list | tuple) and any(isinstance(one, str) for one in source)
+
+
+def read(
+    source: Any, column: str | None, label: str | None, encoding: str | None
+) -> Iterator[Entry]:
+    if isinstance(source, Path) and _suffix(source) in _JSON_LINES:
+        return _from_json(source, column, label, encoding)
+    plain = isinstance(source, Path) and _suffix(source) == ".txt"
+    if column or label or (not plain and dxkit_tabular.RawTable.recognises(source)):
+        if encoding:
+            raise dxkit.InputError("encoding is not for text in a table. Save the table as UTF-8.")
+        return _from_table(source, column, label)
+    if isinstance(source, Path):
+        if source.is_dir() or _suffix(source) == ".json":
+            raise dxkit.InputError(f"{source} is not read as text. {_CURE}")
+        return (Entry(where, line) for where, line in _lines(source, encoding))
+    if not isinstance(source, list | tuple) and getattr(source, "ndim", None) != 1:
+        raise dxkit.InputError(f"A {type(source).__name__} holds no texts. {_CURE}")
+    items = source if isinstance(source, list | tuple) else np.asarray(source).tolist()
+    return (_entry(f"Item {at} of the given list", one) for at, one in enumerate(items))
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _lines(path: Path, encoding: str | None) -> Iterator[tuple[str, str]]:
+    """Unlike `splitlines`, this leaves form feeds and Unicode's separators in their line."""
+    text = tools.read_text(path, limit=MAX_BYTES, encoding=encoding).removesuffix("\x1a")
+    lines = re.split(r"\r\n?|\n", text)
+    for number, line in enumerate(lines if lines[-1] else lines[:-1], 1):
+        yield f"{path}, line {number}", line
+
+
+def _entry(where: str, text: object, label: object = None) -> Entry:
+    if isinstance(text, str):
+        return Entry(where, str(text), label)
+    return Entry(where, flaw=f"{where} has {text!r:.40} for its text. Make that a string.")
+
+
+def _from_table(source: Any, column: str | None, label: str | None) -> Iterator[Entry]:
+    table = dxkit_tabular.RawTable(source, header=True)
+    names = list(table.names or ())
+    column, label = _chosen(table.source, names, column, label)
+    texts = table.texts(names.index(column))
+    labels = table.texts(names.index(label)) if label else [None] * len(texts)
+    for row, (text, known) in enumerate(zip(texts, labels, strict=True)):
+        where, flaw = f"{table.source}, row {row + 1}", table.broken.get(row)
+        if re.search(r"\t.*[\r\n]", text) and ".tsv" in table.source.lower():
+            raise dxkit.InputError(
+                f"{where} runs on into the next rows. Look for a quotation mark that is never "
+                "closed, or save the table as CSV."
+            )
+        yield Entry(where, text, known, flaw)
+
+
+def _from_json(
+    path: Path, column: str | None, label: str | None, encoding: str | None
+) -> Iterator[Entry]:
+    rows: dict[str, Any] = {}
+    for where, line in _lines(path, encoding):
+        if line.strip():
+            rows[where] = None
+            with suppress(ValueError, RecursionError):
+                rows[where] = json.loads(line)
+    names = list({key: None for row in rows.values() if isinstance(row, dict) for key in row})
+    if names:
+        column, label = _chosen(str(path), names, column, label)
+    for where, row in rows.items():
+        if isinstance(row, dict) and column in row:
+            yield _entry(where, row[column], row.get(label))
+        elif isinstance(row, str) and not names:
+            yield Entry(where, row)
+        else:
+            flaw = f"{where} is no JSON object with the key {column or 'text'}. Mend or remove it."
+            yield Entry(where, flaw=flaw)
+
+
+def _chosen(
+    source: str, names: Sequence[str], column: str | None, label: str | None
+) -> tuple[str, str | None]:
+    """The columns of the texts and of the labels, as `names` spells them."""
+
+    def found(wanted: str, option: str) -> str:
+        alike = [name for name in names if name.casefold() == wanted.casefold()]
+        if not alike:
+            raise dxkit.InputError(
+                f"{source} has no column {wanted}. Give text:{option}= one of: "
+                f"{', '.join(names):.300}."
+            )
+        return wanted if wanted in alike else alike[0]
+
+    if column is None:
+        usual = [name for name in names if name.lower() in _USUAL_COLUMNS]
+        if len(usual) != 1:
+            raise dxkit.InputError(
+                f"It is not plain which column of {source} holds the texts. Add --domain "
+                f"text:column=NAME, with one of: {', '.join(names):.300}."
+            )
+        log.info("Took the texts from the column %s of %s.", column := usual[0], source)
+    column = found(column, "column")
+    likely = [
+        name for name in names if name != column and dxkit_tabular.RawTable.role_of(name) == "label"
+    ]
+    if label is None and len(likely) == 1:
+        log.info("Took the labels from the column %s of %s.", label := likely[0], source)
+    return column, label and found(label, "label")

@@ -1,0 +1,165 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+import dxkit
+import dxkit_triage
+from dxkit import testing, tools
+from dxkit_text import Text, texts_of
+
+AWKWARD = [
+    "",
+    "  spaced \t",
+    "a family \U0001f468\u200d\U0001f469\u200d\U0001f467 outing",
+    "cafe\u0301 and caf\u00e9",
+    "\u202bשלום עולם\u202c مرحبا",
+    "one\u2028line\x0cstill\x85",
+    "long " * 30_000,
+]
+LINES = ["A splendid little film", "It was dull and overlong", "Nothing splendid here, sadly"]
+
+
+def likes(texts):
+    return [[1.0, 2.0 * text.count("splendid")] for text in texts]
+
+
+@given(st.lists(st.text(), min_size=1, max_size=4))
+@example([*AWKWARD, "\0a\0", "\U0010ffff"])
+def test_any_text_comes_back_unchanged(texts):
+    domain = Text()
+    records = domain.load(texts)
+    inputs = domain.snap(domain.to_tensor(records))
+    assert texts_of(inputs) == texts
+    assert [Text().decode(one) for one in domain.encode(inputs, records)] == texts
+
+
+@given(st.text("ab \u0301.", max_size=30), st.text("ab \u0301.", max_size=30))
+def test_the_marked_pieces_make_up_both_texts(before, after):
+    pieces = Text().marked(before, after)
+    assert ["".join(piece[side] for piece in pieces) for side in (0, 1)] == [before, after]
+
+
+def test_only_the_changed_characters_are_marked():
+    before, after = "so so so good cafe\u0301s so", "so so  so godo cafs so"
+    changed = [piece for piece in Text().marked(before, after) if piece[0] != piece[1]]
+    assert changed == [("", " "), ("od", "do"), ("e\u0301", "")]
+    assert Text().describe(before, after, {}) == "' ' -> '  '; good -> godo; cafe\u0301s -> cafs"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_lines_are_read_however_they_were_saved(encoding, end):
+    Path("seeds.txt").write_bytes("".join(line + end for line in AWKWARD).encode(encoding))
+    assert Text().load(Path("seeds.txt")) == AWKWARD
+
+
+def test_a_column_comes_with_its_labels():
+    rows = [{"id": at, "Review": line, "label": at % 2} for at, line in enumerate(LINES)]
+    Path("a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    for name, delimiter in (("a.csv", ","), ("a.tsv", "\t")):
+        with Path(name).open("w", newline="") as file:
+            table = csv.DictWriter(file, rows[0], delimiter=delimiter)
+            table.writeheader()
+            table.writerows(rows)
+    for name in ("a.jsonl", "a.csv", "a.tsv"):
+        inputs = tools.examine(likes, name, domain="text:column=review").setup.sample
+        assert (texts_of(inputs.seeds), inputs.labels.tolist()) == (LINES, [0, 1, 0])
+        with pytest.raises(dxkit.InputError, match="column=NAME, with one of: id, Review, label"):
+            Text().load(Path(name))
+
+
+def test_what_cannot_be_read_is_skipped_by_name():
+    Path("a.jsonl").write_text(
+        '{"text": "a"}\n{"text": 3}\n{"te\n{"text": "\\ud800"}\n{"text": "abc"}'
+    )
+    records = Text(length=2).load(Path("a.jsonl"))
+    assert records == ["a"]
+    assert all(f"line {place + 1} " in records.skipped[place] for place in (1, 2, 3, 4))
+
+
+def test_a_stray_quotation_mark_does_not_swallow_rows():
+    Path("a.tsv").write_text('text\tlabel\n"so good\t1\nso bad\t0\nthe end"\t1\nfine\t1\n')
+    with pytest.raises(dxkit.InputError, match="quotation mark"):
+        Text().load(Path("a.tsv"))
+
+
+@pytest.mark.parametrize(
+    ("content", "is_text"),
+    [
+        ("\n".join(LINES[:2]), True),
+        ("\n".join(LINES), True),
+        ("1,2\n3,4\n", False),
+        ("1 2 3\n4 5 6\n", False),
+        ("red;round\ngreen;long\n", False),
+        ("permission::INTERNET\napi_call::open\n", False),
+    ],
+)
+def test_tables_and_apps_are_not_taken_for_text(content, is_text):
+    Path("seeds.txt").write_text(content)
+    assert Text.recognises(Path("seeds.txt")) == is_text
+
+
+def test_the_domain_keeps_its_contract():
+    testing.check_domain("text", AWKWARD[:-1])
+
+
+def test_a_function_of_strings_goes_through_every_command(cli):
+    Path("net.py").write_text(
+        "def likes(texts):\n    return [[1.0, 2.0 * t.count('splendid')] for t in texts]\n"
+    )
+    seeds = [f"=a splendid {line}" for line in AWKWARD[:-1]] + AWKWARD[:2]
+    Path("seeds.txt").write_bytes("\n".join(seeds).encode())
+    model = ("-m", "net.py:likes", "--seeds", "seeds.txt")
+    cli("check", *model)
+    cli("run", *model, "--oracle", "changed", "--strategy", "random", "--out", "run")
+    assert dxkit_triage.shrink("run").after == 1
+    cli("replay", "run")
+    cli("report", "run")
+    run = dxkit.Run("run")
+    assert sorted(one.seed for one in run) == sorted(seeds[:6])
+    for one in run:
+        start, end = one.seed.split("splendid")
+        assert type(one.input) is str and "splendid" not in one.input
+        assert one.input.startswith(start) and one.input.endswith(end)
+    inputs = [one.input for one in run]
+    assert np.load(dxkit.export(run, "found.npz"))["inputs"].tolist() == inputs
+    files = sorted(dxkit.export(run, "found").glob("*.txt"))
+    assert [file.read_bytes().decode() for file in files] == inputs
+    assert Text().load(Path("found/findings.csv")) == [one.strip() for one in inputs]
+
+
+def test_a_run_on_text_resumes_and_a_very_long_line_is_searched():
+    seeds = ["A splendid film " + "so " * 40_000, *LINES]
+    run = dxkit.run(likes, seeds, oracle="changed", out="run", time=1e-9)
+    assert run.summary()["ending"] == "time"
+    run = dxkit.run(likes, seeds, out="run", resume=True)
+    assert sorted(one.seed_index for one in run) == [0, 1, 3]
+    assert all(one.input[-20:] == one.seed[-20:] for one in run if one.seed_index == 0)
+
+
+def test_an_estimator_and_a_module_get_strings():
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+
+    class Lengths(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.dense = torch.nn.Linear(1, 2)
+
+        def forward(self, texts):
+            return self.dense(torch.tensor([[float(len(text))] for text in texts]))
+
+    fitted = make_pipeline(CountVectorizer(), LogisticRegression()).fit(LINES, ["up", "down", "up"])
+    module = Lengths()
+    outputs = tools.examine({"a": fitted, "b": module}, LINES).setup.sample.outputs
+    assert outputs["a"].exp().numpy() == pytest.approx(fitted.predict_proba(LINES), abs=1e-6)
+    assert outputs["b"].equal(module(LINES).detach())
+    with pytest.raises(dxkit.InputError, match="mean is not for text"):
+        tools.examine(dxkit.Model(likes, mean=0.5), LINES)
