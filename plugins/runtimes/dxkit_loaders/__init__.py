@@ -8,12 +8,17 @@ from dxkit import tools
 
 if TYPE_CHECKING:
     from dxkit_loaders.hugging_face import hugging_face_classes, load_hugging_face
+    from dxkit_loaders.tokenized import with_tokenizer
 else:
     __getattr__ = tools.imported_on_use(
-        __name__, {".hugging_face": ["hugging_face_classes", "load_hugging_face"]}
+        __name__,
+        {
+            ".hugging_face": ["hugging_face_classes", "load_hugging_face"],
+            ".tokenized": ["with_tokenizer"],
+        },
     )
 
-__all__ = ["hugging_face_classes", "load_hugging_face"]
+__all__ = ["hugging_face_classes", "load_hugging_face", "with_tokenizer"]
 
 
 @dxkit.hookimpl
@@ -22,7 +27,7 @@ def dxkit_loaders() -> Iterator[dxkit.Component]:
         (
             "hf:",
             "hugging_face:load_hugging_face",
-            "An image classifier from Hugging Face, or from a folder.",
+            "A model of images or text from Hugging Face, or from a folder.",
         ),
         (".pt2", "torch_files:load", "A program saved by torch.export."),
         (".pt .pth .ts .torchscript", "torch_files:load", "TorchScript."),

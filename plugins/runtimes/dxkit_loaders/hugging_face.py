@@ -1,21 +1,35 @@
 """Models from Hugging Face. Each kind has a file of its own, and this one chooses among them."""
 
 import dxkit
-from dxkit_loaders import image_classifier
+from dxkit_loaders import image_classifier, text_models
+from dxkit_loaders.pooling import Mode
 from dxkit_loaders.repository import Repository, class_names
 
 
-def load_hugging_face(repository: str, revision: str | None = None) -> dxkit.Model:
-    """An image classifier from Hugging Face, such as hf:microsoft/resnet-50, or from a folder.
+def load_hugging_face(
+    repository: str,
+    revision: str | None = None,
+    tokenizer: str | None = None,
+    pooling: Mode | None = None,
+) -> dxkit.Model:
+    """A model from Hugging Face, such as hf:microsoft/resnet-50, or from a folder.
 
-    It brings its own preprocessing and class names. Images that already have its size are not
-    cropped again. Only safetensors weights are read, and no code from the repository is run.
+    It is an image or text classifier, a sentence embedder, or a causal language model, which is
+    judged on the next token. It brings its own preprocessing and class names. Images that already
+    have its size are not cropped again.
+    Only safetensors weights are read, and no code from the repository is run.
 
     revision: a branch, tag or commit.
+    tokenizer: the name or folder of another tokenizer than its own.
+    pooling: how an encoder's tokens become one embedding, if its files do not say.
     """
     source = Repository(repository, revision)
     with source.reading():
         config = source.json("config.json")
+        if text_models.reads_text(config):
+            return text_models.load(source, config, tokenizer, pooling)
+        if tokenizer or pooling:
+            raise dxkit.InputError(f"{source} reads no text. Leave out tokenizer and pooling.")
         return image_classifier.load(source, config)
 
 

@@ -4,6 +4,7 @@ import os
 from typing import Literal
 
 import dxkit
+import dxkit_loaders
 from dxkit import tools
 
 _CURE = "Export it again; if its weights are in a .data file, keep that beside it."
@@ -14,6 +15,8 @@ def load(
     input: str | None = None,
     provider: str = "cpu",
     optimise: Literal["none", "basic", "extended", "all"] = "all",
+    tokenizer: str | None = None,
+    pooling: Literal["mean", "cls", "max", "last"] | None = None,
 ) -> dxkit.Model:
     """An ONNX file, run by onnxruntime. A copy of its graph in torch gives it a gradient.
 
@@ -23,7 +26,11 @@ def load(
     input: which of several inputs gets the seeds. Any that nothing else gives then get zeros.
     provider: onnxruntime's execution provider, such as cuda.
     optimise: how far onnxruntime rewrites the graph before it runs it.
+    tokenizer: for text, the name on Hugging Face, or the folder, of the model that it came from.
+    pooling: how its tokens become one embedding, if that model's files do not say.
     """
+    if pooling and not tokenizer:
+        raise ValueError("pooling needs a tokenizer")
     path = tools.existing_file(source)
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Its builds report usage by default.
     for module in ("onnxruntime", "onnx"):
@@ -35,7 +42,7 @@ def load(
     with tools.explain_load_errors(path, _CURE):
         function = OnnxFunction(OnnxFile(path, provider, optimise), input)
     changes = [provider.lower()] * (provider != "cpu") + [optimise] * (optimise != "all")
-    return dxkit.Model(
+    model = dxkit.Model(
         function,
         name="-".join([path.stem, *changes]),
         input=input,
@@ -43,3 +50,8 @@ def load(
         precision=function.graph.precision(),
         **function.declared.options(),
     )
+    if not tokenizer:
+        return model
+    ids = function.file.inputs.get("input_ids")
+    length = ids.sides[-1] if ids and ids.sides and isinstance(ids.sides[-1], int) else None
+    return dxkit_loaders.with_tokenizer(model, tokenizer, pooling, length)

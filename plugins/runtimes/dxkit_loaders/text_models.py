@@ -1,0 +1,170 @@
+"""Text classifiers, sentence embedders and causal language models of transformers."""
+
+import inspect
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+import dxkit
+from dxkit.protocols import Domain
+from dxkit_loaders.pooling import Mode, Pooling, at_last_token
+from dxkit_loaders.repository import Repository, class_names
+from dxkit_loaders.tokens import Saliency, Tokenizer, Tokens, in_parts
+
+_CLASSIFIER = "ForSequenceClassification"
+
+
+class _OnTexts(nn.Module):
+    """Takes the text domain's tensor. A subclass gives `_outputs`, for one padded batch."""
+
+    def __init__(self, tokenizer: Tokenizer, network: nn.Module) -> None:
+        super().__init__()
+        self.tokenizer, self.network = tokenizer, network
+        # GPT-2 takes token types, and gives other answers with them than its users get.
+        usual = {"attention_mask", *tokenizer.own.model_input_names}
+        self._taken = usual & inspect.signature(network.forward).parameters.keys()
+
+    def _outputs(self, batch: dict[str, Any]) -> Tensor:
+        raise NotImplementedError
+
+    @property
+    def black_box(self) -> str | None:
+        quantised = any(".quantized." in type(part).__module__ for part in self.modules())
+        return "its int8 layers have no derivative" if quantised else None
+
+    def adapt(self, model: dxkit.Model, domain: Domain, sample: Tensor) -> dxkit.Model:
+        return self.tokenizer.check(model, domain)
+
+    def groups(self, inputs: Tensor) -> list[list[int]]:
+        return self.tokenizer.groups(inputs)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        tokens = self.tokenizer(inputs)
+        return in_parts(tokens, lambda rows: self._run(inputs[rows], [tokens[at] for at in rows]))
+
+    def _run(self, inputs: Tensor, tokens: list[Tokens]) -> Tensor:
+        network: Any = self.network
+        table, batch = network.get_input_embeddings(), self.tokenizer.padded(tokens)
+        if batch["input_ids"].max() >= table.num_embeddings:
+            raise dxkit.InputError(
+                f"The tokenizer {self.tokenizer.own.name_or_path} gives tokens that "
+                f"{network.name_or_path} does not have. Name that model's own."
+            )
+        batch = {name: one.to(inputs.device) for name, one in batch.items() if name in self._taken}
+        with ExitStack() as hooks:
+            if inputs.requires_grad:
+                hook = partial(_with_saliency, inputs, tokens)
+                hooks.enter_context(table.register_forward_hook(hook))
+            return self._outputs(batch)
+
+
+def _with_saliency(inputs: Tensor, tokens: list[Tokens], *call: Any) -> Tensor:
+    return Saliency.apply(call[-1], inputs, tokens)
+
+
+class Classifier(_OnTexts):
+    def _outputs(self, batch: dict[str, Any]) -> Tensor:
+        return self.network(**batch).logits
+
+
+class Embedder(_OnTexts):
+    def __init__(self, tokenizer: Tokenizer, network: nn.Module, pooling: Pooling) -> None:
+        super().__init__(tokenizer, network)
+        self.pooling = pooling
+
+    def _outputs(self, batch: dict[str, Any]) -> Tensor:
+        return self.pooling(self.network(**batch)[0], batch["attention_mask"])
+
+
+class NextToken(_OnTexts):
+    def _outputs(self, batch: dict[str, Any]) -> Tensor:
+        """The vocabulary's logits are costly, so they are computed at the last token alone."""
+        network: Any = self.network
+
+        def only_last(_: nn.Module, given: tuple[Tensor]) -> Tensor:
+            return at_last_token(given[0], batch["attention_mask"])[:, None]
+
+        with network.get_output_embeddings().register_forward_pre_hook(only_last):
+            return network(**batch, use_cache=False).logits[:, -1]
+
+
+def reads_text(config: dict[str, Any]) -> bool:
+    return "vocab_size" in config
+
+
+def continues_text(config: dict[str, Any]) -> bool:
+    return any(
+        name.endswith(("ForCausalLM", "LMHeadModel")) for name in config.get("architectures") or ()
+    )
+
+
+def load(
+    repository: Repository, config: dict[str, Any], tokenizer: str | None, mode: Mode | None
+) -> dxkit.Model:
+    source = Repository(tokenizer) if tokenizer else repository
+    architecture, names = (config.get("architectures") or [""])[0], None
+    module: _OnTexts
+    outputs: Any = "logits"
+    if pooling := Pooling.of(repository, mode) if not architecture.endswith(_CLASSIFIER) else None:
+        network = repository.pretrained("AutoModel", "embed text", unused=("pooler.",))
+        if "pooler" in dict(network.named_children()):  # Its neurons take no part in the output.
+            network.pooler = None
+        limit = min(filter(None, (pooling.limit, _positions(network))), default=None)
+        own = Tokenizer(source, limit, lower_case=pooling.lower_case)
+        module, outputs = Embedder(own, network, pooling), "embedding"
+    elif architecture.endswith(_CLASSIFIER) and not mode:
+        network = repository.pretrained("AutoModelForSequenceClassification", "classify text")
+        own = Tokenizer(source, _positions(network))
+        # A decoder finds a text's last token by the padding, so it must know which that is.
+        if network.config.pad_token_id is None:
+            network.config.pad_token_id = own.filler
+        own.filler = network.config.pad_token_id
+        module, names = Classifier(own, network), class_names(config)
+        outputs = "values" if config.get("problem_type") == "regression" else outputs
+    elif continues_text(config):
+        network = repository.pretrained("AutoModelForCausalLM", "continue text")
+        own = Tokenizer(source, _positions(network), keeps_end=True)
+        module = NextToken(own, network)
+        names = own.vocabulary(network.get_output_embeddings().weight.shape[0])
+    else:
+        raise dxkit.InputError(
+            f"{repository} is a {architecture or 'bare network'}. Name a text classifier with no "
+            "pooling=, a sentence embedder or a causal language model; or, to test an encoder's "
+            "embeddings, add pooling=mean or pooling=cls."
+        )
+    _use_torch_layers(network)
+    return dxkit.Model(
+        module.eval(),
+        name=repository.name,
+        outputs=outputs,
+        class_names=names,
+        input_dtype="float32",
+        gradient=True,  # It is a saliency, which no difference of outputs would match.
+    )
+
+
+def _positions(network: Any) -> int | None:
+    """The most tokens that it takes. RoBERTa's first positions are not for tokens."""
+    most = getattr(network.config, "max_position_embeddings", None)
+    tables = (
+        part for name, part in network.named_modules() if name.endswith("position_embeddings")
+    )
+    unused = next((one.padding_idx for one in tables if isinstance(one, nn.Embedding)), None)
+    return most - (0 if unused is None else unused + 1) if most and most > 0 else None
+
+
+def _use_torch_layers(network: nn.Module) -> None:
+    """GPT-2 has its own dense layer and GELU, in which neither int8 nor coverage would see one."""
+    for parent in list(network.modules()):
+        for name, part in parent.named_children():
+            if type(part).__name__ == "NewGELUActivation":
+                setattr(parent, name, nn.GELU("tanh"))
+            elif type(part).__name__ == "Conv1D":
+                weights = part.state_dict()
+                dense = nn.Linear(*weights["weight"].shape, device=torch.device("meta"))
+                weights["weight"] = weights["weight"].T.contiguous()
+                dense.load_state_dict(weights, assign=True)
+                setattr(parent, name, dense)

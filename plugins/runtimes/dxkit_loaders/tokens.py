@@ -1,0 +1,150 @@
+"""A model's own tokenizer, between the texts that rivals share and its network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import dxkit
+import dxkit_text
+from dxkit.protocols import Domain
+from dxkit_loaders.repository import Repository
+
+# A batch is run in parts of at most so many tokens, or of so few rows.
+TOKENS_AT_ONCE, FEWEST_ROWS = 1024, 8
+# Tokenizers that state no limit give a huge one.
+NO_LIMIT = 10**6
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """One text's. `spans` has the characters that each token stands for."""
+
+    ids: list[int]
+    types: list[int]
+    spans: list[tuple[int, int]]
+
+
+class Tokenizer:
+    """`limit` is the most tokens that the network takes. With `keeps_end`, it loses the start."""
+
+    def __init__(
+        self,
+        repository: Repository,
+        limit: int | None = None,
+        keeps_end: bool = False,
+        lower_case: bool = False,
+    ) -> None:
+        self.own = own = repository.transformers.AutoTokenizer.from_pretrained(
+            repository.source, revision=repository.revision, trust_remote_code=False
+        )
+        # Without its files, the library makes one that knows only its special tokens.
+        if len(own) <= len(own.all_special_ids):
+            raise dxkit.InputError(f"{repository} has no tokenizer. Name one with tokenizer=.")
+        own.truncation_side = "left" if keeps_end else "right"
+        self.limit = min(limit or NO_LIMIT, own.model_max_length)
+        self._lower_case = lower_case
+        self.filler: int = (own.eos_token_id if own.pad_token is None else own.pad_token_id) or 0
+
+    def __call__(self, inputs: Tensor) -> list[Tokens]:
+        return self._tokens(dxkit_text.texts_of(inputs), self.limit)
+
+    def groups(self, inputs: Tensor) -> list[list[int]]:
+        """The rows, by their number of tokens."""
+        tokens, alike = self(inputs), dict[int, list[int]]()
+        for row, one in enumerate(tokens):
+            alike.setdefault(len(one.ids), []).append(row)
+        return [part for rows in alike.values() for part in parts(tokens, rows)]
+
+    def padded(self, tokens: Sequence[Tokens], length: int | None = None) -> dict[str, Tensor]:
+        """Always on the right, so that no token's position depends on the rest of the batch."""
+        length = length or max(len(one.ids) for one in tokens)
+
+        def filled(rows: list[list[int]], value: int) -> Tensor:
+            return torch.tensor([row + [value] * (length - len(row)) for row in rows])
+
+        return {
+            "input_ids": filled([one.ids for one in tokens], self.filler),
+            "attention_mask": filled([[1] * len(one.ids) for one in tokens], 0),
+            "token_type_ids": filled([one.types for one in tokens], 0),
+        }
+
+    def vocabulary(self, count: int) -> list[str]:
+        """Each token in quotes, which show its spaces. A network may have more outputs than those."""
+        known = self.own.batch_decode([[token] for token in range(min(count, len(self.own)))])
+        return [*map(repr, known), *["unused"] * (count - len(known))]
+
+    def check(self, model: dxkit.Model, domain: Domain) -> dxkit.Model:
+        """Refuse seeds that are no texts, and count those that are too long."""
+        if not isinstance(domain, dxkit_text.Text):
+            raise dxkit.InputError(
+                f"The model {model.name} reads text, and the seeds were not read as text. Add "
+                "--domain text; for a table, --domain text:column=NAME."
+            )
+        domain.note_cut_short(str(model.name), f"{self.limit:,} tokens", self._count_too_long)
+        return model
+
+    def _count_too_long(self, texts: Sequence[str]) -> int:
+        # Few bytes give more than one token.
+        long = (text for text in texts if 2 * len(text.encode()) + 4 > self.limit)
+        return sum(len(self._tokens([text], self.limit + 1)[0].ids) > self.limit for text in long)
+
+    def _tokens(self, texts: list[str], limit: int) -> list[Tokens]:
+        read = self.own(
+            [text.lower() for text in texts] if self._lower_case else texts,
+            truncation=True,
+            max_length=limit,
+            return_offsets_mapping=self.own.is_fast,
+        )
+        tokens = []
+        for row, ids in enumerate(read["input_ids"]):
+            if not ids:  # A network needs something to read.
+                tokens.append(
+                    Tokens([self.own.bos_token_id or self.own.eos_token_id or 0], [0], [])
+                )
+                continue
+            types = read["token_type_ids"][row] if "token_type_ids" in read else [0] * len(ids)
+            spans = read["offset_mapping"][row] if "offset_mapping" in read else []
+            tokens.append(Tokens(ids, types, spans))
+        return tokens
+
+
+def parts(tokens: Sequence[Tokens], rows: Sequence[int]) -> list[list[int]]:
+    """Rows of like length together, since padding costs as much time as text does."""
+    found: list[list[int]] = [[]]
+    for row in sorted(rows, key=lambda row: len(tokens[row].ids)):
+        count, length = len(found[-1]), len(tokens[row].ids)
+        if count >= FEWEST_ROWS and (
+            (count + 1) * length > TOKENS_AT_ONCE or length > 1.15 * len(tokens[found[-1][0]].ids)
+        ):
+            found.append([])
+        found[-1].append(row)
+    return found
+
+
+def in_parts(tokens: Sequence[Tokens], run: Any) -> Tensor:
+    """`run` gives the outputs for a list of rows."""
+    split = parts(tokens, range(len(tokens)))
+    order = torch.tensor([row for part in split for row in part]).argsort()
+    return torch.cat([run(part) for part in split])[order]
+
+
+class Saliency(torch.autograd.Function):
+    """Passes embeddings on. A character's gradient is the norm of that of its token's embedding."""
+
+    @staticmethod
+    def forward(ctx: Any, embeddings: Tensor, inputs: Tensor, tokens: Sequence[Tokens]) -> Tensor:
+        ctx.tokens, ctx.shape = tokens, inputs.shape
+        return embeddings.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
+        (gradient,) = gradients
+        saliency = torch.zeros(ctx.shape)
+        norms = gradient.float().norm(dim=2).tolist()
+        for row, tokens, own in zip(saliency.numpy(), ctx.tokens, norms, strict=True):
+            for (start, end), norm in zip(tokens.spans, own, strict=False):
+                row[start:end] += norm
+        return gradient, saliency.to(gradient.device), None
