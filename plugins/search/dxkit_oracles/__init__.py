@@ -12,6 +12,7 @@ def dxkit_oracles() -> Iterator[dxkit.Component]:
         ("topk", "topk:OutsideTopK", "One classifier's answer is not among another's best k."),
         ("tolerance", "tolerance:Tolerance", "Two models' values differ by more than a tolerance."),
         ("multilabel", "multilabel:MultiLabel", "Two models give different sets of labels."),
+        ("cosine", "cosine:Cosine", "An embedding parts from a rival's, or from its seed's."),
         ("changed", "alone:Changed", "A model changes its own answer. One is enough."),
         ("truth", "alone:Truth", "A model leaves the seed's known class. One is enough."),
         ("nan", "non_finite:NonFinite", "A model gives NaN or infinity. One is enough."),
