@@ -1,4 +1,4 @@
-"""The paper's five domains, and fairness. Each demo is the arguments of one `dxkit.run`."""
+"""The paper's five domains, fairness and text. Each demo is the arguments of one `dxkit.run`."""
 
 import importlib.util
 import io
@@ -23,7 +23,8 @@ FRAMES_APART = 4
 
 def demo_settings(name: str, data: Path | None = None) -> dict[str, Any]:
     """What `dxkit demo NAME --data DATA` gives `dxkit.run`. Models that are lacking are trained."""
-    demos = {one.__name__: one for one in (mnist, imagenet, driving, pdf, drebin, fairness)}
+    every = (mnist, imagenet, driving, pdf, drebin, fairness, text)
+    demos = {one.__name__: one for one in every}
     if name not in demos:
         raise dxkit.InputError(f"There is no demo named {name}. Choose from: {', '.join(demos)}.")
     return demos[name](data)
@@ -88,6 +89,15 @@ def fairness(data: Path | None) -> dict[str, Any]:
         "oracle": "fairness:protected=sex",
         "constraints": ["columns:count=2"],
         "steps": 10,
+    }
+
+
+def text(data: Path | None) -> dict[str, Any]:
+    return {
+        "models": ["hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english,name=distilbert"],
+        "seeds": DIGITS.with_name("reviews.txt"),
+        "domain": "text",
+        "oracle": "changed",
     }
 
 

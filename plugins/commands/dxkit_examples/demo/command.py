@@ -25,6 +25,10 @@ INTRODUCTIONS = {
     "fairness": (
         "Searching around census rows for pairs that differ only in sex, yet are judged apart.\n"
     ),
+    "text": (
+        "Searching around short reviews for typos that change DistilBERT's verdict on them. The\n"
+        "first time, 270 MB of weights come from Hugging Face.\n"
+    ),
 }
 PICTURE, TABLE = "findings.png", "findings.csv"
 EXAMPLES = 3
@@ -47,10 +51,11 @@ def demo(
 ) -> None:
     """Find inputs on which three models disagree, in one of DeepXplore's five domains.
 
-    Or, with fairness, pairs of people whom one model judges by their sex.
+    Or, with fairness, pairs of people whom one model judges by their sex; or, with text,
+    typos that change a classifier's answer.
 
-    mnist, the default, needs nothing. The others need --data, and say where to get it; they train
-    or download the models that they lack, once.
+    mnist, the default, needs nothing, and text only downloads its model. The others need --data,
+    and say where to get it; they train or download the models that they lack, once.
     """
     from dxkit_examples.demo.sheet import draw_sheet
 
