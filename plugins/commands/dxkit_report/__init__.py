@@ -7,11 +7,14 @@ import dxkit
 from dxkit import tools
 
 if TYPE_CHECKING:
-    from dxkit_report.page import report
+    from dxkit_report.page import report, stylesheet
+    from dxkit_report.previews import Preview
 else:
-    __getattr__ = tools.imported_on_use(__name__, {".page": ["report"]})
+    __getattr__ = tools.imported_on_use(
+        __name__, {".page": ["report", "stylesheet"], ".previews": ["Preview"]}
+    )
 
-__all__ = ["report"]
+__all__ = ["Preview", "report", "stylesheet"]
 
 
 @dxkit.hookimpl

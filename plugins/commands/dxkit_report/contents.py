@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
 from itertools import chain, islice
 from typing import Any
 
@@ -10,10 +9,11 @@ from tqdm import tqdm
 
 import dxkit
 from dxkit_report.pictures import pictures_of
+from dxkit_report.previews import Preview, changed_cells
 from dxkit_report.reproducing import command_for
 from dxkit_triage import Ranking
 
-MOST_MOMENTS, MOST_FEATURES, MOST_CHANGES, MOST_SET_APART = 300, 15, 24, 20
+MOST_MOMENTS, MOST_FEATURES, MOST_SET_APART = 300, 15, 12
 
 
 class _Words(dict[str, int]):
@@ -30,7 +30,7 @@ def contents_of(run: dxkit.Run, progress: bool) -> dict[str, Any]:
     for finding, size in tqdm(sized, total=len(run), unit=" findings", leave=False, disable=hidden):
         changes = domain.changes(finding.seed, finding.input) if hasattr(domain, "changes") else {}
         features.update(changes.keys())
-        rows.append(_row(finding, size, ranking, words, _cells(domain, finding, changes)))
+        rows.append(_row(finding, size, ranking, words, changed_cells(domain, finding)))
     groups, history = ranking.groups(), run.history()
     command, objects = command_for(run.settings)
     outputs = list(next((one.answers for one in chain(run, run.set_apart)), run.kinds))
@@ -44,10 +44,7 @@ def contents_of(run: dxkit.Run, progress: bool) -> dict[str, Any]:
         "unit": ranking.unit,
         "faults": [vars(group) for group in groups],
         "features": features.most_common(MOST_FEATURES),
-        "set_apart": [
-            [one.seed_index, one.seed_name, list(one.answers.values())]
-            for one in islice(run.set_apart, MOST_SET_APART)
-        ],
+        "set_apart": [_set_apart(domain, one) for one in islice(run.set_apart, MOST_SET_APART)],
         "history": history[::-1][:: len(history) // MOST_MOMENTS + 1][::-1],
         "command": command,
         "objects": objects,
@@ -83,15 +80,10 @@ def _row(
     ]
 
 
-def _cells(domain: Any, finding: dxkit.Finding, changes: Mapping[str, Any]) -> list[list[str]]:
-    """A row for each changed feature, and then for each companion's."""
-    rows = [[name, *map(str, values)] for name, values in changes.items()]
-    for companion, record in finding.companions.items() if changes else ():
-        further = domain.changes(finding.input, record).items()
-        rows += [[f"{name}, in its {companion}", *map(str, values)] for name, values in further]
-    if len(rows) > MOST_CHANGES:
-        rows[MOST_CHANGES:] = [[f"and {len(rows) - MOST_CHANGES:,} more", "", ""]]
-    return rows
+def _set_apart(domain: Any, seed: dxkit.Finding) -> dict[str, Any]:
+    shown = vars(Preview.of_input(domain, seed.seed, seed.outputs))
+    answers = list(seed.answers.items())
+    return shown | {"seed": seed.seed_index, "name": seed.seed_name, "answers": answers}
 
 
 def _finite(value: Any) -> Any:

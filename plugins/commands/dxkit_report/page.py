@@ -26,10 +26,7 @@ def report(
     """
     run = tools.open_run(run)
     note_distances(run, train)
-    template, style, script = (
-        (files("dxkit_report") / f"report.{kind}").read_text("utf-8")
-        for kind in ("html", "css", "js")
-    )
+    template, style, script = _part("html"), stylesheet(), _part("js")
     # All that users wrote is in here, and the script sets it only as text. No < may end the block.
     data = json.dumps(contents_of(run, progress), separators=(",", ":")).replace("<", "\\u003c")
     mark = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
@@ -37,3 +34,12 @@ def report(
     with tools.written(run.path / FILE_NAME, overwrite=True) as draft:
         draft.write_bytes(page.encode())
     return run.path / FILE_NAME
+
+
+def stylesheet() -> str:
+    """The report's CSS, for other pages that should look like it."""
+    return _part("css")
+
+
+def _part(kind: str) -> str:
+    return (files("dxkit_report") / f"report.{kind}").read_text("utf-8")

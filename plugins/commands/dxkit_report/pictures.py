@@ -31,13 +31,13 @@ def pictures_of(run: dxkit.Run, rankings: Iterable[Sequence[int]]) -> dict[int, 
     wanted = dict.fromkeys(number for number in turns if number is not None)
     pictures, size = {}, 0
     for number in itertools.islice(wanted, MOST_FINDINGS):
-        pictures[number] = list(map(_embedded, _images(domain, run[number])))
+        pictures[number] = list(map(embedded, images_of(domain, run[number])))
         if (size := size + sum(map(len, pictures[number]))) > MOST_BYTES:
             break
     return pictures
 
 
-def _images(domain: Any, finding: dxkit.Finding) -> list[Image.Image]:
+def images_of(domain: Any, finding: dxkit.Finding) -> list[Image.Image]:
     if not hasattr(domain, "render"):
         return [domain.picture(finding)]
     return [
@@ -56,7 +56,7 @@ def difference(seed: Image.Image, changed: Image.Image) -> Image.Image:
     return Image.fromarray(mixed.round().astype(np.uint8))
 
 
-def _embedded(image: Image.Image) -> str:
+def embedded(image: Image.Image) -> str:
     image, file = image.copy(), io.BytesIO()
     kind = "png" if max(image.size) <= EXACT_SIDE else "jpeg"
     image.thumbnail((2 * MOST_SIDE, MOST_SIDE))

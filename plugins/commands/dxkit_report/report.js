@@ -53,17 +53,19 @@ const covering = data.settings.keep_coverage && !findings.length && summary.kept
 function showVerdict() {
   document.title = `${data.name}: dxkit report`;
   byId("about").textContent = `dxkit report on ${data.name} · ${data.models.join(", ")}`;
-  byId("verdict").textContent = findings.length
+  const real = summary.already_disagree, share = `${number(real)} of ${counted(summary.screened, "real input")}`;
+  const before = data.models.length > 1 ? `The models already disagree on ${share}` : `A fault already shows on ${share}`;
+  const searched = findings.length
     ? `${counted(data.faults.length, "distinct fault")}, in ${counted(findings.length, "confirmed finding")}`
-    : covering ? `${counted(summary.kept, "input")} kept for coverage` : "No fault was found";
+    : covering ? `${counted(summary.kept, "input")} kept for coverage` : real ? "no more" : "No fault was found";
+  byId("verdict").textContent = real ? `${before}. The search gave ${searched}` : searched;
   const [similar, distances, votes] = ["similarity", "distance", "referee"].map(measured);
   const seeds = new Set(findings.map((one) => one.seed)).size;
   const facts = [
+    real && `Those real inputs (${percent(real / summary.screened)}) are set apart, and not counted as findings.`,
     `${number(seeds)} of ${counted(summary.screened, "seed")} gave a finding, within ` +
       `${data.settings.constraints.join(" or ")}, in ${summary.seconds.toFixed(1)} s.`,
     !findings.length && !covering && "That is no proof that there is none: try more steps, seeds or a wider limit.",
-    summary.already_disagree && `Set apart, and not counted as findings: ${counted(summary.already_disagree, "seed")} ` +
-      `with a fault before any change (${percent(summary.already_disagree / summary.screened)}).`,
     summary.unsteady_model && `These findings may not hold: ${summary.unsteady_model} gave other outputs for the same input.`,
     summary.caveat,
     summary.kept && !covering && `Also kept, for coverage: ${counted(summary.kept, "input")}.`,
@@ -76,6 +78,31 @@ function showVerdict() {
     votes.length && `A referee gives the seed's answer on ${percent(votes.filter(Boolean).length / votes.length)}.`,
   ];
   byId("facts").append(...facts.filter(Boolean).map((fact) => make("li", {}, fact)));
+}
+
+function showSetApart() {
+  const seeds = data.set_apart, [first] = seeds, title = (one) => seedName(one.seed, one.name);
+  const some = seeds.length < summary.already_disagree ? ` These are the first ${seeds.length}.` : "";
+  const values = (pairs) => pairs.map(([, value]) => value), names = (pairs) => pairs.map(([name]) => name);
+  const seedCard = (one) => make("div", { class: "card" }, make("h3", {}, title(one)),
+    ...Object.values(one.pictures).map((src) => make("figure", {}, make("img", { src, alt: title(one) }))),
+    one.text && make("p", {}, one.text),
+    table(["model", "answer"], one.answers.map(([model, answer], place) =>
+      [make("td", {}, key(data.colours[place]), model), answer])));
+  const pictured = Object.keys(first.pictures).length > 0;
+  byId("set-apart").append(
+    make("p", { class: "faint" }, `Nothing was changed in them.${some} dxkit export --set-apart writes them all.`),
+    pictured || first.text
+      ? make("div", { class: pictured ? "small" : "panels" }, ...seeds.map(seedCard))
+      : make("div", { class: "wide rows" }, table(["", ...names(first.answers), ...names(first.cells)],
+        seeds.map((one) => [title(one), ...values(one.answers), ...values(one.cells)]))));
+}
+
+function showGuess() {
+  byId("guess").hidden = data.models.length < 2 || !data.faults.some((group) => group.fault[0]);
+  byId("guess").append(data.models.length === 2
+    ? " With two models there is no vote, and either may be the wrong one."
+    : " That this model is the wrong one is a guess: a majority vote is not a label.");
 }
 
 function showFaults(all) {
@@ -96,7 +123,6 @@ function showFaults(all) {
   const head = ["fault", ...(pictured ? ["example"] : []), "seeds", ...(sure ? ["confidence"] : []),
     `change, in ${data.unit}`];
   byId("fault-table").replaceChildren(table(head, rows));
-  byId("guess").hidden = data.models.length < 2 || !data.faults.some((group) => group.fault[0]);
   const more = byId("all-faults");
   more.hidden = data.faults.length <= FAULTS_SHOWN;
   more.textContent = all ? "Show the worst only" : `Show all ${number(data.faults.length)}`;
@@ -114,7 +140,7 @@ function card(one) {
     const wrong = moved && one.faults.some(([name]) => name === model || model.startsWith(`${name} on `));
     const sure = one.sure[place] === null ? "" : ` · ${one.sure[place]}%`;
     return [make("td", {}, key(data.colours[place]), model), words[one.before[place]],
-      make("td", { class: wrong ? "wrong" : "" }, `${wrong ? "now " : ""}${words[one.after[place]]}${sure}`)];
+      make("td", { class: !wrong ? "" : data.models.length === 2 ? "changed" : "wrong" }, `${wrong ? "now " : ""}${words[one.after[place]]}${sure}`)];
   });
   const fairness = [
     one.similarity !== null && `SSIM ${one.similarity}`,
@@ -242,16 +268,12 @@ function hide(id) {
 
 showVerdict();
 if (findings.length) {
+  showGuess();
   showFaults(false);
   showFindings();
 } else ["faults", "findings"].forEach(hide);
-if (data.set_apart.length) {
-  const rows = data.set_apart.map(([index, name, answers]) => [seedName(index, name), ...answers]);
-  const some = rows.length < summary.already_disagree ? ` These are the first ${rows.length}.` : "";
-  byId("set-apart").append(
-    make("p", { class: "faint" }, `Real inputs that show a fault as they are.${some} dxkit export --set-apart writes them all.`),
-    make("div", { class: "wide" }, table(["", ...data.outputs], rows)));
-} else hide("set-apart");
+if (data.set_apart.length) showSetApart();
+else hide("set-apart");
 if (data.features.length) {
   const rows = data.features.map(([name, count]) => [name, bar(count / findings.length, number(count))]);
   byId("features").append(table(["most often changed", "findings"], rows));

@@ -7,7 +7,29 @@ import click
 import dxkit
 from dxkit import tools
 
-GUESS = "Which model is wrong is a guess: a majority vote is not a label."
+
+def _guess(run: dxkit.Run) -> list[str]:
+    """What a fault does not tell of the model that it names."""
+    if len(run.kinds) == 2:
+        return [
+            "A fault names the model whose answer changed. With two models there is no vote, and "
+            "either may be the wrong one."
+        ]
+    vote = "Which model is wrong is a guess: a majority vote is not a label."
+    return [vote] * (len(run.kinds) > 2)
+
+
+def _on_real_inputs(run: dxkit.Run) -> list[str]:
+    summary = run.summary()
+    if not (count := summary["already_disagree"]):
+        return []
+    what = "The models already disagree" if len(run.kinds) > 1 else "A fault already shows"
+    folders = f"{tools.quoted(run.path)} {tools.quoted(run.path / 'set-apart')}"
+    return [
+        f"{what} on {count:,} of {summary['screened']:,} real inputs "
+        f"({count / summary['screened']:.1%}), before any change. Look at those first:\n"
+        f"  dxkit export {folders} --set-apart"
+    ]
 
 
 @click.command()
@@ -38,10 +60,12 @@ def faults(run: Path, top: int, domain: str | None, as_json: bool) -> None:
         rows.append(
             [str(one.fault), f"{one.seeds:,}", sure, f"{one.size:,.6g}", f"#{one.findings[0]}"]
         )
-    text = f"Distinct faults: {len(groups):,}."
-    text += f"\n\n{tools.text_table(rows)}\n\n{GUESS}" * bool(groups)
+    parts = [*_on_real_inputs(opened), f"Distinct faults: {len(groups):,}."]
+    parts += [tools.text_table(rows), *_guess(opened)] * bool(groups)
     listed = [asdict(one) | {"fault": one.fault._asdict()} for one in groups]
-    tools.show(as_json, {"faults": listed}, text)
+    tools.show(
+        as_json, {"already_disagree": len(opened.set_apart), "faults": listed}, "\n\n".join(parts)
+    )
 
 
 @click.command()
@@ -80,7 +104,8 @@ def judge(run: Path, domain: str | None, as_json: bool, **flags: Any) -> None:
     """
     from dxkit_triage import judging
 
-    done = tools.quietly(judging.judge, dxkit.Run(run, domain=domain), **flags)
+    opened = dxkit.Run(run, domain=domain)
+    done = tools.quietly(judging.judge, opened, **flags)
     lines = [f"Findings: {done.findings:,}."]
     if done.similarity is not None:
         lines.append(
@@ -99,4 +124,6 @@ def judge(run: Path, domain: str | None, as_json: bool, **flags: Any) -> None:
         else f"The referee gives the seed's answer on {done.upheld:,} "
         f"({done.upheld / done.findings:.1%})."
     )
-    tools.show(as_json, asdict(done), "\n".join([*lines, GUESS] if done.findings else lines[:1]))
+    tools.show(
+        as_json, asdict(done), "\n".join(lines + _guess(opened) if done.findings else lines[:1])
+    )

@@ -47,7 +47,10 @@ class Page:
         self.browser = browser
 
     def open(self, run, width=1200):
-        self.url = dxkit_report.report(run).resolve().as_uri()
+        self.visit(dxkit_report.report(run), width)
+
+    def visit(self, path, width=1200):
+        self.url = Path(path).resolve().as_uri()
         size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
         self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
         self.browser.get(self.url)
@@ -157,6 +160,19 @@ def test_steering_has_arrows_and_a_key(page):
     page.open(run)
     assert len(page.all("article .key")) == 4 and "arrow" in page.text("#legend")
     assert np.ptp(np.asarray(run.domain.render(run[0].input, run[0].outputs))) > 100
+
+
+@pytest.mark.slow
+def test_real_disagreements_come_first_and_two_models_have_no_vote(page, cli, digits, lenets):
+    x = torch.tensor(digits[:100])[:, None] / 255
+    count = int((lenets["lenet1"](x).argmax(1) != lenets["lenet5"](x).argmax(1)).sum())
+    page.open(dxkit.run([ZOO[0], ZOO[2]], digits[:100], steps=3, out="run"), width=340)
+    assert page.all("section")[0].get_attribute("id") == "set-apart" and page.fits()
+    assert [one.get_property("naturalWidth") for one in page.all("#set-apart img")] == [28] * count
+    for text in (page.text("h1") + page.text("#faults"), cli("faults", "run").stdout):
+        assert text.startswith(f"The models already disagree on {count} of 100 real inputs")
+        assert "either may be the wrong one" in text and "majority" not in text
+    assert "at fault" not in page.text("body") and not page.all(".wrong")
 
 
 def test_a_run_with_no_findings(page, digits):

@@ -1,0 +1,68 @@
+"""One input, or one finding, as a page shows it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import dxkit
+from dxkit_report.pictures import embedded, images_of
+
+MOST_CELLS, MOST_CHARACTERS = 24, 600
+_CAPTIONS = ("seed", "finding", "difference")
+
+
+@dataclass(frozen=True)
+class Preview:
+    """`pictures` is a caption → a data URL, and `cells` holds rows of text. Any may be empty."""
+
+    pictures: Mapping[str, str] = field(default_factory=dict)
+    cells: list[list[str]] = field(default_factory=list)
+    text: str = ""
+
+    @classmethod
+    def of_input(
+        cls, domain: Any, record: Any, outputs: Mapping[str, Any] | None = None
+    ) -> "Preview":
+        """Its picture, or else its text, or else a row for each column: the name and the value."""
+        if hasattr(domain, "render"):
+            return cls({"": embedded(domain.render(record, outputs))})
+        if isinstance(record, str):
+            return cls(text=_shortened(record))
+        cells = domain.to_cells(record) if hasattr(domain, "to_cells") else {}
+        return cls(cells=_some([[str(name), _cell(value)] for name, value in cells.items()]))
+
+    @classmethod
+    def of_finding(cls, domain: Any, finding: dxkit.Finding) -> "Preview":
+        """Its pictures; and a row for each changed column, before and after, or else the change."""
+        drawn = hasattr(domain, "render") or hasattr(domain, "picture")
+        images = images_of(domain, finding) if drawn else []
+        captions = _CAPTIONS if len(images) > 1 else ("seed and finding",)
+        cells = changed_cells(domain, finding)
+        pictures = dict(zip(captions, map(embedded, images), strict=False))
+        words = [finding.input] * isinstance(finding.input, str) + [finding.change] * (not cells)
+        return cls(pictures, cells, "\n".join(map(_shortened, words)))
+
+
+def changed_cells(domain: Any, finding: dxkit.Finding) -> list[list[str]]:
+    """A row for each changed feature, and then for each companion's."""
+    changes = domain.changes(finding.seed, finding.input) if hasattr(domain, "changes") else {}
+    rows = [[name, *map(_cell, values)] for name, values in changes.items()]
+    for companion, record in finding.companions.items() if changes else ():
+        further = domain.changes(finding.input, record).items()
+        rows += [[f"{name}, in its {companion}", *map(_cell, values)] for name, values in further]
+    return _some(rows)
+
+
+def _cell(value: Any) -> str:
+    return "(missing)" if value is None or value != value else _shortened(str(value))
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= MOST_CHARACTERS else f"{text[:MOST_CHARACTERS]}…"
+
+
+def _some(rows: list[list[str]]) -> list[list[str]]:
+    if len(rows) <= MOST_CELLS:
+        return rows
+    more = [f"and {len(rows) - MOST_CELLS:,} more", *[""] * (len(rows[0]) - 1)]
+    return [*rows[:MOST_CELLS], more]
