@@ -8,10 +8,13 @@ from dxkit import tools
 
 if TYPE_CHECKING:
     from dxkit_compare.comparing import compare
+    from dxkit_compare.reports import write_reports
 else:
-    __getattr__ = tools.imported_on_use(__name__, {".comparing": ["compare"]})
+    __getattr__ = tools.imported_on_use(
+        __name__, {".comparing": ["compare"], ".reports": ["write_reports"]}
+    )
 
-__all__ = ["compare"]
+__all__ = ["compare", "write_reports"]
 
 
 @dxkit.hookimpl

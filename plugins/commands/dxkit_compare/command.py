@@ -6,6 +6,8 @@ import click
 
 from dxkit import tools
 
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
 
 @click.command()
 @click.argument("old")
@@ -28,8 +30,11 @@ from dxkit import tools
     type=float,
     help="The widest gap that passes, also in the search.  [default: by precision]",
 )
+@click.option("--html", type=_FILE, help="Write a report, with the inputs that changed.")
+@click.option("--markdown", type=_FILE, help="Write a summary to put in a pull request.")
+@click.option("--junit", type=_FILE, help="Write JUnit XML, with a test for each check.")
 @tools.flags(
-    out="Keep the findings, in DIR/gaps and DIR/flips.",
+    out="Keep the findings, in DIR/gaps and DIR/flips, and write DIR/report.html.",
     overwrite="Replace the runs in --out.",
     limit="Use only the first N seeds.  [default: up to 100,000, spread over all]",
     time="Stop after this long. Checks that are left undone make the verdict inconclusive.",
@@ -47,9 +52,15 @@ def compare(old: str, new: str, seeds: Path | None, as_json: bool, **flags: Any)
     \b
     dxkit compare net.py:Net,weights=best.pt net.onnx --seeds images/
     """
-    from dxkit_compare import comparing, text
+    from dxkit_compare import comparing, reports, text
 
+    files = {name: flags.pop(name) for name in ("html", "markdown", "junit")}
+    if flags.get("out") and not files["html"]:
+        files["html"] = Path(flags["out"]) / "report.html"
     result = tools.quietly(comparing.compare, old, new, seeds, progress=True, **flags)
     tools.show(as_json, asdict(result), text.comparison_text(result))
+    tools.quietly(reports.write_reports, result, **files)
+    if written := [str(path) for path in files.values() if path]:
+        click.echo(f"Wrote {', '.join(written)}.", err=True)
     if not result.passed:
         raise click.exceptions.Exit(1)

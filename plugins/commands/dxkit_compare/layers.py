@@ -82,10 +82,6 @@ def compare_layers(
     return Layers(note, gaps, first)
 
 
-def layer_gaps(old: tools.Examined, new: tools.Examined, inputs: Tensor) -> list[LayerGap]:
-    return compare_layers(old, new, inputs).gaps
-
-
 def _parting(
     pairs: Sequence[Pair], sizes: Sequence[float], rounding: float, jump: float
 ) -> int | None:

@@ -1,0 +1,211 @@
+"""What a report says: the verdict, then real inputs, and only then made-up ones."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+import dxkit
+from dxkit import tools
+from dxkit_compare.reports.document import (
+    Block,
+    Bullets,
+    Document,
+    Example,
+    Examples,
+    Section,
+    Table,
+)
+from dxkit_compare.results import Answers, Comparison, Interval
+from dxkit_compare.segments import segment_text
+from dxkit_report import Preview
+
+MOST_REAL, MOST_FOUND = 24, 6
+_TITLES = {
+    "identical": "{new} gave the same outputs as {old}",
+    "faithful": "{new} behaves as {old} does",
+    "different": "{new} does not behave as {old} does",
+    "inconclusive": "too little is known to pass {new} as a copy of {old}",
+}
+
+
+def document_of(found: Comparison) -> Document:
+    parts = {
+        "Real inputs": _real(found),
+        "Where they differ": _segments(found),
+        "Inputs that changed": _changed(found),
+        "Ordinary variations": _variations(found),
+        "Layers": _layers(found),
+        "The search": _search(found),
+        "Not tested": [Bullets(found.not_tested)] * bool(found.not_tested),
+    }
+    sections = [Section(title, blocks) for title, some in parts.items() if (blocks := list(some))]
+    title = _TITLES[found.verdict].format(old=found.old, new=found.new)
+    return Document(found.verdict, title, list(_opening(found)), sections)
+
+
+def _opening(found: Comparison) -> Iterator[Block]:
+    details = {one.detail for one in found.checks}
+    yield from (one for one in found.reasons if one not in details)
+    # A broken copy fails most variations, which have a section of their own.
+    names = {one.name for one in found.variations}
+    checks = [one for one in found.checks if one.name not in names]
+    if varied := [one for one in found.checks if one.name in names]:
+        worst = min(varied, key=lambda one: (one.status == "passed", one.status != "failed"))
+        passed = sum(one.status == "passed" for one in varied)
+        detail = f"{passed} of {len(varied)} passed." + f" {worst.detail}" * (passed < len(varied))
+        checks.append(replace(worst, name="variations", detail=detail))
+    if checks:
+        failing = [at for at, one in enumerate(checks) if one.status != "passed"]
+        rows = [[one.name, one.status, one.detail] for one in checks]
+        yield Table(["check", "result", "why"], rows, 3, failing)
+    if found.advice:
+        yield Bullets(found.advice)
+
+
+def _real(found: Comparison) -> Iterator[Block]:
+    real = found.real
+    among = f"{real.inputs:,} real inputs"
+    among += f" (of the {real.available:,} given)" * (real.available > real.inputs)
+    if real.flips is None or real.flip_rate is None or real.flip_interval is None:
+        yield f"The widest gap on {among} is {real.gap:.3g}."
+    else:
+        text = (
+            f"The answer changes on {real.flips:,} of {among}: {real.flip_rate:.1%} "
+            f"(95% interval {_between(real.flip_interval)})."
+        )
+        ties = f" On {real.ties:,} of those, {found.old} was itself all but undecided."
+        yield text + ties if real.ties else text
+    if accuracy := real.accuracy:
+        low, high = (-100 * one for one in accuracy.drop_interval[::-1])
+        yield (
+            f"Accuracy goes from {accuracy.old:.1%} to {accuracy.new:.1%}: "
+            f"{-100 * accuracy.drop + 0:+.1f} points (95% interval {low:+.1f} to {high:+.1f})."
+        )
+    if found.outputs:
+        rows = [
+            [
+                *(_both(one.name, one.new_name), one.measure),
+                *(f"{figure:.3g}" for figure in (one.mean, one.largest, one.gap)),
+                _count(one.flips),
+            ]
+            for one in found.outputs
+        ]
+        yield Table(["output", "error in", "mean", "largest", "gap", "changed"], rows, 2)
+    yield (
+        "A gap is the largest difference in an output, as a share of that output's spread. The "
+        f"tolerance is {found.tolerance:.3g}, and the lower precision is {found.precision}."
+    )
+
+
+def _segments(found: Comparison) -> Iterator[Block]:
+    if found.segments:
+        yield Bullets([segment_text(one) for one in found.segments])
+        yield "Each was chosen on half of the inputs, and held on the other half."
+
+
+def _changed(found: Comparison) -> Iterator[Block]:
+    if (answers := found.answers) is None or not answers.flipped.any():
+        return
+    places = np.flatnonzero(answers.flipped.numpy())
+    widest = places[np.argsort(-answers.gaps.numpy()[places], kind="stable")][:MOST_REAL]
+    which = "whose answer changed" if found.real.flips is not None else "past the tolerance"
+    text = f"The {len(places):,} real inputs {which}, the widest gap first."
+    if len(places) == 1:
+        text = f"The one real input {which}."
+    if answers.old_right is None or answers.new_right is None:
+        yield f"{text} Without labels, nothing says which model is right."
+    else:
+        old, new = (
+            int(one[answers.flipped].sum()) for one in (answers.old_right, answers.new_right)
+        )
+        yield f"{text} By the labels, {found.old} is right on {old:,}, and {found.new} on {new:,}."
+    yield Examples([_real_example(found, answers, at) for at in widest.tolist()])
+    if len(places) > len(widest):
+        yield f"{len(places) - len(widest):,} more are not shown."
+
+
+def _real_example(found: Comparison, answers: Answers, at: int) -> Example:
+    place, name = answers.inputs.origin(at)
+    facts = [(found.old, answers.old[at]), (found.new, answers.new[at])]
+    facts += [] if answers.labels is None else [("label", answers.labels[at])]
+    facts.append(("gap", f"{answers.gaps[at]:.3g}" + ", a tie" * bool(answers.tied[at])))
+    preview = Preview.of_input(answers.inputs.domain, answers.inputs[at])
+    return Example(name or f"input {place}", preview, facts)
+
+
+def _variations(found: Comparison) -> Iterator[Block]:
+    if not found.variations:
+        return
+    rows = [
+        [
+            one.name,
+            "passed" if one.passed else f"failed: {one.error}" if one.error else "failed",
+            *(f"{one.inputs:,}", _count(one.flips), "" if one.error else f"{one.gap:.3g}"),
+        ]
+        for one in found.variations
+    ]
+    failing = [at for at, one in enumerate(found.variations) if not one.passed]
+    folded = "" if failing else f"All {len(rows)} passed"
+    yield Table(
+        ["the inputs, given as", "result", "inputs", "changed", "gap"], rows, 2, failing, folded
+    )
+
+
+def _layers(found: Comparison) -> Iterator[Block]:
+    if found.layer_note:
+        yield f"Layers: {found.layer_note}."
+    if not found.layers:
+        return
+    rows = [[one.old, one.new, f"{one.gap:.3g}", f"{one.error:.3g}"] for one in found.layers]
+    head = [f"in {found.old}", f"in {found.new}", "largest", "typical"]
+    marked = [at for at, one in enumerate(found.layers) if one == found.first_layer]
+    for at in marked:
+        start = max(at - 2, 0)
+        yield Table(head, rows[start : at + 3], 2, [at - start])
+    if not marked or len(rows) > 3:
+        yield Table(head, rows, 2, marked, f"Every pair of layers ({len(rows)})")
+    yield "The largest and the typical difference are shares of the layer's own values."
+
+
+def _search(found: Comparison) -> Iterator[Block]:
+    if not found.searched:
+        return
+    search = found.search
+    text = f"The search made up inputs near the real ones. Their widest gap is {search.gap:.3g}"
+    text += "." if search.flips is None else f", and the answers differ on {search.flips:,}."
+    text += " The time ran out before it was done." * found.cut_short
+    if not found.search_decides:
+        text += " This does not decide the verdict: every lossy copy has a worst case."
+    yield text
+    domain = None if found.answers is None else found.answers.inputs.domain
+    runs = [dxkit.Run(folder, domain=domain) for _, folder in sorted(found.runs.items())]
+    if (run := next(filter(len, runs), None)) is not None:
+        yield Examples([_found_example(run, one) for one in islice(run, MOST_FOUND)])
+        yield f"To see all {len(run):,}: dxkit report {tools.quoted(run.path)}"
+    elif not runs and (search.flips or search.gap > found.tolerance):
+        yield "Add --out to keep those inputs, and to see them here."
+
+
+def _found_example(run: dxkit.Run, finding: dxkit.Finding) -> Example:
+    facts = [
+        (model, answer if answer == before else f"{before} → {answer}")
+        for (model, answer), before in zip(
+            finding.answers.items(), finding.seed_answers.values(), strict=True
+        )
+    ]
+    title = f"made from {finding.seed_name or f'input {finding.seed_index}'}"
+    return Example(title, Preview.of_finding(run.domain, finding), facts)
+
+
+def _between(interval: Interval) -> str:
+    return f"{interval[0]:.1%} to {interval[1]:.1%}"
+
+
+def _both(old: str, new: str) -> str:
+    return " / ".join(dict.fromkeys(filter(None, (old, new)))) or "output"
+
+
+def _count(count: int | None) -> str:
+    return "" if count is None else f"{count:,}"
