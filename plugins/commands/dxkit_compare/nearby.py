@@ -31,8 +31,10 @@ class Nearby:
         return inputs, recipes, self.constraint.contains(seeds, inputs, recipes)
 
     def extremes(self, seeds: Tensor, generator: torch.Generator) -> Iterator[tuple[str, Rows]]:
-        for word, sign in ("raised", 1.0), ("lowered", -1.0):
-            state, way = self.constraint.start(seeds), torch.full(seeds.shape, sign)
+        ones, values = torch.ones(seeds.shape), seeds.float().nan_to_num()
+        outward = torch.where(values > values.mean(), ones, -ones)
+        for word, way in ("raised", ones), ("lowered", -ones), ("pulled apart", outward):
+            state = self.constraint.start(seeds)
             for taken in range(WALK):
                 ascent = Ascent(way, torch.full((len(seeds),), taken), WALK, None, generator)
                 state = self.constraint.step(state, ascent)

@@ -12,7 +12,7 @@ from dxkit.protocols import Case
 from dxkit_compare.limits import TOLERANCES
 from dxkit_compare.matching import Match, ShapeError, match_outputs
 from dxkit_compare.measures import Measure, Measured, Sample, measure_for
-from dxkit_compare.measures.measure import MASKED, largest
+from dxkit_compare.measures.measure import MASKED, ROUNDING, largest
 
 Raw = Mapping[str, Tensor]
 """One model's outputs, by name."""
@@ -74,13 +74,14 @@ class Pair:
         self._class_names = exam.setup.class_names or ()
         self._labelled = exam.setup.sample.labels is not None
 
-    def fit(self, batches: Sequence[tuple[Raw, Raw]]) -> None:
+    def fit(self, batches: Sequence[tuple[Raw, Raw]], tolerance: float) -> None:
+        tolerance = max(tolerance, ROUNDING)
         for match in self.matches:
             sides = zip(*(_tensors(match, *one) for one in batches), strict=True)
             (old, new), main = map(torch.cat, sides), not self.measures
             guessed = match.old.guessed and match.new.guessed and not (main and self._labelled)
             forms, names = (match.old.form, match.new.form), self._class_names if main else ()
-            sample = Sample(old, new, *forms, guessed, self.precision, names)
+            sample = Sample(old, new, *forms, guessed, self.precision, tolerance, names)
             self.measures.append(measure_for(match.old, match.new, sample, main))
 
     def outputs(self, case: Case) -> tuple[Raw, Raw]:

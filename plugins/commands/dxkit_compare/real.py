@@ -74,7 +74,7 @@ def on_real_inputs(
         if len(first) * sum(one.numel() for one in batch[0].values()) >= FITTED_VALUES:
             break
     try:
-        pair.fit(first)
+        pair.fit(first, tolerance)
         measured = [
             (seen := pair.measure(*one), pair.words(*one, seen)) for one in chain(first, batches)
         ]

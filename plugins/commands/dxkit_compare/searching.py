@@ -41,6 +41,7 @@ class WorstCase:
     not_tested: list[str] = field(default_factory=list)
     unfinished: bool = False
     _flips: dict[int, bool] = field(default_factory=dict)
+    _searched: set[int] = field(default_factory=set)
     _gap: float = 0.0
 
     def run(
@@ -48,9 +49,8 @@ class WorstCase:
     ) -> None:
         whole = real.planned if self.settings.get("limit") else SEEDS
         small = min(max(real.planned // (4 * max(steps, 1)), FEWEST), MOST)
-        every = real.every * -(-real.planned // (whole if decides or self.out else small))
-        size = self.settings.get("batch_size") or self.exam.batch_size
-        batches = torch.arange(0, self.exam.count, every).split(size)
+        count, size = whole if decides or self.out else small, self.settings.get("batch_size")
+        batches = _widest_seeds(real, count).split(size or self.exam.batch_size)
         for one, indices in ((one, indices) for one in nearby for indices in batches):
             if self.clock.stops() or (decides and not self.out and self._gap > tolerance):
                 break
@@ -61,16 +61,17 @@ class WorstCase:
             self._keep_gaps(nearby, real, tolerance)
         # Between exact copies, no flip is wide enough to be confirmed.
         if self.out or not decides:
-            self._seek_flips(every)
+            self._seek_flips(real.every * -(-real.planned // count))
 
     def trial(self, has_answers: bool) -> Trial:
-        inputs = len({at for _, one, _ in self.found for at in one.case.index.tolist()})
+        inputs = len(self._searched)
         if not has_answers:
             return Trial(inputs, None, None, self._gap)
         return Trial(inputs, len(self._flips), sum(self._flips.values()), self._gap)
 
     def _note(self, case: Case) -> Seen:
         seen = self.pair.see(case)
+        self._searched.update(case.index.tolist())
         self._gap = max(self._gap, seen.gaps.max().item())
         if seen.flips is not None:
             flipped, ties = case.index[seen.flips].tolist(), seen.ties[seen.flips].tolist()
@@ -99,6 +100,7 @@ class WorstCase:
         with tempfile.TemporaryDirectory() as scratch:
             run = self._run("flips", 0, scratch, oracle=oracle, every=every)
             findings = [(index_of[one.seed_index], one.input) for one in run or ()]
+        self._searched.update(index_of.values() if run is not None else ())
         for start in range(0, len(findings), self.exam.batch_size):
             indices, records = zip(*findings[start : start + self.exam.batch_size], strict=True)
             inputs = self.exam.setup.domain.to_tensor(records)
@@ -134,6 +136,13 @@ class WorstCase:
                     replace(side.loaded, output_key=(wanted.name,)) if choose else side.loaded
                 )
         return models
+
+
+def _widest_seeds(real: Real, count: int) -> torch.Tensor:
+    """Among equal gaps, as between exact copies, they are taken at random."""
+    shuffled = torch.tensor(real.shuffled)
+    gaps = real.seen.gaps[torch.searchsorted(real.answers.index, shuffled)]
+    return shuffled[gaps.argsort(descending=True, stable=True)[:count]]
 
 
 class Found:

@@ -29,7 +29,7 @@ def climb(pair: Pair, nearby: Nearby, case: Case, steps: int, clock: Clock) -> W
     """Spends all of each seed's steps, and keeps the best input that it meets.
 
     It climbs the gap's gradient. Where there is none, as with a black box, it drives the outputs
-    far in some direction, drawn at random: faults such as clipping show only at the extremes.
+    further out, and then in directions drawn at random: faults such as clipping show only at the extremes.
     """
     generator, state = nearby.setup.generator, nearby.constraint.start(case.seeds)
     widest, best = torch.zeros(len(case), dtype=torch.float64), case.seeds.clone()
@@ -53,7 +53,11 @@ def climb(pair: Pair, nearby: Nearby, case: Case, steps: int, clock: Clock) -> W
             flat = _flat(pair, (old, new), steering[0])
             fresh = torch.randn(flat.shape, generator=generator)
             renewed = (idle % PATIENCE == PATIENCE - 1)[:, None]
-            aims = fresh if aims is None else torch.where(renewed, fresh, aims)
+            aims = (
+                flat.detach().nan_to_num(0, 0, 0)
+                if aims is None
+                else torch.where(renewed, fresh, aims)
+            )
             score = torch.where(
                 (gaps > ROUNDING) & (len(steering) == 2), gaps, (flat * aims).sum(1)
             )

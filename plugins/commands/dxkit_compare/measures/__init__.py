@@ -25,6 +25,8 @@ def measure_for(old: Output, new: Output, sample: Sample, main: bool) -> Measure
     sample = _in_one_form(sample)
     forms = {sample.old_form, sample.new_form}
     kind = new.kind if old.guessed and not new.guessed else old.kind
+    if kind == "mask" and sample.guessed and forms == {"logits"} and _unlike_rows(sample):
+        return Values(sample)
     if kind in BY_KIND:
         return BY_KIND[kind](sample)
     if "values" in forms or kind in ("values", "boxes"):
@@ -53,6 +55,15 @@ def _in_one_form(sample: Sample) -> Sample:
         return sample
     form = "values" if forms & {"logits", "values"} else sample.old_form
     return replace(sample, old_form=form, new_form=form)
+
+
+def _unlike_rows(sample: Sample) -> bool:
+    """A table of boxes and scores may have an image's proportions."""
+    sizes = finite(sample.old).abs().amax(0).squeeze()
+    if sizes.ndim != 2:
+        return False
+    each = (one[one > 0] for one in (sizes.amax(0), sizes.amax(1)))
+    return any(len(one) and one.max() > UNLIKE * one.min() for one in each)
 
 
 def _unlike_logits(sample: Sample) -> bool:

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from dxkit_compare.measures.measure import MASKED, UNDECIDED, Measure, Measured, Sample, finite
-from dxkit_compare.measures.probabilities import log_apart, offsets
+from dxkit_compare.measures.probabilities import PROBABILITY_DEPTH, log_apart, offsets
 
 # Classes further below the best than this widen the spread no more.
-DEPTH, PROBABILITY_DEPTH = 30.0, 10.0
+DEPTH = 30.0
 
 
 class Classes(Measure):

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from dxkit_compare.measures.measure import Measure, Measured, Sample, finite
+from dxkit_compare.measures.probabilities import PROBABILITY_DEPTH, log_apart, offsets
 from dxkit_compare.measures.values import Values
 
 # A mask's answer has changed if a class of at least so many pixels overlaps by less than this.
@@ -20,7 +21,8 @@ class Masks(Measure):
     """The error is 1 less the mean intersection over union of the classes that either shows."""
 
     kind, unit = "mask", "1 - IoU"
-    any_size = True
+    # Of so many pixels, one is always far off.
+    typical, any_size = 1.0, True
 
     def __init__(self, sample: Sample) -> None:
         super().__init__(sample)
@@ -36,6 +38,7 @@ class Masks(Measure):
         )
         old = self._scores(finite(sample.old), sample.old_form)
         self._values = Values(replace(sample, old=old.transpose(1, 2).flatten(0, 1)))
+        self._offset = offsets(sample, torch.ones(1, 1), PROBABILITY_DEPTH, False)
         self._undecided = UNDECIDED * float(old.max() - old.min())
 
     def gaps(self, old: Tensor, new: Tensor) -> Tensor:
@@ -46,6 +49,9 @@ class Masks(Measure):
             self._scores(one, form).transpose(1, 2).flatten(0, 1)
             for one, form in zip((old, new), self._forms, strict=True)
         ]
+        if "sigmoid" in self._forms:
+            gaps = log_apart(pixels[0], pixels[1], self._offset) / PROBABILITY_DEPTH
+            return gaps.reshape(len(old), -1).amax(1)
         return self._values.gaps(*pixels).view(len(old), -1).amax(1)
 
     def measure(self, old: Tensor, new: Tensor) -> Measured:

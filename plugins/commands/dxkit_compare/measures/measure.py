@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from dxkit_compare.limits import TOLERANCES, is_lossy
+from dxkit_compare.limits import is_lossy
 
 # What a few roundings in float32 may move a value by, as a share of it.
 ROUNDING = 2e-6
@@ -29,11 +29,8 @@ class Sample:
     new_form: str
     guessed: bool
     precision: str
+    tolerance: float
     class_names: Sequence[str] = ()
-
-    @property
-    def tolerance(self) -> float:
-        return TOLERANCES[self.precision]
 
     @property
     def lossy(self) -> bool:

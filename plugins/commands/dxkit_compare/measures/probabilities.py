@@ -4,6 +4,8 @@ from torch import Tensor
 
 from dxkit_compare.measures.measure import Sample, finite
 
+# The spread of log-probabilities counts for at most this.
+PROBABILITY_DEPTH = 10.0
 # A runtime's sigmoid, or 1 - p, is only this exact in float32.
 FINEST = 5e-7
 # How exact a probability is, as a share of the largest that its class gets.

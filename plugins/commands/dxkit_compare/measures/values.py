@@ -6,11 +6,14 @@ import torch
 from torch import Tensor
 
 from dxkit_compare.measures.measure import Measure, Sample, finite, largest
+from dxkit_compare.measures.probabilities import FINEST
 
 # With this many values, an output is taken for many of one quantity, such as features.
 WIDE = 16
 # With fewer inputs, a range says little of how far a value varies.
 ENOUGH = 8
+# An output that never reaches this is in small units, and holds no probabilities.
+SMALLEST_SHARE = 1e-3
 LONGEST_OPTION = 256
 
 
@@ -25,7 +28,9 @@ class Values(Measure):
         old = old[:, None] if old.ndim == 1 else old
         wide = old[0].numel() >= WIDE
         self.typical = 0.4 if wide else 0.2
-        self._spreads = [_spreads(old.movedim(axis, 0), wide) for axis in range(1, old.ndim)]
+        self._spreads = [
+            _spreads(old.movedim(axis, 0), wide, sample.tolerance) for axis in range(1, old.ndim)
+        ]
 
     def gaps(self, old: Tensor, new: Tensor) -> Tensor:
         return largest(self.sample.gap_between(old, new, self._spread(old.shape[1:])))
@@ -44,13 +49,15 @@ class Values(Measure):
         return reduce(torch.minimum, parts)
 
 
-def _spreads(slices: Tensor, wide: bool) -> Tensor:
+def _spreads(slices: Tensor, wide: bool, tolerance: float) -> Tensor:
     low, high = slices.flatten(1).aminmax(dim=1)
     ranges, sizes = high - low, high.maximum(-low)
-    ranges = torch.where(
-        (ranges > 0) & (slices[0].numel() >= ENOUGH), ranges, ranges.maximum(sizes)
-    )
-    usual = ranges[ranges > 0].median().nan_to_num(1)
-    # A feature that is nearly always 0 is rounded as its neighbours are. A share beside pixels is not.
-    least = usual.minimum(sizes.clamp_min(1))
-    return ranges.maximum(least) if wide else torch.where(ranges > 0, ranges, least)
+    known = (ranges > 0) & (slices[0].numel() >= ENOUGH)
+    ranges = torch.where(known, ranges, ranges.maximum(sizes))
+    # A feature that is nearly always 0 is rounded as its neighbours are, but a share is no pixel.
+    least = ranges[ranges > 0].median().nan_to_num(1).minimum(sizes.clamp_min(1))
+    ranges = ranges.maximum(least) if wide else torch.where(ranges > 0, ranges, least)
+    # Those from 0 to 1 may be probabilities, such as a detector's scores for classes it never sees.
+    shares = (low >= 0) & (high <= 1) & (sizes.max() >= SMALLEST_SHARE)
+    widest = (ranges * shares).max() * wide
+    return torch.where(shares, ranges.maximum(widest).clamp_min(FINEST / tolerance), ranges)
