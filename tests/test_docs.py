@@ -28,8 +28,9 @@ BLOCK = re.compile(r"(<!-- not run: .*? -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
 FOREIGN = {
     *("dtype", "ndim", "shape", "tolist", "training", "name"),  # torch and NumPy
     *("categories_", "classes_", "feature_names_in_", "get_params"),  # scikit-learn
-    *("categories", "columns", "dtypes", "index"),  # pandas
-    *("data_format", "device", "input_shape"),  # Keras
+    "missing_values",  # its imputers
+    *("categories", "columns", "dtypes", "index", "ordered"),  # pandas
+    *("data_format", "device", "inputs", "output", "output_names"),  # Keras
     "tile",  # Pillow
     *("__len__", "target_transform", "targets"),  # data sets
     *("MADV_DONTNEED", "malloc_trim", "sqlite_errorcode", "strerror"),  # the standard library

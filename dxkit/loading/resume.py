@@ -42,7 +42,10 @@ def resumed_state(
         if is_object_label(kept.get(key) or ""):
             raise InputError(f"{reader.folder} was made with {key} from Python. Pass them again.")
     location.announce(kept)
-    settings, plan = make_plan(Loader(kept | dict(given), location.directories(given)), progress)
+    loader = Loader(kept | dict(given), location.directories(given))
+    if hasattr(loader.domain, "expect_state") and (state := reader.domain_state()) is not None:
+        loader.domain.expect_state(state)
+    settings, plan = make_plan(loader, progress)
     standings = _check_seeds(reader, plan)
     _check_models(reader, plan, make_header(settings, plan)["models"])
     if plan.fitted.training_digest != reader.header["training_digest"]:
@@ -69,7 +72,8 @@ def _check_models(reader: Reader, plan: Plan, models: list[dict[str, Any]]) -> N
             f"{', '.join(now)}. {_CURE}"
         )
     for old, new in zip(reader.header["models"], models, strict=True):
-        if (old["fingerprint"], old["width"]) != (new["fingerprint"], new["width"]):
+        # A model may have gained a fingerprint since. Its outputs are compared in any case.
+        if old["fingerprint"] not in (None, new["fingerprint"]) or old["width"] != new["width"]:
             raise InputError(
                 f"The model {new['name']} has other weights than when {reader.folder} was "
                 f"started. {_CURE}"

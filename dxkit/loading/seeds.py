@@ -2,7 +2,8 @@
 
 import itertools
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -84,8 +85,19 @@ def load_seeds(
 
     Given `failures`, models that fail are noted there instead, and the first reading will do.
     """
+
+    def tried(sample: Tensor) -> list[Model]:
+        with suppress(InputError):  # It is met again below, and told.
+            return [try_on(model, sample, {}).model for model in models.values()]
+        return []
+
+    def load(given: Any) -> Sequence[Any]:
+        if hasattr(domain, "load_for"):
+            return domain.load_for(given, list(models.values()), tried)
+        return domain.load(given)
+
     first = None
-    for seeds in _readings(domain, source.searched, limit):
+    for seeds in _readings(domain, source.searched, limit, load):
         seeds = _with_further(seeds, source, wanted_by(models.values()))
         _require_searched(seeds, models.values())
         sample, probes, errors = seeds.sample(), {}, {}
@@ -162,7 +174,7 @@ def load_like(
     """Other inputs, read so that they have the shape of the seeds, and their `further` inputs."""
     source = split_like(given, array_name, further)
     wanted, shapes = list(sample.shape[1:]), []
-    for inputs in _readings(domain, source.searched, limit):
+    for inputs in _readings(domain, source.searched, limit, domain.load):
         shapes.append(list(inputs.sample().shape[1:]))
         if shapes[-1] == wanted:
             return replace(_with_further(inputs, source, further), noun="training input")
@@ -172,12 +184,14 @@ def load_like(
     )
 
 
-def _readings(domain: Domain, source: Any, limit: int | None) -> Iterator[Seeds]:
+def _readings(
+    domain: Domain, source: Any, limit: int | None, load: Callable[[Any], Sequence[Any]]
+) -> Iterator[Seeds]:
     if isinstance(source, Inputs) and len(source):
         yield Seeds(domain, source, min(len(source), limit or len(source)))
         return
     try:
-        records = source if isinstance(source, Inputs) else domain.load(source)
+        records = source if isinstance(source, Inputs) else load(source)
     except OSError as error:
         raise InputError(
             f"{error.filename or _named(source)} cannot be read: {error.strerror or error}. "

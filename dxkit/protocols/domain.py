@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
     from dxkit.api.results import Finding
+    from dxkit.model.model import Model
 
 
 class Domain(Protocol):
@@ -95,6 +96,25 @@ class HasAlternatives(Protocol):
 
     def alternatives(self, seeds: Any) -> Iterable[Sequence[Any]]:
         """Other readings of the records that `load` gave."""
+
+
+class LoadsForModels(Protocol):
+    """Reads the seeds as the models can take them: with missing cells, say."""
+
+    def load_for(
+        self, source: Any, models: Sequence["Model"], try_on: Callable[[Tensor], Sequence["Model"]]
+    ) -> Sequence[Any]:
+        """Called for the seeds, in place of `load`.
+
+        `try_on` gives the models as they run on a sample, ready to call; or none, if one fails.
+        """
+
+
+class ExpectsState(Protocol):
+    """Reads the seeds of a run that is resumed as it did when the run began."""
+
+    def expect_state(self, state: dict[str, Any]) -> None:
+        """The run's `state_dict`, before the seeds are loaded. The new one must equal it."""
 
 
 class NamesFeatures(Protocol):
@@ -212,6 +232,8 @@ OPTIONAL = (
     SavesLayout,
     OpensAs,
     HasAlternatives,
+    LoadsForModels,
+    ExpectsState,
     NamesFeatures,
     MakesFrames,
     MakesNoise,

@@ -1,6 +1,6 @@
 """A loader is a function that gives a `dxkit.Model`. This is what that model's function may add."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from torch import Tensor
@@ -72,6 +72,14 @@ class HasDynamicAxes(Protocol):
         """
 
 
+class ReadsColumns(Protocol):
+    """Takes a table's columns by name, so that a bad cell in another costs no row."""
+
+    @property
+    def columns_read(self) -> Mapping[str, Collection[str]]:
+        """Each column that it takes → the texts that it is known to have been trained on."""
+
+
 class LacksNeurons(Protocol):
     """Is shown no neuron coverage, unless the user names a criterion."""
 
@@ -96,5 +104,6 @@ OPTIONAL_IN_FUNCTION = (
     AdaptsToSeeds,
     HasDynamicAxes,
     LacksNeurons,
+    ReadsColumns,
     GroupsInputs,
 )

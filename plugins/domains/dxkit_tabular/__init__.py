@@ -8,17 +8,17 @@ from dxkit import tools
 
 if TYPE_CHECKING:
     from dxkit_tabular.constraint import Columns
-    from dxkit_tabular.delimited import read_rows
     from dxkit_tabular.domain import Table
     from dxkit_tabular.raw import RawTable
+    from dxkit_tabular.sources import read_rows
 else:
     __getattr__ = tools.imported_on_use(
         __name__,
         {
             ".constraint": ["Columns"],
-            ".delimited": ["read_rows"],
             ".domain": ["Table"],
             ".raw": ["RawTable"],
+            ".sources": ["read_rows"],
         },
     )
 
@@ -28,7 +28,9 @@ __all__ = ["Columns", "RawTable", "Table", "read_rows"]
 @dxkit.hookimpl
 def dxkit_domains() -> Iterator[dxkit.Component]:
     yield dxkit.Component(
-        "tabular", "dxkit_tabular.domain:Table", "Rows of a table: CSV, TSV, .npy or a data frame."
+        "tabular",
+        "dxkit_tabular.domain:Table",
+        "Rows of a table: CSV, Parquet, .xlsx, .npy or a data frame.",
     )
 
 

@@ -10,10 +10,14 @@ from dxkit_tabular.schema import Column, Schema, as_written
 def keeps_rules(
     schema: Schema, seeds: np.ndarray, inputs: np.ndarray, count: int, reach: float
 ) -> np.ndarray:
-    """`[rows]`, from float32 `[rows, slots]`. It holds for the exact cells that they stand for."""
+    """`[rows]`, from `[rows, slots]`. In float32, it holds for the exact cells they stand for."""
+    dtype = inputs.dtype if schema.is_exact else np.float32
+    seeds, inputs = seeds.astype(dtype), inputs.astype(dtype)
     before, after = schema.gather(seeds), schema.gather(inputs)
-    moved = before != after
-    kept = (schema.spread(after.astype(np.float64)).astype(np.float32) == inputs).all(1)
+    moved = (before != after) & ~np.isnan(before)
+    kept = (np.isnan(seeds) == np.isnan(inputs)).all(1)
+    lawful = schema.spread(after.astype(np.float64)).astype(dtype)
+    kept &= ((lawful == inputs) | np.isnan(inputs)).all(1)
     counted = np.zeros(len(seeds), int)
     groups = defaultdict(list)
     for at, column in enumerate(schema.features):
@@ -40,14 +44,14 @@ def _cell_may_be(column: Column, old: np.ndarray, new: np.ndarray, reach: float)
     fine = {"any": new != old, "up": new > old, "down": new < old, "frozen": new == old}
     allowed = fine[column.change]
     if column.values:
-        return allowed & np.isin(new, np.array(column.choices, np.float32))
-    stored = as_written(new)
+        return allowed & np.isin(new, np.array(column.choices, new.dtype))
+    stored = new if new.dtype == np.float64 else as_written(new)
     allowed &= (column.range[0] <= stored) & (stored <= column.range[1])
     if column.parts:
         return allowed
     if column.whole:
         allowed &= stored == np.rint(stored)
-    # The seed's exact cell may lie half a float32 step from what is seen of it here.
+    # The seed's exact cell may lie half a step of the dtype from what is seen of it here.
     unseen = np.where(column.whole & (np.abs(old) < 2**24), 0, np.spacing(np.abs(old)) / 2)
     return allowed & (np.abs(stored - old) + unseen <= max(reach * column.scale, column.whole))
 
@@ -63,6 +67,7 @@ def _total_follows(
     schema: Schema, total: Column, before: np.ndarray, after: np.ndarray
 ) -> np.ndarray:
     places = [schema.place[name] for name in (total.name, *total.parts)]
-    old, new = (one[:, places].astype(np.float64) for one in (before, after))
+    old, new = (np.nan_to_num(one[:, places].astype(np.float64)) for one in (before, after))
     error = (new - old) @ [-1, *total.parts.values()]
-    return np.abs(error) <= np.finfo(np.float32).eps * (np.abs(old) + np.abs(new)).sum(1)
+    follows = np.abs(error) <= np.finfo(np.float32).eps * (np.abs(old) + np.abs(new)).sum(1)
+    return follows | np.isnan(before[:, places[0]])

@@ -11,7 +11,7 @@ from dxkit.protocols import Ascent, Recipe, Rows, Setup
 from dxkit_tabular.audit import keeps_rules
 from dxkit_tabular.domain import Table
 from dxkit_tabular.moves import Moves
-from dxkit_tabular.schema import Schema
+from dxkit_tabular.schema import Schema, differ
 
 log = logging.getLogger("dxkit.tabular")
 
@@ -66,7 +66,8 @@ class Columns:
 
     A number moves by at most max times its column's scale, which is its standard deviation
     among the seeds unless the schema says otherwise; a whole number may always move by 1. A
-    one-hot group counts as one column. Totals follow their parts, and are not counted.
+    one-hot group counts as one column. Totals follow their parts, and are not counted. A missing
+    cell stays missing.
     """
 
     def __init__(self, count: int = 3, max: float = 3.0) -> None:
@@ -91,7 +92,8 @@ class Columns:
         return state | {"trust": trust, "heading": torch.zeros_like(low)}
 
     def step(self, state: Rows, ascent: Ascent) -> Rows:
-        gradient = self._moves.through_totals(ascent.gradient.double())
+        gradient = ascent.gradient.double().masked_fill(state["seeds"].isnan(), 0)
+        gradient = self._moves.through_totals(gradient)
         if not self._stepped and len(gradient) >= FAIR_SAMPLE:
             self._stepped = True
             _warn_of_unseen(self._moves, gradient)
@@ -125,7 +127,7 @@ class Columns:
         return self._redrawn(state, values, changed == again, generator)
 
     def inputs(self, state: Rows) -> Tensor:
-        return self._moves.with_totals(state["seeds"], state["values"]).float()
+        return self._moves.inputs(state["seeds"], state["values"])
 
     def simpler(
         self, seeds: Tensor, inputs: Tensor, recipes: Sequence[Recipe]
@@ -140,7 +142,7 @@ class Columns:
                 own = (moves.field_of_slot == field) & (is_number | (share == 0))
                 own &= changed.sum(1, keepdim=True) > turn
                 less = torch.where(own, seeds.lerp(values, share), values)
-                yield moves.with_totals(seeds, less).float(), recipes
+                yield moves.inputs(seeds, less), recipes
 
     def contains(self, seeds: Tensor, inputs: Tensor, recipes: Sequence[Recipe]) -> Tensor:
         kept = keeps_rules(
@@ -152,8 +154,8 @@ class Columns:
         broken = self._moves.breaks_relations(seeds, values)
         if type(self).allows is Columns.allows:
             return broken
-        inputs = self._table.snap(self._moves.with_totals(seeds, values).float())
-        return broken | ~self._allowed(seeds.float(), inputs)
+        inputs = self._table.snap(self._moves.inputs(seeds, values))
+        return broken | ~self._allowed(seeds.to(inputs.dtype), inputs)
 
     def _allowed(self, seeds: Tensor, inputs: Tensor) -> Tensor:
         if type(self).allows is Columns.allows:
@@ -183,6 +185,7 @@ class Columns:
         furthest, state = self._furthest(state, gradient)
         held = moves.by_field(gradient * values)[:, moves.field]
         gain = gradient[:, moves.slot] * furthest - held
+        gain = gain.masked_fill(gain.isnan(), 0)
 
         changed = moves.by_field((values - seeds).abs()) > 0
         worth = moves.by_field(gradient * (values - seeds)).masked_fill(~changed, torch.inf)
@@ -245,8 +248,8 @@ class Columns:
         slope = (slope / slope.square().mean(1, keepdim=True).sqrt()).nan_to_num(0)
         low, high = moves.capped(state["values"], state["low"], state["high"])
         wanted = (now + size * slope * moves.scale).clamp(low, high)
-        gain = (slope * (wanted - now) / moves.scale).masked_fill(low > high, 0)
-        changed = now != state["seeds"][:, own]
+        gain = (slope * (wanted - now) / moves.scale).masked_fill(~(low <= high), 0)
+        changed = differ(now, state["seeds"][:, own])
         rank = gain.masked_fill(changed, torch.inf).argsort(1, descending=True).argsort(1)
         values = state["values"].clone()
         values[:, own] = torch.where((gain > 0) & (rank < self.count), wanted, now)

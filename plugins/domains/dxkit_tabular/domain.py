@@ -1,5 +1,5 @@
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,9 +15,11 @@ from dxkit_image import Images
 from dxkit_tabular.inference import infer
 from dxkit_tabular.numerals import Decimal
 from dxkit_tabular.rows import Records, Row
-from dxkit_tabular.schema import Column, Schema, as_written
+from dxkit_tabular.schema import Column, Schema, as_written, differ
 from dxkit_tabular.schema_file import Rules, column_text, read_rules, stated_keys
+from dxkit_tabular.sheet import Sheet
 from dxkit_tabular.sources import TableReader, is_table
+from dxkit_tabular.suiting import Trial, as_before, made_exact
 
 log = logging.getLogger("dxkit.tabular")
 
@@ -25,10 +27,11 @@ COLUMNS_SHOWN = 25
 
 
 class Table:
-    """Rows of a CSV, TSV or .npy file, of a folder of tables, or of a data frame.
+    """Rows of a CSV, TSV, Parquet, .xlsx or .npy file, of a folder of tables, or of a data frame.
 
-    Models receive float32 [rows, features], unscaled. The defaults are
-    --constraint columns:count=3,max=3 --oracle label.
+    Networks receive float32 [rows, features], unscaled, and estimators the exact cells. A missing
+    cell is NaN, if every model takes that. The defaults are --constraint columns:count=3,max=3
+    --oracle label.
 
     schema: a TOML file of rules for the columns. What it leaves out is inferred from the seeds;
       `dxkit schema FILE` prints a start.
@@ -36,7 +39,7 @@ class Table:
     header: whether the first row holds names, where that is not plain.
     decimal: whether 1,234 has a decimal comma, where that is not plain.
     encoding: of the text, such as cp1251, if it is not Unicode or Windows-1252.
-    key: which array of an .npz file to read.
+    key: which array of an .npz file, or sheet of a workbook, to read.
     """
 
     defaults: ClassVar[Mapping[str, Any]] = {
@@ -57,6 +60,9 @@ class Table:
         self._stated, self._label = schema, label
         self._reading = TableReader(header, decimal, encoding, key)
         self._schema: Schema | None = None
+        # As it was before any model was tried; and the state of the run that is being resumed.
+        self._inferred: Schema | None = None
+        self._resumed: Mapping[str, Any] | None = None
 
     @staticmethod
     def recognises(source: Any) -> bool:
@@ -75,12 +81,46 @@ class Table:
         return [column.name for column in self.schema.features]
 
     def load(self, source: Any) -> Records:
-        sheet = self._reading.sheet(source)
+        sheet = self._sheet(source)
         if self._schema is not None:
             return Records(sheet, self._schema, only_whole=False)
         self._schema, guessed = infer(sheet, self._rules())
         _show(sheet.source, guessed)
         return Records(sheet, self._schema)
+
+    def load_for(
+        self,
+        source: Any,
+        models: Sequence[dxkit.Model],
+        try_on: Callable[[Tensor], Sequence[dxkit.Model]],
+    ) -> Sequence[Row]:
+        self._schema = self._inferred or self._schema
+        records = self.load(source)
+        if not isinstance(records, Records):  # A subclass's own.
+            return records
+        self._inferred, sheet = self.schema, records.sheet
+        if self._resumed is not None:
+            self._schema = as_before(self.schema, self._resumed)
+        else:
+            self._schema = records.schema = made_exact(self.schema, models)
+            if sheet is not None:
+                trial, rules = Trial(records, sheet, self._tensor_of), self._rules()
+                stated = [
+                    name
+                    for name in records.flawed
+                    if "values" in (rules.columns.get(name) or rules.by_pattern(name))
+                ]
+                if tried := try_on(trial.sample()):
+                    self._schema = trial.schema_for(tried, stated)
+        if sheet is None or self.schema.columns == records.schema.columns:
+            records.schema = self.schema
+            return records
+        only_whole = records.only_whole
+        del records  # So that two copies of the table are never held.
+        return Records(sheet, self.schema, only_whole=only_whole)
+
+    def expect_state(self, state: Mapping[str, Any]) -> None:
+        self._resumed = state
 
     def inferred_for(self, source: Any) -> Schema:
         return infer(self._reading.sheet(source), self._rules())[0]
@@ -92,15 +132,21 @@ class Table:
         self._schema = Schema([Column(name, **keys) for name, keys in state.items()])
 
     def to_tensor(self, records: Sequence[Row]) -> Tensor:
-        numbers = np.stack([record.numbers for record in records])
-        return torch.from_numpy(self.schema.spread(numbers)).float().contiguous()
+        return self._tensor_of(np.stack([record.numbers for record in records]))
 
     def to_frame(self, inputs: Tensor) -> Any:
+        """Numbers are float64, or int64 if whole; text is text; a missing cell is NaN."""
         pandas = tools.import_extra("pandas", "A model that takes a data frame")
         columns = dict[str, Any]()
         for column, cells in zip(self.schema.features, self._numbers_of(inputs).T, strict=True):
-            if column.is_text:
-                columns[column.name] = np.array(column.values, object)[cells.astype(int)]
+            if column.is_categorical and column.values:
+                places = pandas.Index(column.choices).get_indexer(cells)
+                columns[column.name] = pandas.Categorical.from_codes(
+                    places, list(column.values), column.dtype == "ordered"
+                )
+            elif column.is_text:
+                places = np.nan_to_num(cells, nan=-1).astype(int)
+                columns[column.name] = np.array([*column.values, np.nan], object)[places]
             else:
                 whole = (column.whole or bool(column.values)) and (cells % 1 == 0).all()
                 columns[column.name] = cells.astype(np.int64) if whole else cells
@@ -111,13 +157,29 @@ class Table:
         texts = [""] * len(self.schema.others)
         return [Row(self.schema, numbers, texts) for numbers in self._numbers_of(inputs)]
 
+    def _sheet(self, source: Any) -> Sheet:
+        sheet = self._reading.sheet(source)
+        if self._resumed is not None and not any("dtype" in one for one in self._resumed.values()):
+            # Runs of format 1 took only their order from categoricals.
+            untyped = {at: one._replace(typed=False) for at, one in sheet.categories.items()}
+            return replace(sheet, categories=untyped)
+        return sheet
+
+    def _tensor_of(self, numbers: np.ndarray) -> Tensor:
+        slots = torch.from_numpy(self.schema.spread(numbers))
+        return (slots if self.schema.is_exact else slots.float()).contiguous()
+
+    def _is_exact(self, inputs: Tensor) -> bool:
+        return self.schema.is_exact and inputs.dtype == torch.float64
+
     def _numbers_of(self, inputs: Tensor) -> np.ndarray:
         """`[rows, features]`, as they would be written."""
         numbers = self.schema.gather(inputs.numpy())
-        if any(column.is_text for column in self.schema.features):
-            texts = [column.is_text for column in self.schema.features]
-            numbers[:, texts] = self.schema.gather(self.snap(inputs).numpy())[:, texts]
-        return as_written(numbers)
+        numbers = numbers if self._is_exact(inputs) else as_written(numbers)
+        for at, column in enumerate(self.schema.features):
+            if column.is_text or (column.is_categorical and column.values):
+                numbers[:, at] = _nearest(numbers[:, at], column)
+        return numbers
 
     def snap(self, inputs: Tensor) -> Tensor:
         schema, numbers = self.schema, self.schema.gather(inputs.numpy())
@@ -126,18 +188,21 @@ class Table:
         numbers = numbers.astype(np.float64)
         for at, column in enumerate(schema.features):
             if column.values:
-                choices = np.array(column.choices)
-                numbers[:, at] = choices[np.abs(numbers[:, at, None] - choices).argmin(1)]
-        return torch.from_numpy(schema.spread(numbers)).float().contiguous()
+                numbers[:, at] = _nearest(numbers[:, at], column)
+        snapped = self._tensor_of(numbers)
+        return snapped if self._is_exact(inputs) else snapped.float()
 
     def encode(self, inputs: Tensor, seeds: Sequence[Row]) -> list[bytes]:
         """The seed's own cells, exactly, but for those that changed."""
         before = np.stack([seed.numbers for seed in seeds])
-        given = self.schema.gather(inputs.double().numpy())
-        changed = given.astype(np.float32) != before.astype(np.float32)
-        after = before.copy()
-        after[changed] = as_written(given[changed]) + 0.0
-        self._make_exact(before, after)
+        given, after = self.schema.gather(inputs.double().numpy()), before.copy()
+        if self._is_exact(inputs):
+            changed = differ(given, before)
+            after[changed] = given[changed] + 0.0
+        else:
+            changed = differ(given.astype(np.float32), before.astype(np.float32))
+            after[changed] = as_written(given[changed]) + 0.0
+            self._make_exact(before, after)
         rows = zip(seeds, after, strict=True)
         return [replace(seed, numbers=numbers).to_bytes() for seed, numbers in rows]
 
@@ -176,13 +241,21 @@ class Table:
         for at, column in enumerate(self.schema.features):
             if column.parts:
                 places = [self.schema.place[name] for name in column.parts]
-                exact = before[:, at] + (after - before)[:, places] @ list(column.parts.values())
-                sizes = (np.abs(before) + np.abs(after))[:, [at, *places]].sum(1)
+                moved = np.nan_to_num(after - before)[:, places]
+                exact = before[:, at] + moved @ list(column.parts.values())
+                sizes = np.nansum((np.abs(before) + np.abs(after))[:, [at, *places]], 1)
                 near = np.abs(after[:, at] - exact) <= 4 * np.finfo(np.float32).eps * sizes
                 after[near, at] = exact[near]
             elif column.values and not column.is_text:
                 for value in column.choices:
                     after[after[:, at].astype(np.float32) == np.float32(value), at] = value
+
+
+def _nearest(numbers: np.ndarray, column: Column) -> np.ndarray:
+    """Among its values. A missing cell stays so."""
+    choices = np.array(column.choices)
+    nearest = choices[np.abs(numbers[:, None] - choices).argmin(1)]
+    return np.where(np.isnan(numbers), np.nan, nearest)
 
 
 def _show(source: str, guessed: Sequence[Column]) -> None:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from dxkit_tabular.matching import named, places_of
 from dxkit_tabular.numerals import MISSING_TEXT
 from dxkit_tabular.schema import Column, Schema
 from dxkit_tabular.schema_file import Rules
-from dxkit_tabular.sheet import Sheet, check_width, folded
+from dxkit_tabular.sheet import Sheet, check_width, folded, plain
 
 LABEL = re.compile(r"class|labels?|target|outcome", re.IGNORECASE)
 ID = re.compile(r"(?i:id|uuid|index|file_?name|unnamed: 0|sha256|md5|.*[_ ]id)|[a-z]+I[dD]")
@@ -44,7 +45,8 @@ def infer(sheet: Sheet, rules: Rules) -> tuple[Schema, list[Column]]:
         return not stated[name] or ("role" not in stated[name] and columns[name].role != "feature")
 
     free = [name for name in places if not stated[name] and columns[name].role == "feature"]
-    for group, members in _one_hot_groups({name: sheet.numbers(places[name]) for name in free}):
+    numeric = {name: places[name] for name in free if not columns[name].is_categorical}
+    for group, members in _one_hot_groups(*_flags(sheet, numeric, columns)):
         columns |= {name: Column(name, group=group, values=[0, 1]) for name in members}
     if not any(column.role == "feature" for column in columns.values()):
         raise dxkit.InputError(f"{sheet.source} has only labels and ids. Name a table of features.")
@@ -57,32 +59,35 @@ def infer(sheet: Sheet, rules: Rules) -> tuple[Schema, list[Column]]:
 def _role(sheet: Sheet, place: int, name: str, ordered: bool, has_label: bool) -> str:
     if LABEL.fullmatch(name) and not has_label:
         return "label"
-    if ID.fullmatch(name) or (not ordered and len(sheet.where) and sheet.is_blank(place)):
+    is_idle = place in sheet.ids or (len(sheet.where) and sheet.is_blank(place))
+    if ID.fullmatch(name) or (is_idle and not ordered):
         return "id"
     if ordered or sheet.holds_numbers(place):
         return "feature"
-    distinct = set(sheet.texts(place)) - MISSING_TEXT
+    distinct = set(sheet.encoded(place)[0]) - MISSING_TEXT
     many = len(distinct) > max(MOST_VALUES, len(sheet.where) / 2)
     return "id" if many or all(map(_DATE.fullmatch, distinct)) else "feature"
 
 
 def _column(sheet: Sheet, place: int, name: str, rule: Mapping[str, Any]) -> Column:
-    column = Column(name, **rule)
-    if column.role != "feature" or column.values:
+    column, own = Column(name, **rule), sheet.categories.get(place)
+    as_number = bool({"range", "whole", "group", "sum", "minus", "at_most"} & rule.keys())
+    if column.role != "feature":
+        return column
+    if own and own.typed and own.values and not as_number:
+        column = replace(column, dtype=column.dtype or ("ordered" if own.ordered else "category"))
+    if column.values:
         return column
     if column.group:
         return replace(column, values=[0, 1])
-    if not ({"range", "whole"} & rule.keys() or sheet.holds_numbers(place)):
-        cells = [cell for cell in sheet.texts(place) if cell not in MISSING_TEXT]
-        cells += [] if column.missing is None else [str(column.missing)]
-        # Spellings that differ only in case or Unicode form are one value: the commonest.
-        spellings = {folded(cell): cell for cell, _ in reversed(Counter(cells).most_common())}
-        known = sheet.categories.get(place, [])
-        more = sorted(set(spellings.values()).difference(known))
-        return replace(column, values=[*known, *more])
+    listed = own.values if own and column.is_categorical else []
+    if listed and all(isinstance(one, Real) for one in listed):
+        return replace(column, values=[plain(float(one)) for one in listed])
+    if listed or not ({"range", "whole"} & rule.keys() or sheet.holds_numbers(place)):
+        return replace(column, values=_texts(sheet, place, column))
     numbers = sheet.numbers(place)
     numbers = numbers[np.abs(numbers) <= np.finfo(np.float32).max]
-    if column.encoding == "one-hot":
+    if column.encoding == "one-hot" or column.is_categorical:
         return replace(column, values=np.unique(numbers).tolist() or [0])
     numbers = numbers if len(numbers) else np.zeros(1)
     whole = bool((numbers == np.rint(numbers)).all()) and not _is_fraction(column.missing)
@@ -92,15 +97,43 @@ def _column(sheet: Sheet, place: int, name: str, rule: Mapping[str, Any]) -> Col
     return replace(column, **seen | dict(rule))
 
 
+def _texts(sheet: Sheet, place: int, column: Column) -> list[str]:
+    """A categorical's own, and then the others, sorted."""
+    distinct, codes = sheet.encoded(place)
+    counts = Counter(dict(zip(distinct, np.bincount(codes).tolist(), strict=True)))
+    counts = Counter({cell: count for cell, count in counts.items() if cell not in MISSING_TEXT})
+    counts.update([] if column.missing is None else [str(column.missing)])
+    # Spellings that differ only in case or Unicode form are one value: the commonest.
+    spellings = {folded(cell): cell for cell, _ in reversed(counts.most_common())}
+    known = list(map(str, own.values)) if (own := sheet.categories.get(place)) else []
+    taken = {*known, *(map(str.strip, known) if column.is_categorical else ())}
+    return [*known, *sorted(set(spellings.values()) - taken)]
+
+
 def _is_fraction(value: object) -> bool:
     return isinstance(value, float) and not value.is_integer()
 
 
-def _one_hot_groups(columns: Mapping[str, np.ndarray]) -> Iterator[tuple[str, Sequence[str]]]:
-    """Neighbours that begin alike, with a single 1 among them in every row."""
-    flags = {name: np.nan_to_num(cells) for name, cells in columns.items()}
-    known = ~np.any([np.isnan(cells) for cells in columns.values()], axis=0)
-    names, start = [name for name in flags if np.isin(flags[name], (0, 1)).all()], 0
+def _flags(
+    sheet: Sheet, places: Mapping[str, int], columns: Mapping[str, Column]
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """The columns that hold only 0 and 1, and the rows in which none of them is missing."""
+    flags, known = {}, np.ones(len(sheet.where), bool)
+    for name, place in places.items():
+        column = columns[name]
+        if not column.is_text and {*column.range} <= {0, 1}:
+            cells = sheet.numbers(place)
+            if np.isin(np.nan_to_num(cells), (0, 1)).all():
+                flags[name] = (cells == 1).astype(np.int8)
+                known &= ~np.isnan(cells)
+    return flags, known
+
+
+def _one_hot_groups(
+    flags: Mapping[str, np.ndarray], known: np.ndarray
+) -> Iterator[tuple[str, Sequence[str]]]:
+    """Neighbours that begin alike, with a single 1 among them in every `known` row."""
+    names, start = list(flags), 0
     while start < len(names):
         total, end = flags[names[start]][known], start + 1
         while end < len(names) and total.any() and not total.all() and total.max() <= 1:

@@ -1,4 +1,7 @@
-"""The moves that a schema allows, as tensors. Rows are float64 `[rows, slots]`."""
+"""The moves that a schema allows, as tensors. Rows are float64 `[rows, slots]`.
+
+A missing cell is NaN, and never moves. Nor does a column that `at_most` or a group ties to one.
+"""
 
 import math
 
@@ -6,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dxkit_tabular.schema import Column, Schema, as_written
+from dxkit_tabular.schema import Column, Schema, as_written, differ
 
 EXACT_BELOW = 2**24
 # Past the most by which float32 can misplace a value, as a share of it.
@@ -74,14 +77,14 @@ class Moves:
         return torch.where(low > high, own, low), torch.where(low > high, own, high)
 
     def allowed(self, seeds: Tensor) -> Tensor:
-        """`[rows, moves]`: false where a set would go the wrong way."""
+        """`[rows, moves]`: false where a cell is missing, or a set would go the wrong way."""
         numbers = torch.from_numpy(self.schema.gather(seeds.numpy())).float()
         parts = [torch.ones(len(seeds), self.numbers, dtype=torch.bool)]
         for column in self._sets:
             values = torch.tensor([1.0] if column.group else column.choices)
             rise = values - numbers[:, self.schema.place[column.name], None]
             parts.append(rise * {"up": 1, "down": -1}.get(column.change, 0) >= 0)
-        return torch.cat(parts, 1)
+        return torch.cat(parts, 1) & (self.by_field(seeds.isnan().double()) == 0)[:, self.field]
 
     def made(self, values: Tensor, move: Tensor, numbers: Tensor) -> Tensor:
         """After each row's `move`, `[rows, 1]`. `numbers` is where each number would go."""
@@ -95,13 +98,24 @@ class Moves:
 
     def with_totals(self, seeds: Tensor, values: Tensor) -> Tensor:
         """As they will be stored: whole numbers rounded, and totals moved with their parts."""
-        values = values.clone()
-        whole = self.slot[: self.numbers][self.whole]
-        values[:, whole] = values[:, whole].round()
-        values = values.float().double()
+        values, own = values.clone(), self.slot[: self.numbers]
+        moved = differ(values[:, own], seeds[:, own])
+        values[:, own[self.whole]] = values[:, own[self.whole]].round()
+        if self.schema.is_exact:  # A change has no more digits than in float32.
+            numbers = values[:, own]
+            numbers[moved] = torch.from_numpy(as_written(numbers[moved].numpy()))
+            values[:, own] = numbers
+        else:
+            values = values.float().double()
         for total, parts, signs in self._totals:
-            values[:, total] = seeds[:, total] + (values[:, parts] - seeds[:, parts]) @ signs
+            change = (values[:, parts] - seeds[:, parts]).nan_to_num()
+            values[:, total] = seeds[:, total] + change @ signs
         return values
+
+    def inputs(self, seeds: Tensor, values: Tensor) -> Tensor:
+        """`with_totals`, as the models get them."""
+        values = self.with_totals(seeds, values)
+        return values if self.schema.is_exact else values.float()
 
     def through_totals(self, gradient: Tensor) -> Tensor:
         """A part's gradient, with what it does by way of its totals."""
@@ -125,12 +139,12 @@ class Moves:
     def breaks_relations(self, seeds: Tensor, values: Tensor) -> Tensor:
         """`[rows]`: true where a total has left its range, or a column passed its `at_most`."""
         values = self.with_totals(seeds, values)
-        moved, broken = values != seeds, torch.zeros(len(seeds), dtype=torch.bool)
+        moved, broken = differ(values, seeds), torch.zeros(len(seeds), dtype=torch.bool)
         for total, (low, high) in self._total_ranges:
             broken |= moved[:, total] & ((values[:, total] < low) | (values[:, total] > high))
         for lesser, greater, whole in self._caps:
             room = values[:, greater] - values[:, lesser] - _doubt(values[:, greater], whole) / 4
-            broken |= moved[:, [lesser, greater]].any(1) & (room < 0)
+            broken |= moved[:, [lesser, greater]].any(1) & ~(room >= 0)
         return broken
 
 
@@ -147,7 +161,8 @@ def _choices(schema: Schema, column: Column) -> list[tuple[int, float]]:
         return [(first, 1.0)]
     if column.encoding == "one-hot":
         return [(first + place, 1.0) for place in range(len(column.values))]
-    return [(first, np.float32(value).item()) for value in column.choices]
+    dtype = np.float64 if schema.is_exact else np.float32
+    return [(first, float(dtype(value))) for value in column.choices]
 
 
 def _inward(bound: float, whole: bool, way: int) -> float:

@@ -28,7 +28,7 @@ class _OneMove:
 
     def _lawful(self, before: Tensor, after: Tensor) -> Tensor:
         broken = self._moves.breaks_relations(before, after)[:, None]
-        return self._moves.with_totals(before, torch.where(broken, before, after)).float()
+        return self._moves.inputs(before, torch.where(broken, before, after))
 
 
 class Nudge(_OneMove):

@@ -18,7 +18,6 @@ _FORMS = {
     )
     for decimal, mark, other in (("point", ".", ","), ("comma", ",", "."))
 }
-_PLAIN = re.compile(r"-?\d+\.?\d*")
 _WITH_UNIT = re.compile(
     r"[-+]?[$€£¥]\s?-?[\d.,]+|[-+]?[\d.,]+\s?[%$€£¥]|[-+]?[\d.,]+ [a-zA-Z]{1,3}"
 )
@@ -26,8 +25,6 @@ _WITH_UNIT = re.compile(
 
 def number_of(cell: str, decimal: Decimal) -> float:
     """NaN if it is none."""
-    if decimal == "point" and _PLAIN.fullmatch(cell):
-        return float(cell)
     text = cell.translate(_TIDY).strip()
     text = re.sub(r"^\((.+)\)$|^(.+)-$", r"-\1\2", text)  # As accountants write negatives.
     if not _FORMS[decimal].fullmatch(text):

@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dxkit_tabular.delimited import first_rows
 from dxkit_tabular.inference import ID, LABEL
 from dxkit_tabular.rows import Records
 from dxkit_tabular.schema import Column, Role, Schema
-from dxkit_tabular.sources import TableReader, is_frame, is_table, table_files
+from dxkit_tabular.sources import TableReader, first_rows, is_frame, is_table, table_files
 
 
 class RawTable:
@@ -32,7 +31,7 @@ class RawTable:
 
     @staticmethod
     def first_rows(source: Any) -> list[list[str]]:
-        """Enough to recognise a table by: a text file's first rows, or a data frame's header."""
+        """Enough to recognise a table by: a file's first rows, or a data frame's header."""
         if isinstance(source, Path) and (files := table_files(source)):
             return first_rows(files[0])
         return [list(map(str, source.columns))] if is_frame(source) else []

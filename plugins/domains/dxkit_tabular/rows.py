@@ -1,22 +1,27 @@
 """The table domain's record, its stored form, and reading a sheet's rows."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from dxkit_tabular.grid import release_memory
 from dxkit_tabular.matching import named, places_of
 from dxkit_tabular.numerals import MISSING_TEXT
-from dxkit_tabular.schema import Column, Schema
+from dxkit_tabular.schema import Column, Schema, differ
 from dxkit_tabular.schema_file import Rules
 from dxkit_tabular.sheet import Sheet, folded, plain
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Row(Mapping[str, Any]):
-    """A column's name → its cell. `numbers` holds the features, as float64; `texts` the rest."""
+    """A column's name → its cell. `numbers` holds the features, as float64; `texts` the rest.
+
+    A missing cell is `None`.
+    """
 
     schema: Schema
     numbers: np.ndarray
@@ -27,6 +32,8 @@ class Row(Mapping[str, Any]):
         if column.role != "feature":
             return self.texts[place]
         value = self.numbers[place].item()
+        if math.isnan(value):
+            return None
         return column.values[int(value)] if column.is_text else plain(value)
 
     def __iter__(self) -> Iterator[str]:
@@ -40,7 +47,7 @@ class Row(Mapping[str, Any]):
 
     def changes_from(self, seed: "Row") -> dict[str, tuple[Any, Any]]:
         """Each changed column → before and after."""
-        places = np.flatnonzero(self.numbers != seed.numbers)
+        places = np.flatnonzero(differ(self.numbers, seed.numbers))
         names = (self.schema.features[place].name for place in places)
         return {name: (seed[name], self[name]) for name in names}
 
@@ -58,7 +65,10 @@ class Row(Mapping[str, Any]):
 
 
 class Records(Sequence[Row]):
-    """Those rows of a sheet that keep to the schema. `skipped` says what ails the others."""
+    """Those rows of a sheet that keep to the schema. `skipped` says what ails the others.
+
+    `flawed` has the columns with missing or bad cells. If there are any, the `sheet` is kept.
+    """
 
     def __init__(
         self,
@@ -70,20 +80,33 @@ class Records(Sequence[Row]):
         roles = {name: {"role": column.role} for name, column in schema.columns.items()}
         rules = Rules(columns=roles, order=tuple(roles))
         sheet = named(sheet, rules)
-        places = places_of(sheet, rules)
-        self._schema, problems = schema, dict(sheet.broken)
-        # Training data is only read, so it may hold fractions where the seeds happen not to.
-        features = [one if only_whole else replace(one, whole=False) for one in schema.features]
-        columns = [_read(sheet, places[one.name], one, problems, cure) for one in features]
+        self.places = places = places_of(sheet, rules)
+        self.schema, self.only_whole, problems = schema, only_whole, dict(sheet.broken)
+        self.flawed: list[str] = []
+        release_memory()
+        numbers = np.empty((len(sheet.where), len(schema.features)))
+        for at, column in enumerate(schema.features):
+            # Training data is only read, so it may hold fractions where the seeds happen not to.
+            column = column if only_whole else replace(column, whole=False)
+            numbers[:, at], missing = read_column(sheet, places[column.name], column)
+            bad = np.isnan(numbers[:, at])
+            bad[list(sheet.broken)] = False
+            self.flawed += [column.name] * bool(bad.any())
+            bad &= ~(missing & column.keeps_missing) & (not column.unread)
+            problems = _problems(sheet, places[column.name], column, bad, missing, cure) | problems
+        release_memory()
+        self.sheet = sheet if self.flawed else None
         self.skipped = dict(sorted(problems.items()))
-        usable = [row for row in range(len(sheet.where)) if row not in problems]
-        self.numbers = np.stack(columns, 1)[usable]
-        self.texts: dict[str, list[str]] = {}
-        for column in schema.others:
-            cells = sheet.texts(places[column.name]) if column.name in places else None
-            self.texts[column.name] = [cells[row] if cells else "" for row in usable]
+        usable = np.delete(np.arange(len(numbers)), list(problems))
+        for column_of_numbers in numbers.T if problems else ():  # In place, to save memory.
+            column_of_numbers[: len(usable)] = column_of_numbers[usable]
+        self.numbers = numbers[: len(usable)]
+        self.texts = {
+            name: sheet.texts(places[name], usable) if name in places else [""] * len(usable)
+            for name in (column.name for column in schema.others)
+        }
         ids = (self.texts[one.name] for one in schema.others if one.role == "id")
-        self.names = next(filter(any, ids), [sheet.where[row] for row in usable])
+        self.names: Sequence[str] = next(filter(any, ids), sheet.where[usable])
         labels = (self.texts[one.name] for one in schema.others if one.role == "label")
         self.labels = next(filter(any, labels), [])
 
@@ -92,20 +115,19 @@ class Records(Sequence[Row]):
 
     def __getitem__(self, index: Any) -> Any:
         texts = [cells[index] for cells in self.texts.values()]
-        return Row(self._schema, self.numbers[index], texts)
+        return Row(self.schema, self.numbers[index], texts)
 
 
-def _read(
-    sheet: Sheet, place: int, column: Column, problems: dict[int, str], cure: str
-) -> np.ndarray:
-    """A column as numbers. A row with a cell that cannot be one is added to `problems`."""
+def read_column(sheet: Sheet, place: int, column: Column) -> tuple[np.ndarray, np.ndarray]:
+    """Its numbers, with NaN for each cell that cannot be one; and which of those are missing."""
     if column.is_text:
         codes = {folded(str(value)): code for code, value in enumerate(column.values)}
+        codes |= {str(value).strip(): code for code, value in enumerate(column.values)}
         codes |= {str(value): code for code, value in enumerate(column.values)}
-        cells = sheet.texts(place)
-        missing = np.array([cell in MISSING_TEXT and cell not in codes for cell in cells], bool)
-        found = {cell: codes.get(cell, codes.get(folded(cell))) for cell in set(cells)}
-        numbers = np.array([found[cell] for cell in cells], float)
+        distinct, cells = sheet.encoded(place)
+        absent = [one in MISSING_TEXT and one not in codes for one in distinct]
+        found = [codes.get(one, codes.get(folded(one))) for one in distinct]
+        numbers, missing = np.array(found, float)[cells], np.array(absent, bool)[cells]
         filling: Any = codes.get(str(column.missing)) if column.missing is not None else None
     else:
         numbers, missing, filling = sheet.numbers(place), sheet.missing(place), column.missing
@@ -113,15 +135,23 @@ def _read(
         numbers, missing = np.where(missing, filling, numbers), np.zeros_like(missing)
 
     if column.values:
-        bad, wanted = ~np.isin(numbers, column.choices), "one of its values"
+        bad = ~np.isin(numbers, column.choices)
     else:
         bad = ~(np.abs(numbers) <= np.finfo(np.float32).max)
         bad |= column.whole & (numbers != np.rint(numbers))
-        wanted = "a whole number" if column.whole else "a number that float32 can hold"
-    texts = sheet.texts(place) if bad.any() else ()
-    for row in np.flatnonzero(bad).tolist():
-        cause = f"{texts[row]!r:.40}, not {wanted}. Mend the cell, or the column's rule"
+    # Without negative zeros, equal rows are stored alike.
+    return np.where(bad, np.nan, numbers + 0.0), missing & bad
+
+
+def _problems(
+    sheet: Sheet, place: int, column: Column, bad: np.ndarray, missing: np.ndarray, cure: str
+) -> dict[int, str]:
+    wanted = "a whole number" if column.whole else "a number that float32 can hold"
+    wanted = "one of its values" if column.values else wanted
+    rows, problems = np.flatnonzero(bad), {}
+    for row, text in zip(rows.tolist(), sheet.texts(place, rows) if len(rows) else (), strict=True):
+        cause = f"{text!r:.40}, not {wanted}. Mend the cell, or the column's rule"
         if missing[row]:
             cause = f"missing. Fill it in, {cure}"
-        problems.setdefault(row, f"{sheet.at(row)}: {column.name} is {cause}.")
-    return numbers + 0.0  # Without negative zeros, equal rows are stored alike.
+        problems[row] = f"{sheet.at(row)}: {column.name} is {cause}."
+    return problems

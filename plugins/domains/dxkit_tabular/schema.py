@@ -1,19 +1,24 @@
 """The rules of a table's columns, and how its rows become a model's input."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 Role = Literal["feature", "label", "id"]
 Change = Literal["any", "up", "down", "frozen"]
+Dtype = Literal["float64", "category", "ordered"]
 
 
 @dataclass(frozen=True)
 class Column:
-    """Its fields are the keys of a schema file. Text is held as its place among `values`."""
+    """Its fields are the keys of a schema file, where `keeps_missing` is `missing = nan`.
+
+    Text is held as its place among `values`, and a missing cell as NaN. No schema file
+    states `unread`: no model reads the column, so any bad cell in it counts as missing.
+    """
 
     name: str
     role: Role = "feature"
@@ -28,10 +33,17 @@ class Column:
     minus: Sequence[str] = ()
     at_most: str | None = None
     missing: str | float | None = None
+    keeps_missing: bool = False
+    dtype: Dtype | None = None
+    unread: bool = False
 
     @property
     def is_text(self) -> bool:
         return bool(self.values) and isinstance(self.values[0], str)
+
+    @property
+    def is_categorical(self) -> bool:
+        return self.dtype in ("category", "ordered")
 
     @property
     def choices(self) -> list[float]:
@@ -45,7 +57,10 @@ class Column:
 
 
 class Schema:
-    """A *slot* is a column of the models' input. A feature has one; if one-hot, one a value."""
+    """A *slot* is a column of the models' input. A feature has one; if one-hot, one a value.
+
+    If it `is_exact`, that input is float64, and holds the very cells that are stored.
+    """
 
     def __init__(self, columns: Sequence[Column]) -> None:
         self.columns = {column.name: column for column in columns}
@@ -63,7 +78,12 @@ class Schema:
                 self.features, self._first_slots.tolist(), widths, strict=True
             )
         }
+        self.is_exact = any(column.dtype == "float64" for column in self.features)
         self._one_hot = [column for column in self.features if column.encoding == "one-hot"]
+
+    def changed(self, columns: Iterable[Column]) -> "Schema":
+        """With these in place of those of their names."""
+        return Schema(list((self.columns | {one.name: one for one in columns}).values()))
 
     def group_of(self, column: Column) -> list[Column]:
         """The columns that are one-hot together with it, or just itself."""
@@ -78,16 +98,23 @@ class Schema:
         slots = numbers[:, self._feature_of_slot]
         for column in self._one_hot:
             own = self.slots[column.name]
-            slots[:, own] = slots[:, own] == column.choices
+            cells = slots[:, own]
+            slots[:, own] = np.where(np.isnan(cells), np.nan, cells == column.choices)
         return slots
 
     def gather(self, slots: np.ndarray) -> np.ndarray:
         """`[rows, slots]` → `[rows, features]`, taking the largest of a one-hot column's slots."""
         numbers = slots[:, self._first_slots]
         for column in self._one_hot:
-            chosen = slots[:, self.slots[column.name]].argmax(1)
-            numbers[:, self.place[column.name]] = np.array(column.choices)[chosen]
+            own = slots[:, self.slots[column.name]]
+            chosen = np.array(column.choices)[own.argmax(1)]
+            numbers[:, self.place[column.name]] = np.where(np.isnan(own).any(1), np.nan, chosen)
         return numbers
+
+
+def differ(first: Any, second: Any) -> Any:
+    """`!=` for arrays or tensors, in which one missing cell is the same as another."""
+    return (first != second) & ((first == first) | (second == second))
 
 
 def as_written(values: np.ndarray) -> np.ndarray:

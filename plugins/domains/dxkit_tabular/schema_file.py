@@ -12,7 +12,7 @@ from typing import Any, get_args
 
 import dxkit
 from dxkit import tools
-from dxkit_tabular.schema import Change, Column, Role, Schema
+from dxkit_tabular.schema import Change, Column, Dtype, Role, Schema
 from dxkit_tabular.sheet import plain
 
 MAX_BYTES = 2**23
@@ -53,7 +53,11 @@ _KEYS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "sum": (lambda one: _is_list(one, _is_text), "a list of column names"),
     "minus": (lambda one: _is_list(one, _is_text), "a list of column names"),
     "at_most": (_is_text, "a column's name in quotes"),
-    "missing": (lambda one: _is_number(one) or _is_text(one), "a number, or one of its values"),
+    "missing": (
+        lambda one: isinstance(one, float) or _is_number(one) or _is_text(one),
+        "nan, a number, or one of its values",
+    ),
+    "dtype": (lambda one: one in get_args(Dtype), "float64, category or ordered"),
 }
 
 
@@ -93,6 +97,8 @@ def column_text(column: Column) -> str:
     stated = stated_keys(column)
     if column.role != "feature":
         return f"{_key(column.name)} = {_toml(column.role)}"
+    if stated.pop("keeps_missing", False):
+        stated["missing"] = math.nan
     pairs = ", ".join(f"{key} = {_toml(value)}" for key, value in stated.items())
     return f"{_key(column.name)} = {{ {pairs} }}"
 
@@ -138,6 +144,8 @@ def _rule(where: str, rule: Any) -> dict[str, Any]:
             raise dxkit.InputError(f"{where}: there is no key named {key}.{cure}")
         if not _KEYS[key][0](value):
             raise dxkit.InputError(f"{where}: {key} must be {_KEYS[key][1]}, not {value!r}.")
+    if rule.get("missing") != rule.get("missing"):
+        return {**rule, "missing": None, "keeps_missing": True}
     return dict(rule)
 
 
@@ -148,4 +156,5 @@ def _key(name: str) -> str:
 def _toml(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_toml, value))}]"
-    return str(plain(value)) if _is_number(value) else json.dumps(value, ensure_ascii=False)
+    is_number = isinstance(value, float) or _is_number(value)
+    return str(plain(value)) if is_number else json.dumps(value, ensure_ascii=False)

@@ -1,19 +1,33 @@
 """A table's cells, before any rule is applied to them."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 import dxkit
+from dxkit_tabular.grid import Places, Texts, as_texts, encoded, filled
 from dxkit_tabular.numerals import MISSING_NUMBER, Decimal, evidence, has_unit, number_of
 
-MAX_COLUMNS = 20_000
+MAX_BYTES, MAX_COLUMNS = 256 * 2**20, 20_000
+_MARKS: dict[Decimal, str] = {"point": ".", "comma": ","}
 
-Cells = Sequence[str] | np.ndarray
-"""One column: text from a file, or float64 from an array."""
+Cells = Any
+"""One column: `Texts` from a file, or float64 from an array."""
+
+
+class Categories(NamedTuple):
+    """A categorical column's values, in its own order. Unless `typed`, only that order is kept."""
+
+    values: list[Any]
+    ordered: bool
+    typed: bool = True
 
 
 @dataclass
@@ -22,20 +36,23 @@ class Sheet:
 
     `where` names each row for a person. `broken` says why some rows cannot be used; they are kept,
     empty, so that the others keep their numbers. `decimal` is the stated mark; `habit` is the one
-    to assume if the cells leave it open. `categories` gives some columns' values in order.
+    to assume if the cells leave it open. `ids` are the columns that were a frame's index.
     """
 
     source: str
     names: list[str] | None
     columns: list[Cells]
-    where: Sequence[str]
+    where: Places
     broken: dict[int, str] = field(default_factory=dict)
     decimal: Decimal | None = None
     habit: Decimal | None = "point"
-    categories: dict[int, list[str]] = field(default_factory=dict)
+    categories: dict[int, Categories] = field(default_factory=dict)
+    ids: Collection[int] = ()
 
     def __post_init__(self) -> None:
+        # Only the latest column's are kept: all of them would double the table's memory.
         self._numbers: dict[int, np.ndarray] = {}
+        self._holds_numbers: dict[int, bool] = {}
         named = [name for name in self.names or () if name]
         if len(set(named)) < len(named):
             twice = next(name for place, name in enumerate(named) if name in named[:place])
@@ -45,11 +62,14 @@ class Sheet:
         """A column's place. Case counts only if it has to."""
         return self._places.get(name, self._places.get(folded(name)))
 
-    def texts(self, place: int) -> Sequence[str]:
-        cells = self.columns[place]
-        if not isinstance(cells, np.ndarray):
-            return cells
-        return ["" if value != value else str(plain(value)) for value in cells.tolist()]
+    def texts(self, place: int, rows: np.ndarray | None = None) -> list[str]:
+        cells = self.columns[place] if rows is None else self.columns[place].take(rows)
+        distinct, codes = _encoded(cells)
+        return np.array(distinct, object)[codes].tolist()
+
+    def encoded(self, place: int) -> tuple[list[str], np.ndarray]:
+        """A column's different texts, and each cell's place among them."""
+        return _encoded(self.columns[place])
 
     def numbers(self, place: int) -> np.ndarray:
         """float64, with NaN for each cell that is no number."""
@@ -57,44 +77,41 @@ class Sheet:
         if isinstance(cells, np.ndarray):
             return cells
         if place not in self._numbers:
-            distinct = set(cells)
-            decimal = self._decimal_for(place, distinct)
-            values = {cell: number_of(cell, decimal) for cell in distinct}
-            self._numbers[place] = np.fromiter(map(values.get, cells), np.float64, len(cells))
+            self._numbers = {place: _numbers_of(cells, self._decimal_for(place))}
         return self._numbers[place]
 
-    def with_points(self, place: int) -> Sequence[str]:
+    def with_points(self, place: int) -> Texts:
         """Its cells, with numbers written one way, so that it can be joined to another file's."""
+        if isinstance(self.columns[place], np.ndarray):
+            return as_texts(self.texts(place))
         if self.habit and not self.decimal and not self._has_commas:
-            return self.texts(place)
+            return self.columns[place]
         pairs = zip(self.texts(place), self.numbers(place).tolist(), strict=True)
-        return [str(one) if one == one and {*cell} & {*".,"} else cell for cell, one in pairs]
+        return as_texts(
+            [str(one) if one == one and {*cell} & {*".,"} else cell for cell, one in pairs]
+        )
 
     def missing(self, place: int) -> np.ndarray:
         """For a column of numbers, true where a cell says that it has none."""
-        cells = self.columns[place]
-        if isinstance(cells, np.ndarray):
-            return np.isnan(cells)
-        missing = np.isnan(self.numbers(place))
-        rows = np.flatnonzero(missing).tolist()
-        missing[rows] = [cells[row].lower() in MISSING_NUMBER for row in rows]
+        cells, missing = self.columns[place], np.isnan(self.numbers(place))
+        if not isinstance(cells, np.ndarray) and missing.any():
+            distinct, codes = encoded(cells.filter(missing))
+            missing[missing] = np.array([one.lower() in MISSING_NUMBER for one in distinct])[codes]
         return missing
 
     def is_blank(self, place: int) -> bool:
-        return not isinstance(self.columns[place], np.ndarray) and not any(self.columns[place])
+        cells = self.columns[place]
+        return not isinstance(cells, np.ndarray) and not filled(cells).any()
 
     def holds_numbers(self, place: int) -> bool:
         """By most of its cells, so that one slip does not turn a column into text."""
-        present = np.count_nonzero(~self.missing(place))
-        if 2 * np.count_nonzero(~np.isnan(self.numbers(place))) >= present:
-            return True
-        with_unit = [row for row, cell in enumerate(self.texts(place)) if has_unit(cell)]
-        if 2 * len(with_unit) > present:
-            raise dxkit.InputError(
-                f"{self.at(with_unit[0])}: {self.texts(place)[with_unit[0]]} has a unit. Save "
-                "the column as the plain numbers that the models take."
-            )
-        return False
+        if place not in self._holds_numbers:
+            present = int(np.count_nonzero(~self.missing(place)))
+            numbers = int(np.count_nonzero(~np.isnan(self.numbers(place))))
+            if 2 * numbers < present:
+                self._refuse_units(place, present)
+            self._holds_numbers[place] = 2 * numbers >= present
+        return self._holds_numbers[place]
 
     def at(self, row: int) -> str:
         return f"{self.source}, {self.where[row]}"
@@ -105,21 +122,32 @@ class Sheet:
         return {folded(name): place for name, place in exact.items()} | exact
 
     @cached_property
+    def _texts(self) -> list[Texts]:
+        return [cells for cells in self.columns if not isinstance(cells, np.ndarray)]
+
+    @cached_property
     def _has_commas(self) -> bool:
-        texts = (cells for cells in self.columns if not isinstance(cells, np.ndarray))
-        return any("," in "".join(cells) for cells in texts)
+        return any(pc.any(pc.match_substring(cells, ",")).as_py() for cells in self._texts)
 
     @cached_property
     def _marks(self) -> set[Decimal]:
-        texts = (set(cells) for cells in self.columns if not isinstance(cells, np.ndarray))
-        return set().union(*(evidence(cells)[0] for cells in texts))
+        return set().union(*(_evidence(cells)[0] for cells in self._texts))
 
-    def _decimal_for(self, place: int, distinct: set[str]) -> Decimal:
+    def _refuse_units(self, place: int, present: int) -> None:
+        distinct, codes = self.encoded(place)
+        rows = np.flatnonzero(np.array(list(map(has_unit, distinct)))[codes])
+        if 2 * len(rows) > present:
+            raise dxkit.InputError(
+                f"{self.at(rows[0])}: {distinct[codes[rows[0]]]} has a unit. Save the column as "
+                "the plain numbers that the models take."
+            )
+
+    def _decimal_for(self, place: int) -> Decimal:
         if self.decimal:
             return self.decimal
         if self.habit == "point" and not self._has_commas:
             return "point"
-        marks, doubtful = evidence(distinct)
+        marks, doubtful = _evidence(self.columns[place])
         if doubtful and not marks:
             marks = self._marks
             # Where points are the habit, a comma elsewhere may be part of some text.
@@ -129,9 +157,41 @@ class Sheet:
         if self.habit and "," not in doubtful and self._marks != {"comma"}:
             return "point"
         raise dxkit.InputError(
-            f"{self.at(list(self.columns[place]).index(doubtful))}: {doubtful} could be a decimal "
+            f"{self.at(self.texts(place).index(doubtful))}: {doubtful} could be a decimal "
             "or thousands. Say which with the domain's option decimal=point or decimal=comma."
         )
+
+
+def _encoded(cells: Cells) -> tuple[list[str], np.ndarray]:
+    if not isinstance(cells, np.ndarray):
+        return encoded(cells)
+    distinct, codes = np.unique(cells, return_inverse=True)
+    return ["" if one != one else str(plain(one)) for one in distinct.tolist()], codes
+
+
+def _numbers_of(cells: Texts, decimal: Decimal) -> np.ndarray:
+    """Arrow reads plain numbers. Each other spelling is read once."""
+    if decimal == "point":
+        with suppress(pa.ArrowInvalid):
+            cells[:1].cast(pa.float64())  # A column of words fails here, and so fails fast.
+            return cells.cast(pa.float64()).to_numpy()
+    mark = _MARKS[decimal]
+    is_plain = pc.match_substring_regex(cells, rf"^-?\d+([{mark}]\d*)?$").to_numpy()
+    numbers, (distinct, codes) = np.empty(len(cells)), encoded(cells.filter(~is_plain))
+    with_points = pc.replace_substring(cells.filter(is_plain), mark, ".")
+    numbers[is_plain] = with_points.cast(pa.float64()).to_numpy()
+    numbers[~is_plain] = np.array([number_of(cell, decimal) for cell in distinct])[codes]
+    return numbers
+
+
+def _evidence(cells: Texts) -> tuple[set[Decimal], str | None]:
+    """Of the cells such as 12.5, which plainly need their mark, one is as good as all."""
+    cells, telling = cells.filter(pc.match_substring_regex(cells, "[.,]")), []
+    for mark in _MARKS.values():
+        is_clear = pc.match_substring_regex(cells, rf"^-?\d+[{mark}](\d\d?|\d{{4,}})$")
+        telling += cells.filter(is_clear)[:1].to_pylist()
+        cells = cells.filter(pc.invert(is_clear))
+    return evidence([*telling, *cells.unique().to_pylist()])
 
 
 def plain(value: float) -> int | float:

@@ -1,35 +1,63 @@
 """Turn a file, a folder of files, an array or a data frame into one sheet."""
 
-import itertools
-import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 from torch import Tensor
 
 import dxkit
 from dxkit.tools import ArrayFile
-from dxkit_tabular.delimited import first_rows, read_delimited
-from dxkit_tabular.numerals import Decimal
-from dxkit_tabular.sheet import Cells, Sheet, check_width
+from dxkit_tabular import delimited, parquet, workbook
+from dxkit_tabular.grid import Places, as_texts, joined
+from dxkit_tabular.layout import HEAD_ROWS, RowSource, checked_head, laid_out
+from dxkit_tabular.numerals import Decimal, is_number
+from dxkit_tabular.sheet import Categories, Cells, Sheet, check_width
 
-SUFFIXES = (".csv", ".tsv", ".tab", ".data")
-OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".feather")
-_CURE = "Give a CSV, TSV or .npy file, a data frame, or an array of the shape [rows, columns]."
+TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".data")
+OTHER_FORMATS = (".xls", ".ods", ".feather")
+_CURE = (
+    "Give a CSV, TSV, Parquet, .xlsx or .npy file, a data frame, or an array of the shape "
+    "[rows, columns]."
+)
+
+
+def read_rows(path: Path, encoding: str | None = None) -> tuple[str, list[tuple[int, list[str]]]]:
+    """A file's delimiter, and each row that is not blank: its line's number and its cells.
+
+    A Parquet or .xlsx file is read as if it had been saved as text with tabs.
+    """
+    if path.suffix.lower() in parquet.SUFFIXES:
+        return "\t", parquet.parquet_lines(path)
+    source = TableReader(encoding=encoding).rows(path)
+    checked_head(path, source)
+    return source.delimiter, source.lines()
+
+
+def first_rows(path: Path) -> list[list[str]]:
+    """Enough to recognise a file by."""
+    if path.suffix.lower() in parquet.SUFFIXES:
+        return [parquet.parquet_header(path)]
+    if path.suffix.lower() in workbook.SUFFIXES:
+        return [cells for _, cells in workbook.Worksheet(path, limit=HEAD_ROWS).lines()]
+    return delimited.first_rows(path)
 
 
 def table_files(source: Path) -> list[Path]:
-    """The file itself if its name says that it is a table; in a folder, those that are."""
+    """The file itself if its name says that it is a table; in a folder, those that are.
+
+    A folder's tables are of one kind: a workbook beside text files is most often a copy of them.
+    """
     files = sorted(source.iterdir()) if source.is_dir() else [source]
-    return [
-        file
-        for file in files
-        if file.name.lower().removesuffix(".gz").endswith(SUFFIXES)
-        and not file.name.startswith((".", "~$"))
-    ]
+    shown = [file for file in files if not file.name.startswith((".", "~$"))]
+    kinds = (
+        [file for file in shown if file.name.lower().removesuffix(".gz").endswith(suffixes)]
+        for suffixes in (TEXT_SUFFIXES, parquet.SUFFIXES, workbook.SUFFIXES)
+    )
+    return next(filter(None, kinds), [])
 
 
 def is_frame(source: Any) -> bool:
@@ -52,7 +80,9 @@ def _looks_delimited(path: Path) -> bool:
     """Or like a format that should be saved so, which loading will say."""
     with suppress(dxkit.InputError):
         if path.suffix.lower() in (".txt", ".gz") and (rows := first_rows(path)):
-            return len(rows[-1]) > 1 and "::" not in rows[-1][0]
+            # Sentences have commas too, but neither as many each, nor numbers between them.
+            alike = sum(len(row) == len(rows[-1]) or any(map(is_number, row)) for row in rows)
+            return len(rows[-1]) > 1 and "::" not in rows[-1][0] and 2 * alike > len(rows)
     return path.suffix.lower() in OTHER_FORMATS
 
 
@@ -75,10 +105,22 @@ class TableReader:
             raise dxkit.InputError(f"A {type(source).__name__} is not a table. {_CURE}")
         if source.suffix.lower() in (".npy", ".npz"):
             return _from_array(ArrayFile(source).read(self.key), str(source))
-        if not source.is_dir():
-            if source.suffix.lower() in OTHER_FORMATS:
-                raise dxkit.InputError(f"{source} is in a format that is not read. Save it as CSV.")
-            return _own_columns(read_delimited(source, self.header, self.decimal, self.encoding))
+        if source.is_dir():
+            return self._folder(source)
+        if source.suffix.lower() in parquet.SUFFIXES:
+            return parquet.read_parquet(source)
+        return _own_columns(laid_out(source, self.rows(source), self.header, self.decimal))
+
+    def rows(self, path: Path) -> RowSource:
+        if path.suffix.lower() in OTHER_FORMATS:
+            raise dxkit.InputError(
+                f"{path} is in a format that is not read. Save it as CSV, Parquet or .xlsx."
+            )
+        if path.suffix.lower() in workbook.SUFFIXES:
+            return workbook.Worksheet(path, self.key, self.decimal)
+        return delimited.Delimited(path, self.encoding)
+
+    def _folder(self, source: Path) -> Sheet:
         if not (files := table_files(source)):
             raise dxkit.InputError(f"{source} holds no tables. {_CURE}")
         return _joined(source, files, [self.sheet(file) for file in files])
@@ -94,7 +136,7 @@ def _own_columns(sheet: Sheet) -> Sheet:
     return replace(
         sheet,
         names=[name.removeprefix("input ") for name in names[start:]],
-        columns=[[re.sub(r"^'(?=[-+=@])", "", cell) for cell in cells] for cells in columns],
+        columns=[pc.replace_substring_regex(cells, r"^'([-+=@])", r"\1") for cells in columns],
     )
 
 
@@ -113,17 +155,21 @@ def _from_frame(frame: Any) -> Sheet:
     check_width(source, len(names))
     sheet = _in_memory(source, names, [], len(frame))
     columns = [frame[name] for name in frame.columns]
-    listed = {at: getattr(column.dtype, "categories", None) for at, column in enumerate(columns)}
+    index = getattr(frame, "index", None)
     return replace(
         sheet,
-        where=[f"row {label}" for label in getattr(frame, "index", range(len(frame)))],
+        where=sheet.where if index is None else Places("row ", index),
         columns=[_cells(np.asarray(column)) for column in columns],
-        categories={at: list(map(str, one)) for at, one in listed.items() if one is not None},
+        categories={
+            at: Categories(list(listed), bool(getattr(column.dtype, "ordered", False)))
+            for at, column in enumerate(columns)
+            if (listed := getattr(column.dtype, "categories", None)) is not None
+        },
     )
 
 
 def _in_memory(source: str, names: list[str] | None, columns: list[Cells], count: int) -> Sheet:
-    return Sheet(source, names, columns, [f"row {row}" for row in range(count)])
+    return Sheet(source, names, columns, Places("row ", np.arange(count)))
 
 
 def _cells(values: np.ndarray) -> Cells:
@@ -133,12 +179,14 @@ def _cells(values: np.ndarray) -> Cells:
         return np.ma.filled(values.astype(np.float64), np.nan)
     values = values.astype(str) if values.dtype.kind in "SM" else values
     absent = ("nan", "None", "<NA>")
-    return [
-        ""
-        if str(one) == "NaT" or (not isinstance(one, str) and str(one) in absent)
-        else str(one).strip()
-        for one in values.tolist()
-    ]
+    return as_texts(
+        [
+            ""
+            if str(one) == "NaT" or (not isinstance(one, str) and str(one) in absent)
+            else str(one).strip()
+            for one in values.tolist()
+        ]
+    )
 
 
 def _joined(folder: Path, files: list[Path], sheets: list[Sheet]) -> Sheet:
@@ -152,7 +200,11 @@ def _joined(folder: Path, files: list[Path], sheets: list[Sheet]) -> Sheet:
             raise dxkit.InputError(f"{file} has other columns than {files[0]}. Name one of them.")
         broken |= {len(where) + row: why for row, why in sheet.broken.items()}
         where += [f"{file.name}, {line}" for line in sheet.where]
-    columns: list[Cells] = [list(itertools.chain(*part)) for part in zip(*parts, strict=True)]
     return replace(
-        first, source=str(folder), columns=columns, where=where, broken=broken, decimal="point"
+        first,
+        source=str(folder),
+        columns=[joined(part) for part in zip(*parts, strict=True)],
+        where=Places("", np.array(where, object)),
+        broken=broken,
+        decimal="point",
     )

@@ -1,10 +1,12 @@
 from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import Tensor
 
 import dxkit
 from dxkit.protocols import Domain
+from dxkit_estimators.boosters import Booster, booster_of
 from dxkit_estimators.estimators import class_names_of, estimated, is_regressor, method_of
 from dxkit_estimators.frames import fed_by
 
@@ -12,25 +14,43 @@ from dxkit_estimators.frames import fed_by
 class Estimators:
     """Anything with scikit-learn's predict_proba, decision_function or predict is a model.
 
-    One that was fitted on a data frame, or has the option frame, gets a table's own cells.
+    So are the boosters of LightGBM and XGBoost. One that was fitted on a data frame, or has the
+    option frame, gets a table's own cells.
     """
 
     def function(self, given: object) -> "_OnArrays | None":
         return None if method_of(given) is None else _OnArrays(given)
 
     def adapt(self, model: dxkit.Model, domain: Domain, sample: Tensor) -> dxkit.Model:
-        if model.class_names is None and (names := class_names_of(model.function)):
+        given = model.function
+        if model.class_names is None and (names := class_names_of(given)):
             model = replace(model, class_names=names)
-        if model.outputs == "auto" and is_regressor(model.function):
+        try:
+            booster = booster_of(given)
+        except AttributeError as error:
+            raise dxkit.InputError(f"The model {model.name} is not fitted. Fit it.") from error
+        if model.outputs == "auto" and (is_regressor(given) or (booster and booster.is_regressor)):
             model = replace(model, outputs="values")
-        return fed_by(domain, model, sample)
+        model = fed_by(domain, model, sample, booster)
+        if not callable(model.function) and method_of(given):
+            return replace(model, function=_OnArrays(given, booster), numpy=False)
+        # A table is in float64 only for the sake of the models that want its exact cells.
+        is_table = hasattr(domain, "to_frame") and sample.dtype == torch.float64
+        is_plain = model.module is None and not hasattr(model.function, "black_box")
+        if is_table and is_plain and model.input_dtype is None:
+            return replace(model, input_dtype="float32")
+        return model
 
 
 class _OnArrays:
     black_box = "it is an estimator, which computes outside torch"
+    lacks_neurons = True
 
-    def __init__(self, estimator: object) -> None:
-        self._estimator = estimator
+    def __init__(self, estimator: object, booster: Booster | None = None) -> None:
+        self._estimator, self._booster = estimator, booster
+        self.fingerprint = booster.fingerprint if booster else None
 
-    def __call__(self, batch: Tensor) -> Any:
-        return estimated(self._estimator, batch.detach().cpu().flatten(1).numpy())
+    def __call__(self, batch: Tensor | list[str]) -> Any:
+        rows: Any = batch if isinstance(batch, list) else batch.detach().cpu().flatten(1).numpy()
+        booster = self._booster = self._booster or booster_of(self._estimator)
+        return booster(rows) if booster else estimated(self._estimator, rows)

@@ -42,7 +42,9 @@ def is_regressor(estimator: object) -> bool:
 
 
 def known_texts(part: Any, depth: int = 0) -> Iterator[str]:
-    """The categories that the encoders inside it were fitted on."""
+    """The categories that the encoders inside it were fitted on, and its imputers' marks."""
+    if isinstance(mark := getattr(part, "missing_values", None), str):
+        yield mark
     for values in getattr(part, "categories_", None) or ():
         yield from (value for value in values if isinstance(value, str))
     inner = vars(part).values() if hasattr(part, "get_params") else part

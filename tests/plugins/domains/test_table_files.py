@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dxkit
-from dxkit_tabular.domain import Table
+from dxkit_tabular import Table, read_rows
 from dxkit_tabular.numerals import number_of
 
 CLEAN = (
@@ -214,3 +214,25 @@ def test_adult_as_published(data):
     assert (len(rows), len(rows.skipped)) == (30162, 2399)  # As its own notes say.
     assert list(rows[0].values())[:4] == [39, "State-gov", 77516, "Bachelors"]
     assert len(domain.load(data / "adult/adult.test.gz")) == 15060
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.xlsx"])
+def test_parquet_and_workbooks_give_the_same_rows_and_labels(name):
+    Path("t.csv").write_text(CLEAN)
+    frame = pd.read_csv("t.csv", index_col=0)
+    frame.to_parquet("t.parquet")
+    frame.to_excel("t.xlsx", startrow=2, startcol=1)
+    assert Table.recognises(Path(name))
+    rows = Table().load(Path(name))
+    assert (rows.numbers.tolist(), rows.names, rows.labels) == (ROWS, list("abc"), list("xyx"))
+    (_, header), *lines = read_rows(Path(name))[1]
+    assert [cells[header.index("class")] for _, cells in lines] == list("xyx")
+    Path(name).write_bytes(Path(name).read_bytes()[:-40])
+    with pytest.raises(dxkit.InputError, match="cannot be read"):
+        Table().load(Path(name))
+
+
+def test_lines_are_numbered_past_blank_ragged_and_folded_rows():
+    rows = loaded('a,b\n\n1,"x\ny"\n2\n  \n3,z,\n4,z\n')
+    assert list(rows.names) == ["line 4", "line 7", "line 8"] and "line 5 has 1" in rows.skipped[1]
+    assert loaded('a, b\n1, "x, y"\n2, 5" nail\n')[0]["b"] == "x, y"

@@ -32,7 +32,8 @@ class Attribute:
         else:
             numbers = first.choices or _spread_over(first)
             one_hot = first.encoding == "one-hot"
-            self.settings = torch.eye(len(numbers)) if one_hot else torch.tensor(numbers)[:, None]
+            listed = torch.tensor(numbers, dtype=torch.float64)[:, None]
+            self.settings = torch.eye(len(numbers)) if one_hot else listed
             values = first.values if first.is_text else map(plain, numbers)
             self.words = [f"{first.name}={value}" for value in values]
         if len(self.words) < 2:
@@ -44,7 +45,8 @@ class Attribute:
 
     def place(self, rows: Tensor) -> Tensor:
         """`[rows]`: which of the values each has, or is nearest to."""
-        return (rows.detach()[:, None, self.slots] - self.settings).abs().sum(2).argmin(1)
+        settings = self.settings.to(rows.dtype)
+        return (rows.detach()[:, None, self.slots] - settings).abs().sum(2).argmin(1)
 
     def word(self, place: int, own: bool) -> str:
         return self.words[place] if self._exact or not own else f"about {self.words[place]}"
@@ -77,7 +79,10 @@ class Counterparts:
             for attribute, place, by in zip(self.attributes, places, turn, strict=True):
                 if by:
                     setting = attribute.settings[(place + by) % len(attribute.words)]
-                    counterparts[name][:, attribute.slots] = setting
+                    # A missing cell has no other value, so the row is its own counterpart there.
+                    own = rows[:, attribute.slots]
+                    lacking = own.isnan().any(1, keepdim=True)
+                    counterparts[name][:, attribute.slots] = own.where(lacking, setting.to(own))
         return counterparts
 
     def words(self, row: Tensor, counterpart: str) -> tuple[str, str]:

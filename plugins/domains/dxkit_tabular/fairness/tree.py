@@ -11,6 +11,7 @@ from dxkit import tools
 from dxkit.protocols import Case, Outputs, Search, Setup
 from dxkit.tools import Classes, criteria_to_keep, offer, random_moves
 from dxkit_tabular.domain import Table
+from dxkit_tabular.schema import differ
 
 # A seed's tree is fitted on its own row, and on no more than this many of the latest.
 MEMORY = 64
@@ -87,19 +88,19 @@ class LocalTree:
             solved[row] = torch.from_numpy(across)
         solved = self._setup.domain.snap(solved)
         usable = search.constraint.contains(case.seeds, solved, [{}] * len(case))
-        usable &= (solved[:, None] != tried).any(2).all(1)
+        usable &= differ(solved[:, None], tried).any(2).all(1)
         return torch.where(usable[:, None], solved, drawn), usable & changed.any(1)
 
     def _across(self, rows: np.ndarray, changed: np.ndarray, chance: int) -> np.ndarray:
         """The latest row with another decision, put just across a condition on its path."""
         base = rows[np.flatnonzero(changed)[-1]].copy()
         # A condition on any other column would take the row past the budget of columns.
-        slots = np.flatnonzero(base != rows[0])
+        slots = np.flatnonzero(differ(base, rows[0]))
         if not len(slots):
             return base
         tree: Any = self._trees.DecisionTreeClassifier(max_depth=self.depth, random_state=chance)
-        tree = tree.fit(rows[:, slots], changed, check_input=False).tree_
-        if not len(path := tree.decision_path(base[None, slots]).indices[:-1]):
+        tree = tree.fit(rows[:, slots].astype(np.float32), changed, check_input=False).tree_
+        if not len(path := tree.decision_path(base[None, slots].astype(np.float32)).indices[:-1]):
             return base
         node = path[chance % len(path)]
         slot, threshold = slots[tree.feature[node]], tree.threshold[node]

@@ -1,0 +1,121 @@
+"""Learn from the models what the table may give them: exact cells, and missing ones."""
+
+import logging
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit_tabular.numerals import MISSING_TEXT
+from dxkit_tabular.rows import Records, read_column
+from dxkit_tabular.schema import Column, Schema
+from dxkit_tabular.sheet import Sheet
+
+log = logging.getLogger("dxkit.tabular")
+
+# The models are tried on so many of the rows that lack a column's cell.
+ROWS_TRIED = 8
+
+
+def made_exact(schema: Schema, models: Sequence[dxkit.Model]) -> Schema:
+    """In float64, if any model is an estimator, takes a data frame, or asks for that."""
+    if not any(
+        one.frame or one.input_dtype == "float64" or not callable(one.function) for one in models
+    ):
+        return schema
+    return schema.changed(
+        replace(one, dtype="float64")
+        for one in schema.features
+        if not (one.dtype or one.is_text or one.group)
+    )
+
+
+def as_before(schema: Schema, state: Mapping[str, Mapping[str, Any]]) -> Schema:
+    """With what the models of a stored run were found to take."""
+
+    def learnt(column: Column) -> Column:
+        then = Column(column.name, **state.get(column.name, {}))
+        added = [one for one in then.values[len(column.values) :] if one in MISSING_TEXT]
+        values: Any = [*column.values, *added] if added else column.values
+        return replace(
+            column,
+            values=values,
+            keeps_missing=column.keeps_missing or then.keeps_missing,
+            unread=then.unread,
+            dtype=column.dtype or ("float64" if then.dtype == "float64" else None),
+        )
+
+    return schema.changed(map(learnt, schema.features))
+
+
+class Trial:
+    """The first rows that lack each column's cell, with every gap filled from another row."""
+
+    def __init__(self, records: Records, sheet: Sheet, to_tensor: Callable[[np.ndarray], Tensor]):
+        self._schema, self._sheet, self._places = records.schema, sheet, records.places
+        self._to_tensor, self._gaps = to_tensor, dict[str, np.ndarray]()
+        self._flawed = [self._schema.columns[name] for name in records.flawed]
+        for column in self._flawed:
+            rows = np.flatnonzero(self._read(column)[1])
+            self._gaps[column.name] = rows[~np.isin(rows, list(sheet.broken))][:ROWS_TRIED]
+        first = np.arange(min(ROWS_TRIED, len(sheet.where)))
+        self._rows = np.unique(np.concatenate([first, *self._gaps.values()]))
+        self._filled = np.stack([self._filled_in(one) for one in self._schema.features], 1)
+
+    def sample(self) -> Tensor:
+        return self._to_tensor(self._filled[:ROWS_TRIED])
+
+    def schema_for(self, models: Sequence[dxkit.Model], stated: Collection[str]) -> Schema:
+        """`stated` are the columns whose values the user has listed."""
+        known = [getattr(one.function, "columns_read", None) for one in models]
+        by_name = [one for one in known if one is not None]
+        changed, refused = list[Column](), dict[str, list[str]]()
+        for column in self._flawed:
+            texts = {text for one in by_name for text in one.get(column.name, ())}
+            if None not in known and not any(column.name in one for one in by_name):
+                changed.append(replace(column, unread=True))
+            elif column.is_text and (words := self._taken_for_missing(column, texts)):
+                # NaN in place of a text that a model knows would get another answer in silence.
+                if None not in known and column.encoding == "index" and column.name not in stated:
+                    values: Any = [*column.values, *words]
+                    changed.append(replace(column, values=values))
+                    log.info("In %s, the models know %r as a value.", column.name, words[0])
+            elif len(self._gaps[column.name]) and not column.keeps_missing:
+                if model := next((one for one in models if not self._takes(one, column)), None):
+                    refused.setdefault(str(model.name), []).append(column.name)
+                else:
+                    changed.append(replace(column, keeps_missing=True))
+        if taken := [one.name for one in changed if one.keeps_missing and not one.unread]:
+            log.info("The models take missing cells, and get NaN for those of %.200s.", _and(taken))
+        for name, columns in refused.items():
+            log.info("The model %s takes no missing cell in %.200s.", name, _and(columns))
+        return self._schema.changed(changed)
+
+    def _read(self, column: Column) -> tuple[np.ndarray, np.ndarray]:
+        return read_column(self._sheet, self._places[column.name], column)
+
+    def _filled_in(self, column: Column) -> np.ndarray:
+        numbers = self._read(column)[0]
+        other = np.nan_to_num(numbers[np.isnan(numbers).argmin()])
+        return np.nan_to_num(numbers[self._rows], nan=other)
+
+    def _taken_for_missing(self, column: Column, texts: set[str]) -> list[str]:
+        cells = self._sheet.encoded(self._places[column.name])[0]
+        return sorted(texts.intersection(cells, MISSING_TEXT).difference(column.values, [""]))
+
+    def _takes(self, model: dxkit.Model, column: Column) -> bool:
+        numbers = self._filled[self._rows.searchsorted(self._gaps[column.name])]
+        numbers[:, self._schema.place[column.name]] = np.nan
+        try:
+            with torch.no_grad():
+                return bool(model(self._to_tensor(numbers).to(model.device)).isfinite().all())
+        except Exception:  # It ran on the same rows with the cell filled in.
+            return False
+
+
+def _and(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
