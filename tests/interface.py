@@ -18,6 +18,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+import torch
 from click.testing import CliRunner
 
 from dxkit.cli import main
@@ -27,6 +28,7 @@ from dxkit.protocols.abilities import OPTIONAL, REQUIRED, members
 from dxkit.registry import Registry
 from dxkit.settings.options import options_of
 from dxkit_zoo import DIGITS
+from tests import cifar
 
 FILE = Path(__file__).with_name("interface.txt")
 PLUGINS = sorted(path.parent.name for path in FILE.parent.parent.glob("plugins/**/py.typed"))
@@ -50,6 +52,7 @@ COMMANDS = [
     f"check {PAIR} --seeds digits.npy --limit 6",
     "compare zoo:lenet1 zoo:lenet1,convert=bfloat16 --seeds digits.npy --limit 2 --steps 1",
     f"bench {PAIR} --seeds digits.npy --limit 2 --repeats 1 --criterion nc --strategy pgd",
+    "blame float.onnx int8.onnx --seeds digits.npy --max-error 0.001",
     "faults run",
     "judge run",
     "shrink run --steps 1",
@@ -129,6 +132,9 @@ def of_json():
         for names, rows in ((("digits", "labels"), slice(30)), (("test", "truth"), slice(30, 34))):
             for name, key in zip(names, ("digits", "labels"), strict=True):
                 np.save(f"{name}.npy", sample[key][rows])
+        digits = torch.rand(8, 1, 28, 28, generator=torch.Generator().manual_seed(0))
+        network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(784, 10))
+        cifar.sound_twin(cifar.export(network, "float.onnx", digits), "int8.onnx", digits)
         for line in COMMANDS:
             result = CliRunner().invoke(main, [*line.split(), "--json"])
             assert result.stdout, result.output
