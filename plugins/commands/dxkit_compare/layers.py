@@ -35,7 +35,7 @@ class LayerGap:
 
 @dataclass(frozen=True)
 class Layers:
-    """`first` is where the models part, if that can be told. `note` says all that in words."""
+    """`first` is where the models part, if that can be told. `note` follows "The layers"."""
 
     note: str
     gaps: list[LayerGap] = field(default_factory=list)
@@ -64,17 +64,17 @@ def compare_layers(
     # Two different networks may have a few layers that are alike by chance.
     few = 2 * len(pairs) <= min(len(one.layers) for one in sides)
     if not pairs or (few and sizes[0] > rounding):
-        return Layers("do not correspond: their values match nowhere")
+        return Layers("do not correspond, since too few have matching values")
     at = _parting(pairs, sizes, rounding, jump)
     if at is None:
         if max(sizes) <= rounding:
-            note = f"all {len(gaps)} that correspond agree, the last being {gaps[-1].old}"
+            note = f"agree wherever they correspond ({len(gaps)}), up to {gaps[-1].old}"
         else:
-            note = f"{len(gaps)} correspond, and at none does the difference jump"
+            note = f"correspond ({len(gaps)}), but no one of them stands out as the cause"
         return Layers(note, gaps)
     if doubt := _doubt(pairs, at, sides[0]):
         since = f"after {gaps[at - 1].old}, and " if at else ""
-        return Layers(f"they part {since}no later than {gaps[at].old}; {doubt}", gaps)
+        return Layers(f"first differ {since}no later than {gaps[at].old}; {doubt}", gaps)
     first = gaps[at]
     names = first.old if first.old == first.new else f"{first.old} / {first.new}"
     before = f", against {max(sizes[:at]):.2g} before it" if at else ""

@@ -190,3 +190,21 @@ def test_int8_resnet20(block, data):
     found = layers_of(network, str(twin), seeds)
     assert len(found.gaps) == 19
     assert (found.first and found.first.old) == (block and f"{block}.relu")
+
+
+@pytest.mark.slow
+def test_keras_against_torch(monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "torch")
+    keras, network = pytest.importorskip("keras"), small()
+    layers = [
+        keras.layers.Conv2D(6, 3, stride, padding, activation="relu")
+        for stride, padding in ((2, "valid"), (1, "same"), (1, "same"))
+    ]
+    ending = [keras.layers.Permute((3, 1, 2)), keras.layers.Flatten(), keras.layers.Dense(5)]
+    twin = keras.Sequential([keras.Input((32, 32, 3)), *layers, *ending])
+    for layer, own in zip(layers, network[0:5:2], strict=True):
+        layer.set_weights([own.weight.data.permute(2, 3, 1, 0).numpy(), own.bias.data.numpy()])
+    twin.save("twin.keras")
+    sound = layers_of(network, "twin.keras")
+    assert (len(sound.gaps), sound.first) == (3, None)
+    assert layers_of(small(pad="replicate"), "twin.keras").first.old == "3"

@@ -55,7 +55,7 @@ def table_pair():
 def test_the_page_shows_the_digits_that_changed(page, cli, digits, lenets):  # noqa: F811
     cli(*RIVALS, "--limit", 200, "--labels", DIGITS, "--out", "out", status=1)
     page.visit("out/report.html", width=340)
-    assert page.text("h1") == "DIFFERENT lenet5 does not behave as lenet1 does" and page.fits()
+    assert page.text("h1") == "DIFFERENT lenet5 does not match lenet1" and page.fits()
     order = ["real-inputs", "inputs-that-changed", "layers", "the-search", "not-tested"]
     ids = [one.get_attribute("id") for one in page.all("section")]
     assert [one for one in ids if one in order] == order[: 4 + ("not-tested" in ids)]
@@ -70,7 +70,7 @@ def test_the_page_shows_the_digits_that_changed(page, cli, digits, lenets):  # n
         source = card.find_element("tag name", "img").get_attribute("src").partition(",")[2]
         assert (np.asarray(Image.open(io.BytesIO(base64.b64decode(source)))) == digits[at]).all()
     changed = (old != new).nonzero()[:, 0].tolist()
-    assert changed and shown == {k: [f"lenet1 {old[k]}", f"lenet5 {new[k]}"] for k in changed}
+    assert changed and shown == {k: [f"lenet1: {old[k]}", f"lenet5: {new[k]}"] for k in changed}
     assert {one.get_property("naturalWidth") for one in page.all("#the-search img")} == {28}
 
 
@@ -90,7 +90,7 @@ def test_names_and_cells_stay_text(page):  # noqa: F811
     assert not page.all("img, script") and page.fits() and HOSTILE in page.text("h1")
     segment = f"{HOSTILE} is {HOSTILE}: 100.0% of 50 inputs differ, against 0.0% elsewhere"
     assert segment in page.text("#where-they-differ")
-    assert len(page.all("#inputs-that-changed tbody tr")) == 24
+    assert len(page.all("#inputs-that-changed tbody tr")) == 18
 
     comment = rendered(Path("page.md").read_text("utf-8"))
     assert not comment.select("img, script") and segment in comment.text

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from dxkit import tools
 from dxkit.protocols import Inputs
+from dxkit_compare import compare
 from dxkit_compare.conditions import Condition, column_of
 from dxkit_compare.results import Answers
 from dxkit_compare.segments import find_segments, segment_text
@@ -49,12 +50,16 @@ def people():
     return frame, inputs_of(frame)
 
 
-@pytest.fixture(scope="module")
-def adult(data):
+def read_adult(data):
     path = data / "adult/adult.test.gz"
     frame = pd.read_csv(path, names=ADULT.split(), skiprows=1, skipinitialspace=True)
     frame = frame.drop(columns="income").replace("?", "unknown")
     return frame, inputs_of(frame)
+
+
+@pytest.fixture(scope="module")
+def adult(data):
+    return read_adult(data)
 
 
 def test_the_figures_by_hand(people):
@@ -71,6 +76,18 @@ def test_the_figures_by_hand(people):
         f": 100.0% of {inside.sum()} inputs differ, against 0.0% elsewhere; accuracy there "
         "100.0% -> 0.0%"
     )
+
+
+def test_missing_cells_make_a_segment():
+    frame = pd.DataFrame({"pay": [None, 1.5, 2.5, 3.5] * 100})
+    old, new = (lambda x, fill=fill: x.nan_to_num(fill) * torch.tensor([0, 1]) for fill in (9, -9))
+    (found,) = compare(old, new, frame, steps=1).segments
+    assert (found.description, found.inputs, found.flips) == ("pay is missing", 100, 100)
+
+
+def test_the_column_of_labels_makes_none():
+    frame = pd.DataFrame({"pay": [1.5] * 400, "label": [1, 0, 0, 0] * 100})
+    assert not find_segments(answers_of(inputs_of(frame, "tabular:label=label"), frame.label == 1))
 
 
 def test_two_segments_come_in_order(people):

@@ -19,13 +19,14 @@ from dxkit_compare.reports.document import (
 )
 from dxkit_compare.results import Answers, Comparison, Interval
 from dxkit_compare.segments import segment_text
+from dxkit_compare.text import further_figures
 from dxkit_report import Preview
 
-MOST_REAL, MOST_FOUND = 24, 6
+MOST_REAL, MOST_FOUND = 18, 6
 _TITLES = {
     "identical": "{new} gave the same outputs as {old}",
-    "faithful": "{new} behaves as {old} does",
-    "different": "{new} does not behave as {old} does",
+    "faithful": "{new} matches {old}, within the limits",
+    "different": "{new} does not match {old}",
     "inconclusive": "too little is known to pass {new} as a copy of {old}",
 }
 
@@ -54,14 +55,15 @@ def _opening(found: Comparison) -> Iterator[Block]:
     if varied := [one for one in found.checks if one.name in names]:
         worst = min(varied, key=lambda one: (one.status == "passed", one.status != "failed"))
         passed = sum(one.status == "passed" for one in varied)
-        detail = f"{passed} of {len(varied)} passed." + f" {worst.detail}" * (passed < len(varied))
+        detail = f"{passed} of {len(varied)} ordinary variations passed."
+        detail += f" {worst.detail}" * (passed < len(varied))
         checks.append(replace(worst, name="variations", detail=detail))
     if checks:
-        failing = [at for at, one in enumerate(checks) if one.status != "passed"]
-        rows = [[one.name, one.status, one.detail] for one in checks]
-        yield Table(["check", "result", "why"], rows, 3, failing)
-    if found.advice:
-        yield Bullets(found.advice)
+        checks.sort(key=lambda one: one.name == "search")
+        yield Bullets([one.detail for one in checks], [one.status for one in checks])
+    if found.first_layer:
+        yield f"The layers {found.layer_note}."
+    yield from found.advice
 
 
 def _real(found: Comparison) -> Iterator[Block]:
@@ -93,10 +95,9 @@ def _real(found: Comparison) -> Iterator[Block]:
             for one in found.outputs
         ]
         yield Table(["output", "error in", "mean", "largest", "gap", "changed"], rows, 2)
-    yield (
-        "A gap is the largest difference in an output, as a share of that output's spread. The "
-        f"tolerance is {found.tolerance:.3g}, and the lower precision is {found.precision}."
-    )
+        for one in found.outputs:
+            yield from (f"{one.name}: {figure}." for figure in further_figures(one))
+    yield "A gap is the largest difference in an output, as a share of that output's spread."
 
 
 def _segments(found: Comparison) -> Iterator[Block]:
@@ -111,9 +112,9 @@ def _changed(found: Comparison) -> Iterator[Block]:
     places = np.flatnonzero(answers.flipped.numpy())
     widest = places[np.argsort(-answers.gaps.numpy()[places], kind="stable")][:MOST_REAL]
     which = "whose answer changed" if found.real.flips is not None else "past the tolerance"
-    text = f"The {len(places):,} real inputs {which}, the widest gap first."
+    text = f"There are {len(places):,} real inputs {which}. The widest gap comes first."
     if len(places) == 1:
-        text = f"The one real input {which}."
+        text = f"There is one real input {which}."
     if answers.old_right is None or answers.new_right is None:
         yield f"{text} Without labels, nothing says which model is right."
     else:
@@ -155,7 +156,7 @@ def _variations(found: Comparison) -> Iterator[Block]:
 
 def _layers(found: Comparison) -> Iterator[Block]:
     if found.layer_note:
-        yield f"Layers: {found.layer_note}."
+        yield f"The layers {found.layer_note}."
     if not found.layers:
         return
     rows = [[one.old, one.new, f"{one.gap:.3g}", f"{one.error:.3g}"] for one in found.layers]
@@ -177,7 +178,7 @@ def _search(found: Comparison) -> Iterator[Block]:
     text += "." if search.flips is None else f", and the answers differ on {search.flips:,}."
     text += " The time ran out before it was done." * found.cut_short
     if not found.search_decides:
-        text += " This does not decide the verdict: every lossy copy has a worst case."
+        text += " This does not decide the verdict: a search can split even a sound copy."
     yield text
     domain = None if found.answers is None else found.answers.inputs.domain
     runs = [dxkit.Run(folder, domain=domain) for _, folder in sorted(found.runs.items())]

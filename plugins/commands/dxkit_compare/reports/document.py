@@ -8,7 +8,10 @@ from dxkit_report import Preview
 
 @dataclass(frozen=True)
 class Bullets:
+    """With `results`, each item opens with its own: passed, failed or inconclusive."""
+
     items: Sequence[str]
+    results: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

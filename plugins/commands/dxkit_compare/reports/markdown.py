@@ -29,7 +29,9 @@ def _text(text: str) -> str:
 
 def _block(block: Block) -> str:
     if isinstance(block, Bullets):
-        return "\n".join(f"- {_text(one)}" for one in block.items)
+        leads = [f"**{one}:** " for one in block.results] or [""] * len(block.items)
+        items = zip(leads, block.items, strict=True)
+        return "\n".join(f"- {lead}{_text(one)}" for lead, one in items)
     if isinstance(block, Examples):
         return _table(_listed(block.items))
     return _table(block) if isinstance(block, Table) else _text(block)

@@ -34,7 +34,9 @@ def _blocks(blocks: Iterable[Block]) -> str:
 
 def _block(block: Block) -> str:
     if isinstance(block, Bullets):
-        return f"<ul>{''.join(f'<li>{escape(one)}</li>' for one in block.items)}</ul>"
+        leads = [f'<strong class="{one}">{one}:</strong> ' for one in block.results]
+        items = zip(leads or [""] * len(block.items), block.items, strict=True)
+        return f"<ul>{''.join(f'<li>{lead}{escape(one)}</li>' for lead, one in items)}</ul>"
     if isinstance(block, Examples):
         return _examples(block.items)
     return _table(block) if isinstance(block, Table) else f"<p>{escape(block)}</p>"
@@ -47,7 +49,7 @@ def _table(table: Table) -> str:
             for at, one in enumerate(row)
         )
 
-    head = f"<thead><tr>{cells(table.head, 'th')}</tr></thead>" * bool(table.head)
+    head = f"<thead><tr>{cells(table.head, 'th')}</tr></thead>"
     rows = "\n".join(
         f'<tr class="{"wrong" * (at in table.marked)}">{cells(row, "td")}</tr>'
         for at, row in enumerate(table.rows)
@@ -81,4 +83,8 @@ def _card(example: Example) -> str:
     parts = [f"<h3>{escape(example.title)}</h3>", f'<div class="pictures">{figures}</div>']
     parts += [_table(Table(["changed", "before", "after"], preview.cells, 3))] * bool(preview.cells)
     parts += [f"<p>{escape(line)}</p>" for line in preview.text.splitlines()]
-    return f"<article>{''.join(parts)}{_table(Table((), example.facts, 2))}</article>\n"
+    parts += [
+        f'<div><span class="faint">{escape(name)}:</span> {escape(value)}</div>'
+        for name, value in example.facts
+    ]
+    return f"<article>{''.join(parts)}</article>\n"
