@@ -8,6 +8,7 @@ from typing import Any
 from tqdm import tqdm
 
 import dxkit
+from dxkit_report.passages import passages_of
 from dxkit_report.pictures import pictures_of
 from dxkit_report.previews import Preview, changed_cells
 from dxkit_report.reproducing import command_for
@@ -52,6 +53,7 @@ def contents_of(run: dxkit.Run, progress: bool) -> dict[str, Any]:
     return _finite(contents) | {
         "words": list(words),
         "findings": rows,
+        "passages": passages_of(run, [group.findings for group in groups]),
         "pictures": pictures_of(run, [group.findings for group in groups]),
     }
 

@@ -67,6 +67,7 @@ function showVerdict() {
       `${data.settings.constraints.join(" or ")}, in ${summary.seconds.toFixed(1)} s.`,
     !findings.length && !covering && "That is no proof that there is none: try more steps, seeds or a wider limit.",
     summary.unsteady_model && `These findings may not hold: ${summary.unsteady_model} gave other outputs for the same input.`,
+    summary.skipped && `Skipped: ${counted(summary.skipped, "input")} that could not be read.`,
     summary.caveat,
     summary.kept && !covering && `Also kept, for coverage: ${counted(summary.kept, "input")}.`,
     summary.screened < summary.seeds && `The run stopped before it had seen all ${number(summary.seeds)} seeds.`,
@@ -129,6 +130,12 @@ function showFaults(all) {
   more.onclick = () => showFaults(!all);
 }
 
+// The seed's side of a passage, or the finding's.
+function passage(pieces, side) {
+  const marked = (piece) => (piece.length === 1 ? piece[0] : piece[side] && make(side ? "ins" : "del", {}, piece[side]));
+  return make("p", { class: "passage", dir: "auto" }, ...pieces.map(marked));
+}
+
 function card(one) {
   const pictures = data.pictures[one.id] ?? [];
   const titles = pictures.length > 1 ? ["seed", "finding", "difference"] : ["seed and finding"];
@@ -151,6 +158,7 @@ function card(one) {
   return make("article", { "data-id": one.id },
     make("h3", {}, one.faults.map(named).join("; ")),
     figures.length && make("div", { class: "pictures" }, ...figures),
+    ...(data.passages[one.id] ? [0, 1] : []).map((side) => passage(data.passages[one.id], side)),
     cells.length && table(["changed", "before", "after"], cells),
     table(["model", "seed", "finding"], answers),
     one.change && make("p", {}, one.change), fairness && make("p", {}, fairness),

@@ -151,6 +151,16 @@ def test_names_stay_text(page):
     assert len(page.ids()) == 2 and "Python objects" in page.text("#where")
 
 
+def test_changed_characters_are_marked_as_text(page):
+    seed = "<b>a</b> splendid </script> 2"
+    model = dxkit.Model(lambda texts: [[1.0, 2.0 * ("splendid" in one)] for one in texts])
+    run = dxkit.run(model, [seed], oracle="changed", constraints="case:words=1", out="run")
+    page.open(run)
+    assert [one.text for one in page.all(".passage")] == [seed, run[0].input]
+    changed = {"Splendid": ["s", "S"], "SPLENDID": ["splendid", "SPLENDID"]}
+    assert [one.text for one in page.all(".passage *")] == changed[run[0].input.split()[1]]
+
+
 def test_steering_has_arrows_and_a_key(page):
     models = {
         name: lambda x, by=by: by * (x.mean((1, 2, 3)) - 0.5) for name, by in (("a", 9), ("b", -9))

@@ -1,0 +1,32 @@
+"""Findings in full, with their changes marked, as many as a page can carry."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import dxkit
+
+MOST_FINDINGS = 6000
+# Of a longer stretch with no change, so many characters are kept at each end.
+CONTEXT = 300
+
+
+def passages_of(run: dxkit.Run, rankings: Iterable[Sequence[int]]) -> dict[int, list[list[str]]]:
+    """Id → pieces: one string where nothing changed, and otherwise one before and one after."""
+    domain: Any = run.domain
+    if not hasattr(domain, "marked"):
+        return {}
+    turns = itertools.chain.from_iterable(itertools.zip_longest(*rankings))
+    wanted = dict.fromkeys(number for number in turns if number is not None)
+    findings = (run[number] for number in itertools.islice(wanted, MOST_FINDINGS))
+    return {
+        one.id: [
+            [_shortened(old)] if old == new else [old, new]
+            for old, new in domain.marked(one.seed, one.input)
+        ]
+        for one in findings
+    }
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= 2 * CONTEXT else f"{text[:CONTEXT]} […] {text[-CONTEXT:]}"
