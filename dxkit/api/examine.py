@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -71,9 +71,20 @@ class Examined:
     def read(
         self, inputs: Tensor, layers: Sequence[str] = (), further: Further | None = None
     ) -> Activations:
-        """The outputs, and every value of the named layers, as `[inputs, channels × positions]`."""
-        reading = Reading(tuple(layers), lambda maps: maps.flatten(1))
-        return self._probe.run(inputs.detach(), {"": reading}, further)[1][""]
+        """The outputs, and every value of the named layers, as `[inputs, channels × positions]`.
+
+        Where inputs differ in length, the positions are the layer's: cut, or filled with zeros.
+        """
+        stated = {one.name: one.positions for one in self.layers if self.model._groups}
+        readings = {name: Reading((name,), partial(_flat, stated.get(name))) for name in layers}
+        outputs, read = self._probe.run(inputs.detach(), readings, further)
+        return Activations({name: read[name][name] for name in layers}, outputs)
+
+
+def _flat(positions: int | None, maps: Tensor) -> Tensor:
+    if positions is not None:
+        maps = torch.nn.functional.pad(maps, (0, positions - maps.shape[2]))
+    return maps.flatten(1)
 
 
 class Examination:
