@@ -31,6 +31,11 @@ class Strings:
             )
         if hasattr(model.function, "groups"):
             return model
+        if "input_ids" in getattr(model.function, "input_names", ()):
+            raise dxkit.InputError(
+                f"The model {model.name} takes tokens, and the seeds are texts. Add its option "
+                "tokenizer=NAME, with the name or folder of the model that it came from."
+            )
         fed = _OnStrings(model) if model.module is None else _ModuleOnStrings(model)
         return replace(model, function=fed, input_dtype="float32", numpy=False, gradient=False)
 
@@ -56,8 +61,7 @@ class _OnStrings:
             cause = str(error).strip().partition("\n")[0].rstrip(".")
             raise dxkit.InputError(
                 f"The model {self._name} raised {type(error).__name__}: {cause:.300}, on a list of "
-                f"{len(inputs)} strings. Make it take any such list; to an ONNX file, add "
-                "tokenizer=NAME."
+                f"{len(inputs)} strings. Make it take any such list."
             ) from error
 
 

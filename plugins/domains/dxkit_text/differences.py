@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from os.path import commonprefix
 
 import regex
 
@@ -26,11 +25,17 @@ def by_characters(before: str, after: str) -> Pieces:
             pieces.append((old, new))
             continue
         first, second = (regex.findall(r"\X", text) for text in (old, new))
-        head = len(commonprefix([first, second]))
-        tail = len(commonprefix([first[head:][::-1], second[head:][::-1]]))
+        head = _shared(first, second)
+        tail = _shared(first[head:][::-1], second[head:][::-1])
         parts = ((0, head), (head, -tail or None), (-tail, None if tail else 0))
         pieces += [("".join(first[a:b]), "".join(second[a:b])) for a, b in parts]
     return [piece for piece in pieces if any(piece)]
+
+
+def _shared(first: Sequence[str], second: Sequence[str]) -> int:
+    """The length of their common start."""
+    length = min(len(first), len(second))
+    return next((at for at in range(length) if first[at] != second[at]), length)
 
 
 def _pieces(first: Sequence[str], second: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,8 @@
 """Read texts from lines, a column of a table, JSON Lines, or a list."""
 
+import csv
+import io
+import itertools
 import json
 import logging
 import re
@@ -45,6 +48,11 @@ def read(
 ) -> Iterator[Entry]:
     if isinstance(source, Path) and _suffix(source) in _JSON_LINES:
         return _from_json(source, column, label, encoding)
+    if isinstance(source, Path) and _suffix(source) in (".csv", ".tsv") and not label:
+        text = tools.read_text(source, limit=MAX_BYTES, encoding=encoding)
+        names = [column.lower()] if column else _USUAL_COLUMNS
+        if re.split(r"[\r\n]", text, maxsplit=1)[0].strip(' "').lower() in names:
+            return _from_one_column(source, text)
     plain = isinstance(source, Path) and _suffix(source) == ".txt"
     if column or label or (not plain and dxkit_tabular.RawTable.recognises(source)):
         if encoding:
@@ -76,6 +84,19 @@ def _entry(where: str, text: object, label: object = None) -> Entry:
     if isinstance(text, str):
         return Entry(where, str(text), label)
     return Entry(where, flaw=f"{where} has {text!r:.40} for its text. Make that a string.")
+
+
+def _from_one_column(path: Path, text: str) -> Iterator[Entry]:
+    """With no delimiter in its header, the reader of tables would look for one in the texts."""
+    rows = csv.reader(io.StringIO(text, newline=""), strict=True)
+    try:
+        for cells in itertools.islice(filter(None, rows), 1, None):
+            yield Entry(f"{path}, line {rows.line_num}", ",".join(cells).strip())
+    except csv.Error as error:
+        raise dxkit.InputError(
+            f"{path}, line {rows.line_num}: {error}. Check its quotation marks, or save the texts "
+            "as a .txt file."
+        ) from error
 
 
 def _from_table(source: Any, column: str | None, label: str | None) -> Iterator[Entry]:

@@ -13,8 +13,13 @@ from dxkit_loaders.repository import Repository
 Mode = Literal["mean", "cls", "max", "last"]
 # As sentence-transformers names them.
 _MODES: dict[str, Mode] = {
-    **{"mean_tokens": "mean", "cls_token": "cls", "max_tokens": "max", "lasttoken": "last"},
-    **{"mean": "mean", "cls": "cls", "max": "max"},
+    "mean_tokens": "mean",
+    "cls_token": "cls",
+    "max_tokens": "max",
+    "lasttoken": "last",
+    "mean": "mean",
+    "cls": "cls",
+    "max": "max",
 }
 
 

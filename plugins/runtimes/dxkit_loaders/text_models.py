@@ -164,7 +164,8 @@ def _use_torch_layers(network: nn.Module) -> None:
                 setattr(parent, name, nn.GELU("tanh"))
             elif type(part).__name__ == "Conv1D":
                 weights = part.state_dict()
-                dense = nn.Linear(*weights["weight"].shape, device=torch.device("meta"))
+                taken, given = weights["weight"].shape
+                dense = nn.Linear(taken, given, device=torch.device("meta"))
                 weights["weight"] = weights["weight"].T.contiguous()
                 dense.load_state_dict(weights, assign=True)
                 setattr(parent, name, dense)

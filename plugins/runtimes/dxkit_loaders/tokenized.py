@@ -37,7 +37,8 @@ def with_tokenizer(
         pooled = Pooling.of(source, pooling)
         config = source.json("config.json") if source.has("config.json") else {}
         positions = config.get("max_position_embeddings") or config.get("n_positions")
-        limit = min(filter(None, (length, pooled and pooled.limit, positions)), default=None)
+        limits = length, pooled.limit if pooled else None, positions
+        limit = min(filter(None, limits), default=None)
         continues = not pooled and continues_text(config)
         own = Tokenizer(source, limit, continues, bool(pooled and pooled.lower_case))
     if length:

@@ -72,7 +72,7 @@ class Tokenizer:
         }
 
     def vocabulary(self, count: int) -> list[str]:
-        """Each token in quotes, which show its spaces. A network may have more outputs than those."""
+        """Each token in quotes, which show its spaces. A network may have more outputs."""
         known = self.own.batch_decode([[token] for token in range(min(count, len(self.own)))])
         return [*map(repr, known), *["unused"] * (count - len(known))]
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 import dxkit
-from dxkit.protocols import Case, Search, Setup
+from dxkit.protocols import Case, MakesEdits, Search, Setup
 from dxkit.tools import criteria_to_keep, offer
 from dxkit_strategies.fuzzing.novelty import nearness
 
@@ -18,7 +18,7 @@ AT_ONCE = 4
 GRADIENTS_AT_ONCE = 8
 # Of a round's tries, this share go to sites that were not yet tried in it.
 EXPLORING = 0.5
-# The steps are shared among at most so many rounds, and then among those that are left.
+# The steps are shared among at most so many rounds that add an edit, and one that replaces one.
 FIRST_ROUNDS = 3
 
 Edits = dict[int, int]
@@ -114,8 +114,8 @@ def _tries(search: Search, case: Case, requests: Mapping[int, _Request]) -> dict
 class _Climb:
     """One seed's search. Each round adds an edit; at the limit, it first takes one back."""
 
-    def __init__(self, search: Search, seed: Tensor, near: float, steers: bool) -> None:
-        self._constraint: Any = search.constraint
+    def __init__(self, search: Any, seed: Tensor, near: float, steers: bool) -> None:
+        self._constraint: MakesEdits = search.constraint
         self._seed, self._generator, self._steers = seed, search.generator, steers
         self._counts, self._left = self._constraint.sites(seed), search.steps
         self._most = min(self._constraint.most_edits, len(self._counts))

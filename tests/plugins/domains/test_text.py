@@ -18,7 +18,7 @@ AWKWARD = [
     "  spaced \t",
     "a family \U0001f468\u200d\U0001f469\u200d\U0001f467 outing",
     "cafe\u0301 and caf\u00e9",
-    "\u202bשלום עולם\u202c مرحبا",
+    "\u202b\u05e9\u05dc\u05d5\u05dd\u202c مرحبا",
     "one\u2028line\x0cstill\x85",
     "long " * 30_000,
 ]
@@ -72,6 +72,15 @@ def test_a_column_comes_with_its_labels():
         assert (texts_of(inputs.seeds), inputs.labels.tolist()) == (LINES, [0, 1, 0])
         with pytest.raises(dxkit.InputError, match="column=NAME, with one of: id, Review, label"):
             Text().load(Path(name))
+
+
+@pytest.mark.parametrize(
+    "texts", [["good film here", "an odd one"], ["Fine, thanks", "so; so", "a"]]
+)
+def test_a_table_of_one_column_is_not_split(texts):
+    with Path("a.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([one] for one in ["text", *texts])
+    assert Text().load(Path("a.csv")) == texts
 
 
 def test_what_cannot_be_read_is_skipped_by_name():

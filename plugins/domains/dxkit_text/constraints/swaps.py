@@ -82,16 +82,18 @@ def _lists(path: Path) -> list[list[str]]:
     text = tools.read_text(path, limit=MAX_BYTES)
     delimiter, lists = max(",;\t", key=text.count), []
     for number, line in enumerate(text.splitlines(), 1):
-        try:
-            (cells,) = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
-        except csv.Error as error:
-            raise dxkit.InputError(f"{path}, line {number}: {error}. Shorten it.") from error
-        entries = [cell.strip() for cell in cells if cell.strip()]
-        if line.lstrip().startswith("#") or not entries:
+        if line.lstrip().startswith("#"):
             continue
+        try:
+            (cells,) = csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True)
+        except csv.Error as error:
+            raise dxkit.InputError(
+                f"{path}, line {number}: {error}. Check its quotation marks."
+            ) from error
+        entries = [cell.strip() for cell in cells if cell.strip()]
         if entries[1:]:
             lists.append(entries)
-        else:
+        elif entries:
             log.warning("Skipped: %s, line %d has one word, and no equivalent.", path, number)
     if not lists:
         raise dxkit.InputError(
