@@ -55,6 +55,10 @@ def load(source: str) -> dxkit.Model:
         keras.device("cpu"),
     ):
         network = keras.saving.load_model(path, compile=False, safe_mode=True)
+        # Dropout's state is drawn anew at each load, and would make the weights seem changed.
+        for variable in network.variables:
+            if variable.name == "seed_generator_state":
+                variable.assign(keras.ops.zeros_like(variable))
         inputs, structure = _inputs_of(keras, network)
     declared = tools.DeclaredInputs(path, inputs)
     first = any(getattr(one, "data_format", "") == "channels_first" for one in network.layers)

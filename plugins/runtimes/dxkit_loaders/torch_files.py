@@ -62,7 +62,7 @@ def _program(path: Path) -> dxkit.Model:
         # Batches come in all sizes, so a bounded one is held at a size within its bounds.
         bounded = limits.upper < 2**20 or limits.lower > 2
         fixed = int(max(min(limits.upper, 16), limits.lower)) if bounded else None
-    options = function.declared.options() | {"fixed_batch": fixed}
+    options: dict[str, Any] = function.declared.options() | {"fixed_batch": fixed}
     return dxkit.Model(function, name=path.stem, **options)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import onnx
-import onnxruntime
+import onnxruntime  # type: ignore[import-untyped]
 import torch
 from onnx import inliner
 

@@ -70,7 +70,8 @@ class Formulas:
 
     def starting_at(self, tensor: str) -> list[Node]:
         """The nodes of an activation of this tensor, the last one last; or none."""
-        curves, nodes, waiting = {tensor: _POINTS}, [], list(self._graph.readers[tensor])
+        curves, waiting = {tensor: _POINTS}, list(self._graph.readers[tensor])
+        nodes: list[Node] = []
         found: list[Node] = []
         while waiting and len(nodes) < _MOST_NODES:
             node = waiting.pop(0)

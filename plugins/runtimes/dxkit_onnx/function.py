@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -36,11 +36,16 @@ class OnnxFunction:
         self.declared = tools.DeclaredInputs(file.path, file.inputs, searched)
         self.fingerprint, self.endings = file.fingerprint, endings(self.graph)
         self.lacks_neurons = self.graph.has("TreeEnsemble")
-        self._layers, self._labels = Layers(self.graph, file.array), class_labels(self.graph)
+        self._layers, self._labels = (
+            Layers(self.graph, file.array),
+            class_labels(self.graph, file.array),
+        )
         self._steering = Steering(file, self._layers, self.graph.precision())
         self.batch_dependent = self.graph.has("DynamicQuantize")
         self._zeroed: set[str] | None = set() if searched else None
         self._cells: Cells | None = None
+        # Known without making a stand-in, which holds the weights a second time.
+        self._no_gradient: str | None = None
 
     @property
     def input_names(self) -> Sequence[str]:
@@ -48,7 +53,7 @@ class OnnxFunction:
 
     @property
     def black_box(self) -> str | None:
-        return "it takes a table's cells by name" if self._cells else self._steering.flaw
+        return self._no_gradient or self._steering.flaw
 
     @property
     def dynamic_axes(self) -> Sequence[int]:
@@ -58,27 +63,33 @@ class OnnxFunction:
         outputs = self.file.session.get_outputs()
         scores = [one for one in outputs if "float" in one.type or "double" in one.type]
         model = tools.with_first_output(model, [one.name for one in scores], by_name=True)
-        names = list(map(str, self._labels))
-        named = any(
-            model.output_key in (None, "all", one.name)
-            and ("map" in one.type or one.shape[1:] == [len(names)])
-            for one in scores
-        )
-        if named and model.class_names is None and names != list(map(str, range(len(names)))):
-            model = replace(model, class_names=names)
+        if model.class_names is None:
+            tested = (one for one in scores if model.output_key in (None, "all", one.name))
+            model = replace(model, class_names=self._class_names(tested))
         inputs = self.file.inputs
         columns = columns_for(inputs, getattr(domain, "feature_names", ()))
         # With input=, a table of one column goes to that input, and the others get zeros.
         whole = self._zeroed is None or inputs.keys() <= {*columns, *(model.constants or ())}
         several = len(inputs) > 1 or any(one.dtype is str for one in inputs.values())
+        fed = copy.copy(self)  # Another model, with other options, may share this one.
         if columns and whole and hasattr(domain, "to_frame") and (several or sample.shape[1] > 1):
-            fed = copy.copy(self)
             fed._cells = Cells(domain.to_frame, columns, inputs, self.graph)
+            fed._no_gradient = "it takes a table's cells by name"
             return replace(model, function=fed, input=None, frame=False)
-        model = self.declared.adapt(model, domain, sample)
+        model = self.declared.adapt(replace(model, function=fed), domain, sample)
+        dtype = inputs[self.declared.searched(model)].dtype
+        fed._no_gradient = "its option gradient is false" if model.gradient is False else None
+        if dtype in (torch.int32, torch.int64, torch.bool):
+            fed._no_gradient = "it takes whole numbers, such as token ids"
         # Steps that are small enough to test a gradient would be rounded away.
-        rounds = inputs[self.declared.searched(model)].dtype in (torch.uint8, torch.int8)
+        rounds = isinstance(dtype, torch.dtype) and not dtype.is_floating_point
         return replace(model, gradient=True) if rounds and model.gradient is None else model
+
+    def _class_names(self, outputs: Iterable[Any]) -> list[str] | None:
+        """Unless they are just 0, 1, 2 and so on, or no such output has a score for each."""
+        names = list(map(str, self._labels))
+        fit = any("map" in one.type or one.shape[1:] == [len(names)] for one in outputs)
+        return names if fit and names != list(map(str, range(len(names)))) else None
 
     def __call__(self, /, *by_position: Any, **by_name: Any) -> dict[str, Any]:
         feed = self._feed(by_position, by_name)
@@ -133,7 +144,9 @@ class OnnxFunction:
 
     def _feed(self, by_position: Sequence[Any], by_name: Mapping[str, Any]) -> dict[str, Any]:
         if self._cells:
-            return self.declared.feed_rows(self._cells(*by_position) | by_name, len(*by_position))
+            return self.declared.feed_rows(
+                {**self._cells(*by_position), **by_name}, len(*by_position)
+            )
         given = {**dict(zip(self.file.inputs, by_position, strict=False)), **by_name}
         return self.declared.feed((), given | self._zeros(given))
 

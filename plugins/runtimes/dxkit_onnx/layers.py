@@ -85,10 +85,9 @@ class Layers:
         graph, ends, inner = self._graph, set[Node](), set[Node]()
         for tensor in dict.fromkeys(one for node in graph.nodes for one in node.proto.input):
             if tensor in graph.varying and graph.maker.get(tensor) not in inner:
-                *steps, last = self._formulas.starting_at(tensor) or [None]
-                if last is not None:
-                    ends.add(last)
-                    inner.update(filter(None, steps))
+                formula = self._formulas.starting_at(tensor)
+                ends.update(formula[-1:])
+                inner.update(formula[:-1])
         # The tensors that come of weights, and those of them that nothing has rectified since.
         learnt, signed = set[str](), set[str]()
         for node in graph.nodes:
@@ -157,7 +156,7 @@ class Layers:
 
     def _grid(self, node: Node) -> _Grid | None:
         at = _SCALE_AT.get(node.proto.op_type, len(node.proto.input))
-        scale, zero, *_ = (*node.proto.input[at:], "", "")
+        scale, zero = [*node.proto.input[at:], "", ""][:2]
         numbers = self._formulas.numbers
         if scale not in numbers or (zero and zero not in numbers):
             return None
@@ -168,7 +167,7 @@ class Layers:
 
     def _axis(self, last: Node) -> int | None:
         """That of the weights before it, through any transposes since."""
-        orders, axis = [], None
+        orders, axis = list[list[int]](), None
         for node in self._graph.back_from(last.output):
             if node.kind in WEIGHTED or (node.kind in _RECURRENT and not orders):
                 axis = -1 if attribute(node, "channels_last") else WEIGHTED.get(node.kind, -1)

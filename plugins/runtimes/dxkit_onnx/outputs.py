@@ -1,6 +1,10 @@
 """What an ONNX graph says of its outputs."""
 
-from typing import Literal
+from collections.abc import Callable
+from itertools import chain
+from typing import Any, Literal
+
+from onnx import TensorProto
 
 from dxkit_onnx.graph import ACTIVATIONS, PASSING, WEIGHTED, Graph, attribute
 
@@ -22,12 +26,19 @@ def is_regression(graph: Graph) -> bool:
     return named or (last is not None and last.kind.endswith("Regressor"))
 
 
-def class_labels(graph: Graph) -> list[str] | list[int]:
+def class_labels(graph: Graph, array: Callable[[TensorProto], Any]) -> list[str] | list[int]:
     """Those of a classifier from scikit-learn or a booster, in the order of its scores."""
     keys = ("classlabels_strings", "classlabels_int64s", "classlabels_ints")
     nodes = sorted(graph.nodes, key=lambda node: node.kind != "ZipMap")
     found = (attribute(node, key) for node in nodes for key in keys)
-    return next(filter(None, found), [])
+    # Where skl2onnx writes a classifier as plain operators, it looks the label up in a list.
+    lookups = (node.proto.input[0] for node in nodes if node.kind == "ArrayFeatureExtractor")
+    listed = (
+        array(graph.weights[name]).ravel().tolist()
+        for name in lookups
+        if name.startswith("classes") and name in graph.weights
+    )
+    return next(filter(None, chain(found, listed)), [])
 
 
 def _ending(graph: Graph, output: str) -> Ending | None:

@@ -300,3 +300,21 @@ def test_a_pipeline_with_an_input_for_each_column_is_fed_by_name():
     frame[["hours-per week"]].assign(other=np.arange(200)).to_csv("few.csv", index=False)
     with pytest.raises(dxkit.InputError, match="needs the input _2nd_home"):
         tools.examine(["m.onnx"], "few.csv")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*converge")
+def test_scikit_learns_networks_keep_their_class_names_and_their_kind():
+    from skl2onnx import to_onnx
+    from sklearn.neural_network import MLPClassifier, MLPRegressor
+
+    rows = np.random.default_rng(0).random((30, 4), "f4")
+    classifier = MLPClassifier((5,), max_iter=2).fit(rows, ["b", "a", "c"] * 10)
+    regressor = MLPRegressor(hidden_layer_sizes=(5,), max_iter=2).fit(rows, rows[:, 0])
+    for fitted, options, expected in [
+        (classifier, {"zipmap": False}, ("probabilities", ["a", "b", "c"])),
+        (regressor, None, ("values", [])),
+    ]:
+        Path("m.onnx").write_bytes(to_onnx(fitted, rows[:1], options=options).SerializeToString())
+        one = examined("m.onnx", rows)
+        assert (one.kind, one.class_names) == expected

@@ -132,3 +132,10 @@ def test_a_stand_in_that_is_wrong_is_not_followed(wrong, words, files, lenets, x
     one = examined(files["lenet5"], x)
     assert not one.steers and re.search(words, one.gradient_flaw)
     assert torch.allclose(one.read(x).outputs, lenets["lenet5"](x), atol=1e-4)
+
+
+def test_a_file_that_takes_token_ids_says_why_it_has_no_gradient():
+    ids = torch.arange(24).view(4, 6)
+    file = twins.to_onnx(nn.Sequential(nn.Embedding(24, 2), nn.Flatten()), ids, "m.onnx")
+    (one,) = tools.examine([file], ids.numpy(), domain="array").models.values()
+    assert not one.steers and "whole numbers" in one.gradient_flaw
