@@ -160,14 +160,17 @@ def _layers(found: Comparison) -> Iterator[Block]:
     if not found.layers:
         return
     rows = [[one.old, one.new, f"{one.gap:.3g}", f"{one.error:.3g}"] for one in found.layers]
-    head = [f"in {found.old}", f"in {found.new}", "largest", "typical"]
+    head = [f"in {found.old}", f"in {found.new}", "gap", "error"]
     marked = [at for at, one in enumerate(found.layers) if one == found.first_layer]
     for at in marked:
         start = max(at - 2, 0)
         yield Table(head, rows[start : at + 3], 2, [at - start])
     if not marked or len(rows) > 3:
         yield Table(head, rows, 2, marked, f"Every pair of layers ({len(rows)})")
-    yield "The largest and the typical difference are shares of the layer's own values."
+    yield (
+        "A layer's gap is its largest difference, as a share of its largest value. Its error is "
+        "the typical difference on each channel's own scale, which one large channel cannot hide."
+    )
 
 
 def _search(found: Comparison) -> Iterator[Block]:
