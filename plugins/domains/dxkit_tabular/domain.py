@@ -12,6 +12,7 @@ import dxkit
 from dxkit import tools
 from dxkit.protocols import Recipe
 from dxkit_image import Images
+from dxkit_tabular.grid import release_memory
 from dxkit_tabular.inference import infer
 from dxkit_tabular.numerals import Decimal
 from dxkit_tabular.rows import Records, Row
@@ -96,6 +97,7 @@ class Table:
     ) -> Sequence[Row]:
         self._schema = self._inferred or self._schema
         records = self.load(source)
+        release_memory()
         if not isinstance(records, Records):  # A subclass's own.
             return records
         self._inferred, sheet = self.schema, records.sheet

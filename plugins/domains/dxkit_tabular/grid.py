@@ -70,6 +70,23 @@ class Places(Sequence[str]):
         return isinstance(other, Sequence) and list(self) == list(other)
 
 
+class TextList(Sequence[str]):
+    """A column as a list of strings, each made when it is asked for."""
+
+    def __init__(self, cells: Texts) -> None:
+        self._cells = cells
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self._cells[index]
+        return found.to_pylist() if isinstance(index, slice) else found.as_py()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self[:] == list(other)
+
+
 def as_texts(cells: Sequence[str]) -> Texts:
     return pa.chunked_array([pa.array(cells, pa.string())])
 

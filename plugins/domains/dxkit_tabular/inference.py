@@ -1,5 +1,6 @@
 """Complete what a schema states from what the data shows."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +16,8 @@ from dxkit_tabular.numerals import MISSING_TEXT
 from dxkit_tabular.schema import Column, Schema
 from dxkit_tabular.schema_file import Rules
 from dxkit_tabular.sheet import Sheet, check_width, folded, plain
+
+log = logging.getLogger("dxkit.tabular")
 
 LABEL = re.compile(r"class|labels?|target|outcome", re.IGNORECASE)
 ID = re.compile(r"(?i:id|uuid|index|file_?name|unnamed: 0|sha256|md5|.*[_ ]id)|[a-z]+I[dD]")
@@ -105,6 +108,12 @@ def _texts(sheet: Sheet, place: int, column: Column) -> list[str]:
     counts.update([] if column.missing is None else [str(column.missing)])
     # Spellings that differ only in case or Unicode form are one value: the commonest.
     spellings = {folded(cell): cell for cell, _ in reversed(counts.most_common())}
+    if len(spellings) < len(counts) and place not in sheet.categories:
+        other = next(cell for cell in counts if spellings[folded(cell)] != cell)
+        log.warning(
+            "In %s, %r is read as %r. To keep them apart, list its values in the schema.",
+            *(column.name, other, spellings[folded(other)]),
+        )
     known = list(map(str, own.values)) if (own := sheet.categories.get(place)) else []
     taken = {*known, *(map(str.strip, known) if column.is_categorical else ())}
     return [*known, *sorted(set(spellings.values()) - taken)]

@@ -101,14 +101,15 @@ class Records(Sequence[Row]):
         for column_of_numbers in numbers.T if problems else ():  # In place, to save memory.
             column_of_numbers[: len(usable)] = column_of_numbers[usable]
         self.numbers = numbers[: len(usable)]
-        self.texts = {
-            name: sheet.texts(places[name], usable) if name in places else [""] * len(usable)
-            for name in (column.name for column in schema.others)
-        }
+        self.texts: dict[str, Sequence[str]] = {}
+        for column in schema.others:
+            read = sheet.lazy_texts if column.role == "id" else sheet.texts
+            place = places.get(column.name)
+            self.texts[column.name] = [""] * len(usable) if place is None else read(place, usable)
         ids = (self.texts[one.name] for one in schema.others if one.role == "id")
         self.names: Sequence[str] = next(filter(any, ids), sheet.where[usable])
         labels = (self.texts[one.name] for one in schema.others if one.role == "label")
-        self.labels = next(filter(any, labels), [])
+        self.labels: Sequence[str] = next(filter(any, labels), [])
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -1,7 +1,7 @@
 """A table's cells, before any rule is applied to them."""
 
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import dxkit
-from dxkit_tabular.grid import Places, Texts, as_texts, encoded, filled
+from dxkit_tabular.grid import Places, TextList, Texts, as_texts, encoded, filled
 from dxkit_tabular.numerals import MISSING_NUMBER, Decimal, evidence, has_unit, number_of
 
 MAX_BYTES, MAX_COLUMNS = 256 * 2**20, 20_000
@@ -66,6 +66,12 @@ class Sheet:
         cells = self.columns[place] if rows is None else self.columns[place].take(rows)
         distinct, codes = _encoded(cells)
         return np.array(distinct, object)[codes].tolist()
+
+    def lazy_texts(self, place: int, rows: np.ndarray) -> Sequence[str]:
+        """For cells that seldom repeat, whose strings would take ten times the room."""
+        cells = self.columns[place]
+        is_text = not isinstance(cells, np.ndarray)
+        return TextList(cells.take(rows)) if is_text else self.texts(place, rows)
 
     def encoded(self, place: int) -> tuple[list[str], np.ndarray]:
         """A column's different texts, and each cell's place among them."""

@@ -50,6 +50,7 @@ def shop():
     return rows, *fitted(rows, (score + draw.normal(0, 0.5, 300) > 1.5) * 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx", None])
 def test_every_form_gives_what_predict_does(suffix, shop):
     rows, light, extreme = shop
