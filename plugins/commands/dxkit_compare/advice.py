@@ -48,3 +48,8 @@ def after_a_difference(real: Real, pair: Pair, limits: Limits) -> Iterator[str]:
             "The outputs were taken for the scores of classes. For a regression, add the option "
             "outputs=values after the old model's name."
         )
+    if pair.new.model.precision == "int8" != pair.old.precision and pair.new.model.module is None:
+        yield (
+            "If these are an ONNX file and its quantised copy, find the nodes to keep in float: "
+            "dxkit blame OLD NEW --seeds PATH"
+        )

@@ -19,6 +19,7 @@ import dxkit
 import dxkit_onnx
 from dxkit.cli import main
 from dxkit.protocols import Output
+from dxkit_compare import compare
 from dxkit_onnx.blame.choosing import choose
 from dxkit_onnx.blame.measuring import Measure
 
@@ -227,6 +228,12 @@ def test_the_command_prints_what_to_paste_and_takes_options(tmp_path):
     found = json.loads(CliRunner().invoke(main, [*line, "--json"]).stdout)
     assert found["keep_float"] == ["b", "c"]
     assert found["after"]["error"] == pytest.approx(blame(old, new, SEEDS).after.error, rel=0.1)
+
+
+def test_compare_points_to_it(tmp_path):
+    old = network(tmp_path / "old.onnx", "b")
+    found = compare(old, quantise(old), SEEDS, domain="array")
+    assert any("dxkit blame" in one for one in found.advice)
 
 
 def test_a_choice_that_fails_on_the_other_seeds_is_said_to(tmp_path):

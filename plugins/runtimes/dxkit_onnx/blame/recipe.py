@@ -69,7 +69,7 @@ def float_tensors(model: onnx.ModelProto) -> dict[str, int]:
 
 
 def read_recipe(source: onnx.ModelProto, new: onnx.ModelProto, format: str) -> Recipe:
-    """`source` is the graph as the quantiser sees it. Only quantising it again proves this right."""
+    """`source` is the graph as the quantiser sees it. Quantising it again tests the result."""
     stored = {one.name: one for one in new.graph.initializer}
 
     def array(name: str) -> np.ndarray:
