@@ -64,8 +64,8 @@ def by_signal_to_noise(old, new, images):
         sides.append(
             session_of(model).run([one + suffix for one in names], {cifar.INPUT: images.numpy()})
         )
-    ratios = [np.square(a).sum() / np.square(a - b).sum() for a, b in zip(*sides, strict=True)]
-    ranked = [writers[names[at]] for at in np.argsort(ratios)]
+    ratios = [np.square(a - b).sum() / np.square(a).sum() for a, b in zip(*sides, strict=True)]
+    ranked = [writers[names[at]] for at in np.argsort(ratios)[::-1]]
     # The quantiser folds a ReLU into the node before it.
     return [(writers[one.input[0]] if one.op_type == "Relu" else one).name for one in ranked]
 
