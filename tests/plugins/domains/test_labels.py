@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from dxkit.loading.classes import read_classes
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -16,6 +15,7 @@ from PIL import Image
 import dxkit
 from dxkit import tools
 from dxkit.loading.labels import KnownClasses, with_labels
+from dxkit.loading.readers import read_classes
 from dxkit.registry import Entry, Registry
 from dxkit.runner.seeds import Seeds
 from dxkit_tabular import Table
