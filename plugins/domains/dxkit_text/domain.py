@@ -64,10 +64,10 @@ class Text:
 
     @staticmethod
     def recognises(source: Any) -> bool:
-        if not sources.holds_texts(source):
-            return False
+        if not (holds := sources.holds_texts(source)) or not isinstance(source, Path):
+            return holds
         others = dxkit_tabular.RawTable, dxkit_drebin.Apps
-        return not (isinstance(source, Path) and any(one.recognises(source) for one in others))
+        return not any(one.recognises(source) for one in others)
 
     def load(self, source: Any) -> Texts:
         texts, most = Texts(), self._length or MAX_LENGTH

@@ -53,8 +53,7 @@ def read(
         names = [column.lower()] if column else _USUAL_COLUMNS
         if re.split(r"[\r\n]", text, maxsplit=1)[0].strip(' "').lower() in names:
             return _from_one_column(source, text)
-    plain = isinstance(source, Path) and _suffix(source) == ".txt"
-    if column or label or (not plain and dxkit_tabular.RawTable.recognises(source)):
+    if column or label or (not holds_texts(source) and dxkit_tabular.RawTable.recognises(source)):
         if encoding:
             raise dxkit.InputError("encoding is not for text in a table. Save the table as UTF-8.")
         return _from_table(source, column, label)
