@@ -14,6 +14,7 @@ _ENDINGS = {
     "abandoned": "The strategy stopped before every seed was searched.",
     "interrupted": "The run is not finished.",
 }
+_NO_VOTE = "Of two models, the one that changed its answer need not be the one that is wrong."
 _DROPPED = {
     "no_fault": "showed no fault once stored and run through every model",
     "near_tie": "lay too near a tie to hold on another machine",
@@ -33,7 +34,9 @@ def summary_text(summary: Mapping[str, Any], header: Mapping[str, Any]) -> str:
         rows = [
             [f"{f['model']}: {f['before']} -> {f['after']}", f"{f['findings']:,}"] for f in faults
         ]
-        parts.append(text_table([["commonest faults", "findings"], *rows]))
+        two = len(summary["at_fault"]) == 2
+        title = "commonest changes" if two else "commonest faults"
+        parts.append(text_table([[title, "findings"], *rows]) + f"\n{_NO_VOTE}" * two)
     parts.append(_next_steps(summary, header["models"]))
     return "\n\n".join(part for part in parts if part)
 
@@ -41,19 +44,15 @@ def summary_text(summary: Mapping[str, Any], header: Mapping[str, Any]) -> str:
 def _headline(summary: Mapping[str, Any], refereed: bool) -> str:
     reached = f"{summary['screened']:,} of " * (summary["screened"] < summary["seeds"])
     lines = [
+        *_on_real_inputs(summary),
         f"{counted(summary['findings'], 'confirmed finding')} from "
         f"{reached}{counted(summary['seeds'], 'seed')} in {summary['seconds']:.1f} s, showing "
-        f"{counted(summary['distinct_faults'], 'distinct fault')}."
+        f"{counted(summary['distinct_faults'], 'distinct fault')}.",
     ]
     if count := summary["kept"]:
         lines.append(f"Kept for the coverage that they add: {counted(count, 'input')}.")
     if count := summary["skipped"]:
         lines.append(f"Skipped: {counted(count, 'input')} that could not be read.")
-    if count := summary["already_disagree"]:
-        several = len(summary["at_fault"]) > 1
-        why = "the models already disagree" if several else "the model is already at fault"
-        share = f"{count / summary['screened']:.1%} of those seen"
-        lines.append(f"Set apart: {counted(count, 'seed')} on which {why} ({share}).")
     if count := summary["out_of_scope"]:
         why = "that the oracle does not ask about" + ", or the referee answers otherwise" * refereed
         lines.append(f"Left out: {counted(count, 'seed')} {why}.")
@@ -64,6 +63,18 @@ def _headline(summary: Mapping[str, Any], refereed: bool) -> str:
     if summary["ending"] in _ENDINGS:
         lines.append(_ENDINGS[summary["ending"]])
     return "\n".join([*lines, *textwrap.wrap(summary["caveat"], 100)])
+
+
+def _on_real_inputs(summary: Mapping[str, Any]) -> list[str]:
+    """What happens on the user's own data matters more than what a search made up."""
+    if not (count := summary["already_disagree"]):
+        return []
+    what = (
+        "The models already disagree" if len(summary["at_fault"]) > 1 else "A fault already shows"
+    )
+    seen = summary["screened"]
+    text = f"{what} on {count:,} of your {counted(seen, 'input')} ({count / seen:.1%})"
+    return [f"{text}, before any change.", "Those are set apart, and not searched."]
 
 
 def _models(summary: Mapping[str, Any], units: Mapping[str, str]) -> str:
@@ -115,8 +126,8 @@ def _next_steps(summary: Mapping[str, Any], models: Sequence[Mapping[str, Any]])
         destination = quoted(f"{summary['run']}/kept")
         commands.append((f"dxkit export {run} {destination} --kept", "write the kept inputs"))
     if commands and summary["already_disagree"]:
-        destination = quoted(f"{summary['run']}/set-apart")
-        commands.append((f"dxkit export {run} {destination} --set-apart", "write those seeds"))
+        export = f"dxkit export {run} {quoted(summary['run'] + '/set-apart')} --set-apart"
+        commands.insert(0, (export, "write the real inputs that were set apart"))
     advice = _on_what_was_dropped(summary)
     if commands:
         width = max(len(command) for command, _ in commands)
