@@ -19,9 +19,8 @@ from dxkit.protocols.case import Case, Further
 from dxkit.protocols.inputs import Inputs
 from dxkit.protocols.outputs import Output, OutputKind
 from dxkit.protocols.setup import Setup
-from dxkit.runner.models import ModelSet
 from dxkit.runner.preparing import setup_of
-from dxkit.runner.seeds import Seeds, pieces
+from dxkit.runner.seeds import pieces
 
 
 class Examined:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from dxkit.errors import InputError, one_line
-from dxkit.model.adapters import function_of
+from dxkit.model.adapters import converted, converters, function_of
 from dxkit.model.arguments import arguments, constants_in, parameters_of
 from dxkit.model.copying import copied
 from dxkit.model.devices import full_float32, is_elsewhere, keras_on, without_cudnn
@@ -54,7 +54,7 @@ class Model:
     testing that. `precision` is what it computes in, if that cannot be seen. `neuron_axis` is the
     axis of a feature map that holds the neurons, where inferring it fails. `tolerance` is how far
     outputs may move with the batch or machine, as a share of how much each varies; a finding must
-    hold by that much.
+    hold by that much. `output_layout` tells an adapter how to read a raw output.
 
     It is run in evaluation mode, and left as it was found.
     """
@@ -81,6 +81,7 @@ class Model:
     input: str | None = None
     input_dtype: str | None = None
     constants: str | Mapping[str, Any] | None = None
+    output_layout: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.function, type) or self._callable is None:
@@ -132,6 +133,10 @@ class Model:
         """What parts a batch into groups that need no padding. A convolution's is a number."""
         groups = getattr(self.function, "groups", None)
         return groups if callable(groups) else None
+
+    @cached_property
+    def _converters(self) -> list[Callable[[Any, "Model", Tensor], Any]]:
+        return converters()
 
     @cached_property
     def _modules(self) -> list[nn.Module]:
@@ -232,7 +237,8 @@ def returned_by(
         keras_on(batch.device) if model._modules else nullcontext(),
     ):
         plain = module is None and not model.numpy
-        return _from_function(model, call, batch) if plain else call(batch)
+        returned = _from_function(model, call, batch) if plain else call(batch)
+    return converted(returned, model, batch)
 
 
 def _from_function(model: Model, call: Callable[[Tensor], Any], batch: Tensor) -> Any:

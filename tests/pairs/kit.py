@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,8 @@ class Known:
     layer: str | None = None
     needs_data: bool = False
 
-    def compared(self, data=None):
-        made = self.made(data)
+    @staticmethod
+    def compared(made):
         with twins.quietly():
             return compare(made.old, made.new, made.seeds, steps=STEPS, **made.options)
 
@@ -230,8 +231,7 @@ def rare_event():
 def from_sklearn(estimator, example, **options):
     from skl2onnx import to_onnx
 
-    with open("new.onnx", "wb") as file:
-        file.write(to_onnx(estimator, example[:1], **options).SerializeToString())
+    Path("new.onnx").write_bytes(to_onnx(estimator, example[:1], **options).SerializeToString())
     return "new.onnx"
 
 

@@ -39,8 +39,8 @@ def after_a_difference(real: Real, pair: Pair, limits: Limits) -> Iterator[str]:
     if unlike and not is_lossy(pair.precision) and not limits.by_answers:
         flags = "--max-flips SHARE, or --labels PATH --max-accuracy-drop SHARE"
         yield (
-            f"The new model was held to {pair.precision}'s rounding, as a copy is. If these are two "
-            f"different models, set your own limit: "
+            f"The new model was held to {pair.precision}'s rounding, as a copy is. If these are "
+            "two different models, set your own limit: "
             f"{'--tolerance SHARE' if real.trial.flips is None else flags}."
         )
     if main.sample.guessed and real.trial.flips and main.kind in ("classes", "multi-label"):

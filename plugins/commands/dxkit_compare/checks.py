@@ -6,15 +6,16 @@ import torch
 from torch import Tensor
 
 from dxkit_compare.intervals import share_interval
-from dxkit_compare.limits import Limits
+from dxkit_compare.limits import MAX_FLIPS, TOLERANCES, Limits
 from dxkit_compare.measures import Measure, Measured
 from dxkit_compare.pair import Pair, Seen
 from dxkit_compare.real import Real
 from dxkit_compare.results import Check, Interval, Status, Variation, Verdict
 from dxkit_compare.variations import Tried
 
-# In a sound lossy copy, this share of the real inputs may be past the tolerance.
-OUTLIERS = 0.01
+# In a sound lossy copy, this share of the real inputs may be past the tolerance, but none by this
+# many times.
+OUTLIERS, FAR_OUT = 0.01, 4.0
 # Varied inputs lie outside what it was calibrated on, and nearer the decision boundaries.
 VARIED_OUTLIERS, VARIED_FLIPS = 0.1, 3.0
 # A class is lost if the models disagree on more than this share of the inputs that either gives it.
@@ -62,7 +63,15 @@ def of_declarations(pair: Pair) -> Iterator[Check]:
 
 def of_real_inputs(real: Real, pair: Pair, limits: Limits) -> Iterator[Check]:
     trial, given = real.trial, limits.given
-    if trial.flip_rate is not None and trial.flip_interval and limits.max_flips is not None:
+    # An exact copy breaks its ties its own way, and the tolerance shows that they are no more.
+    excused = trial.flips == trial.ties != 0 and given.max_flips is None and limits.every_input
+    excused &= trial.gap <= TOLERANCES["float32"]
+    if (
+        trial.flip_rate is not None
+        and trial.flip_interval
+        and limits.max_flips is not None
+        and not excused
+    ):
         status = _against(trial.flip_rate, trial.flip_interval, limits.max_flips)
         said = f"The answer changes on {trial.flip_rate:.1%} of the real inputs"
         yield Check("answers", status, _detail(said, status, "--max-flips", limits.max_flips))
@@ -122,7 +131,7 @@ def _flaw(part: Measured, measure: Measure, limits: Limits, varied: bool) -> str
     elif varied:
         too_many = share_interval(past, count)[0] > VARIED_OUTLIERS
     else:
-        too_many = past > OUTLIERS * count
+        too_many = past > OUTLIERS * count or bool(gaps.max() > FAR_OUT * tolerance)
     if too_many:
         return (
             f"the gap reaches {gaps.max():.3g}, and is past the tolerance of {tolerance:.3g} on "
@@ -143,7 +152,7 @@ def _too_many_flips(seen: Seen, limits: Limits) -> str | None:
         return None
     firm = int((seen.flips & ~seen.ties).sum())
     # Two different models part more often on made-up inputs, and that is no broken export.
-    least = LOST if limits.by_answers else VARIED_FLIPS * 0.05
+    least = LOST if limits.by_answers else VARIED_FLIPS * MAX_FLIPS
     if share_interval(firm, len(seen))[0] > max(VARIED_FLIPS * limits.max_flips, least):
         return f"the answer changes on {int(seen.flips.sum()):,} of {len(seen):,}"
     return None

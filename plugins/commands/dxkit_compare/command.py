@@ -34,7 +34,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--markdown", type=_FILE, help="Write a summary to put in a pull request.")
 @click.option("--junit", type=_FILE, help="Write JUnit XML, with a test for each check.")
 @tools.flags(
-    out="Keep the findings, in DIR/gaps and DIR/flips, and write DIR/report.html.",
+    out="Keep the findings, in runs such as DIR/gaps and DIR/flips, and write DIR/report.html.",
     overwrite="Replace the runs in --out.",
     limit="Use only the first N seeds.  [default: up to 100,000, spread over all]",
     time="Stop after this long. Checks that are left undone make the verdict inconclusive.",

@@ -1,8 +1,7 @@
 """What `dxkit compare` finds out, step by step."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -46,7 +45,7 @@ def compare(
     if out and not search.get("overwrite") and any(Path(out).glob("*/run.sqlite")):
         raise dxkit.InputError(f"{out} holds runs. Add --overwrite, or choose another --out.")
     clock, shared = Clock(), {"domain": domain, "labels": labels, "limit": limit, "device": device}
-    with _each_message_once(), torch.inference_mode(False), torch.enable_grad():
+    with torch.inference_mode(False), torch.enable_grad():
         exam = tools.examine([old, new], seeds, every_output=True, **shared)
         pair = Pair(exam)
         worst = WorstCase(exam, pair, clock, [old, new], seeds, shared | search, out)
@@ -72,7 +71,7 @@ def _compared(exam: tools.Examination, pair: Pair, limits: Limits, worst: WorstC
     judged = [(one, *checks.of_variation(one, pair, limits)) for one in varied.tried]
     done += [check for one, _, check in judged if one.decides]
     hints = [
-        f"{check.detail} The seeds hold no such input, so this does not decide. Add some if they occur."
+        f"{check.detail} No seed is like that, so it does not decide. Add some, if they occur."
         for one, variation, check in judged
         if not (one.decides or variation.passed or _failed(done))
     ]
@@ -84,6 +83,10 @@ def _compared(exam: tools.Examination, pair: Pair, limits: Limits, worst: WorstC
     search = worst.trial(real.trial.flips is not None)
     if decides and worst.found:
         done.append(checks.of_search(search.gap, tolerance))
+    if worst.error and decides:
+        done.append(Check("whole search", "inconclusive", worst.error))
+    elif worst.error:
+        not_tested.append(worst.error)
     if unfinished or (decides and worst.unfinished):
         done.append(_out_of_time(real))
 
@@ -169,24 +172,3 @@ def _most_telling(
         return case
     widest = made_up[seen.gaps.argsort(descending=True)[: MOST_INPUTS // 2]]
     return (widest + case)[:MOST_INPUTS]
-
-
-@contextmanager
-def _each_message_once() -> Iterator[None]:
-    """The runs try the models again, and would say the same of them."""
-    said: set[str] = set()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        message = record.getMessage()
-        new = message not in said
-        said.add(message)
-        return new
-
-    names = [one for one in logging.root.manager.loggerDict if one.split(".")[0] == "dxkit"]
-    for name in names:
-        logging.getLogger(name).addFilter(is_new)
-    try:
-        yield
-    finally:
-        for name in names:
-            logging.getLogger(name).removeFilter(is_new)

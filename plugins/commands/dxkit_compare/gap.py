@@ -61,7 +61,8 @@ class Gap:
             old, new = outputs.values()
             # Values that are large and vary little must not fail by float32's rounding alone.
             least = old.detach().abs() * ROUNDING / max(self.tolerance, ROUNDING)
-            return ((new - old) / least.maximum(self._spreads)).nan_to_num(torch.inf)
+            gaps = (new - old) / least.maximum(self._spreads)
+            return gaps.nan_to_num(torch.inf).masked_fill(old == new, 0)
         old, new = self._alike(outputs)
         spread = -old.detach().amin(1, keepdim=True) if self._scores else torch.zeros(())
         return ((new - old) / spread.clamp_min(self.spread)).nan_to_num(torch.inf)

@@ -1,8 +1,8 @@
 """What a comparison is held to."""
 
 import math
-import time
 from dataclasses import dataclass
+from time import monotonic
 
 import dxkit
 
@@ -76,15 +76,15 @@ class Clock:
 
     def __init__(self) -> None:
         self.seconds: float | None = None
-        self._start, self.cut_short = time.monotonic(), False
+        self._start, self.cut_short = monotonic(), False
 
     def left(self) -> float | None:
         if self.seconds is None:
             return None
-        return max(self._start + self.seconds - time.monotonic(), 1e-9)
+        return max(self._start + self.seconds - monotonic(), 1e-9)
 
     def stops(self) -> bool:
         """Ask just before work that would otherwise be done."""
-        if self.seconds is not None and time.monotonic() >= self._start + self.seconds:
+        if self.seconds is not None and monotonic() >= self._start + self.seconds:
             self.cut_short = True
         return self.cut_short

@@ -158,6 +158,7 @@ def _errors(pair: Pair, seen: Seen) -> list[OutputError]:
             largest=part.errors.max().item(),
             gap=part.gaps.max().item(),
             flips=None if part.flips is None else int(part.flips.sum()),
+            **measure.figures(part),
         )
         for match, measure, part in zip(pair.matches, pair.measures, seen.parts, strict=True)
     ]

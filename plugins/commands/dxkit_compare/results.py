@@ -55,6 +55,10 @@ class OutputError:
     `mean` and `largest` are over the inputs, in the terms that `measure` names, such as
     `probability`, `units`, `1 - cosine` or `1 - IoU`. `gap` is the widest, as a share of the
     output's spread. `new_name` is the new model's name for it.
+
+    For classes, such as a language model's next token, `kl_divergence` is the mean of KL(old ‖ new),
+    in nats. For an embedding, `neighbours_kept` is the share of each input's nearest `neighbours`
+    among the others, by cosine, that are still that under the new model.
     """
 
     name: str
@@ -66,6 +70,9 @@ class OutputError:
     largest: float
     gap: float
     flips: int | None
+    kl_divergence: float | None = None
+    neighbours: int | None = None
+    neighbours_kept: float | None = None
 
 
 @dataclass(frozen=True)

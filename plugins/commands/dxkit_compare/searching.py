@@ -1,7 +1,9 @@
 """The worst case near the seeds, and the runs that keep what was found."""
 
+import logging
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from os import PathLike, fspath
 from pathlib import Path
@@ -12,7 +14,8 @@ import torch
 import dxkit
 from dxkit import tools
 from dxkit.protocols import Case, Recipe, Search
-from dxkit_compare.limits import Clock
+from dxkit_compare.limits import Clock, is_lossy
+from dxkit_compare.matching import ShapeError
 from dxkit_compare.nearby import Nearby
 from dxkit_compare.pair import Pair, Seen
 from dxkit_compare.real import Real
@@ -23,6 +26,8 @@ from dxkit_compare.widest import Widest, climb
 SEEDS = 500
 # A search that is only reported gets about as many model calls as the real inputs, within these.
 FEWEST, MOST = 4, 32
+# A lossy copy is also pulled apart from its original, until they differ and each is this sure.
+CONFIDENCE = 0.6
 
 
 @dataclass
@@ -40,6 +45,7 @@ class WorstCase:
     runs: dict[str, str] = field(default_factory=dict)
     not_tested: list[str] = field(default_factory=list)
     unfinished: bool = False
+    error: str | None = None
     _flips: dict[int, bool] = field(default_factory=dict)
     _searched: set[int] = field(default_factory=set)
     _gap: float = 0.0
@@ -54,8 +60,12 @@ class WorstCase:
         for one, indices in ((one, indices) for one in nearby for indices in batches):
             if self.clock.stops() or (decides and not self.out and self._gap > tolerance):
                 break
-            widest = climb(self.pair, one, self.exam.case(indices.tolist()), steps, self.clock)
-            self.found.append((one, widest, self._note(widest.case)))
+            try:
+                widest = climb(self.pair, one, self.exam.case(indices.tolist()), steps, self.clock)
+                self.found.append((one, widest, self._note(widest.case)))
+            except (dxkit.InputError, ShapeError) as error:
+                self.error = f"The search could not go on: {str(error).rstrip('.')}."
+                break
         self.unfinished = self.clock.cut_short
         if self.out:
             self._keep_gaps(nearby, real, tolerance)
@@ -84,21 +94,29 @@ class WorstCase:
         every_seen = [real.seen, *(seen for *_, seen in self.found)]
         gaps = torch.tensor([[part.gaps.max() for part in one.parts] for one in every_seen])
         at = int(gaps.amax(0).argmax())
-        oracle = f"gap:tolerance={tolerance!r},{self.pair.measures[at].oracle_options()}"
+        if (options := self.pair.measures[at].oracle_options()) is None:
+            return
+        oracle = f"gap:tolerance={tolerance!r},{options}"
         found = [[widest for own, widest, _ in self.found if own is one] for one in nearby]
         strategy = Found(found, real.every)
         self._run("gaps", at, oracle=oracle, strategy=strategy, every=real.every)
 
     def _seek_flips(self, every: int) -> None:
         kind = self.pair.measures[0].kind
-        oracle = {"classes": "label", "multi-label": "multilabel"}.get(kind)
+        oracle = {"classes": "label", "multi-label": "multilabel", "boxes": "boxes"}.get(kind)
         if oracle is None or not self.exam.setup.differentiable:
             return
+        self._seek("flips", oracle, every)
+        both_steer = len(self.exam.setup.differentiable) == 2
+        if oracle == "label" and both_steer and is_lossy(self.pair.precision):
+            self._seek("confident-flips", f"label:confidence={CONFIDENCE}", every)
+
+    def _seek(self, name: str, oracle: str, every: int) -> None:
         # A finding counts its seed as the source does, with any inputs that were skipped.
         seeds = self.exam.inputs()
         index_of = {seeds.origin(index)[0]: index for index in range(0, len(seeds), every)}
         with tempfile.TemporaryDirectory() as scratch:
-            run = self._run("flips", 0, scratch, oracle=oracle, every=every)
+            run = self._run(name, 0, scratch, oracle=oracle, every=every)
             findings = [(index_of[one.seed_index], one.input) for one in run or ()]
         self._searched.update(index_of.values() if run is not None else ())
         for start in range(0, len(findings), self.exam.batch_size):
@@ -112,7 +130,8 @@ class WorstCase:
         folder = Path(self.out or scratch) / name
         settings = {**self.settings, "criteria": [], "time": self.clock.left()} | own
         try:
-            run = dxkit.run(self._models_for(output), self.seeds, out=folder, **settings)
+            with _silently():
+                run = dxkit.run(self._models_for(output), self.seeds, out=folder, **settings)
         except dxkit.InputError as error:
             self.not_tested.append(f"The run that seeks and keeps {name}. {error}")
             return None
@@ -136,6 +155,18 @@ class WorstCase:
                     replace(side.loaded, output_key=(wanted.name,)) if choose else side.loaded
                 )
         return models
+
+
+@contextmanager
+def _silently() -> Iterator[None]:
+    """A run would repeat what was said of the models and seeds, and advise flags of its own."""
+    log = logging.getLogger("dxkit")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
 
 
 def _widest_seeds(real: Real, count: int) -> torch.Tensor:

@@ -42,10 +42,9 @@ def _names(found: Comparison) -> set[str]:
 
 
 def _wrapped(start: str, text: str) -> list[str]:
-    whole = {"break_long_words": False, "break_on_hyphens": False}
-    return textwrap.wrap(
-        text, WIDTH, initial_indent=start, subsequent_indent=" " * (INDENT + 2), **whole
-    )  # type: ignore[arg-type]
+    wrapper = textwrap.TextWrapper(WIDTH, start, " " * (INDENT + 2))
+    wrapper.break_long_words = wrapper.break_on_hyphens = False
+    return wrapper.wrap(text)
 
 
 def _real(real: RealTrial) -> str:
@@ -76,7 +75,14 @@ def _output(one: OutputError) -> str:
     return (
         f"{name} ({one.kind}): error in {one.measure} {one.mean:.2g} on average, "
         f"{one.largest:.2g} at most; gap {one.gap:.2g}"
-    )
+    ) + "".join(f"; {figure}" for figure in further_figures(one))
+
+
+def further_figures(one: OutputError) -> Iterator[str]:
+    if one.kl_divergence is not None:
+        yield f"KL divergence {one.kl_divergence:.2g} on average"
+    if one.neighbours_kept is not None:
+        yield f"{one.neighbours_kept:.1%} of each seed's {one.neighbours} nearest neighbours stay"
 
 
 def _variations(found: Comparison) -> Iterator[str]:
@@ -109,4 +115,5 @@ def _exports(found: Comparison) -> Iterator[str]:
         for name, folder in found.runs.items():
             if summaries[name][key]:
                 paths = f"{tools.quoted(folder)} {tools.quoted(f'{folder}/{where}')}"
-                yield f"  dxkit export {paths}{' --set-apart' * (key != 'findings')}  # the {name} {what}"
+                flag = " --set-apart" * (key != "findings")
+                yield f"  dxkit export {paths}{flag}  # the {name} {what}"

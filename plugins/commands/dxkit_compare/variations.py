@@ -63,10 +63,10 @@ class Variations:
             return
         for size in SMALL_BATCHES:
             if size != self.batch_size:
-                self._keep(self._try(f"batches of {size}", self._some(FEW + size // 2 * 2), size))
+                self._keep(f"batches of {size}", self._some(size * -(-FEW // size)), size)
         if len(self.seeds) < LARGE_BATCH <= most:
             rows = torch.arange(LARGE_BATCH) % len(self.seeds)
-            self._keep(self._try(f"a batch of {LARGE_BATCH}", self.seeds[rows], LARGE_BATCH))
+            self._keep(f"a batch of {LARGE_BATCH}", self.seeds[rows], LARGE_BATCH)
 
     def _sizes(self) -> None:
         shape, (old, new) = self.seeds.seeds.shape, (self.pair.old, self.pair.new)
@@ -115,7 +115,7 @@ class Variations:
             inputs, _, within = nearby.inputs(state, self.seeds.seeds)
             within &= (inputs.nan_to_num() != self.seeds.seeds.nan_to_num()).flatten(1).any(1)
             if within.any():
-                self._keep(self._try(name, replace(self.seeds, seeds=inputs)[within]))
+                self._keep(name, replace(self.seeds, seeds=inputs)[within])
 
     def _missing_cells(self, missing: Tensor) -> None:
         """Where the seeds never lack a cell, the models may never meet one: that cannot decide."""
@@ -132,9 +132,12 @@ class Variations:
     def _some(self, count: int) -> Case:
         return self.seeds[torch.arange(max(min(count, len(self.seeds)), 3)) % len(self.seeds)]
 
-    def _keep(self, tried: Tried | None) -> None:
-        if tried:
+    def _keep(self, name: str, case: Case, size: int | None = None) -> None:
+        if tried := self._try(name, case, size):
             self.tried.append(tried)
+        elif not self.clock.cut_short:
+            old = self.pair.old.model.name
+            self.not_tested.append(f"{name[0].upper()}{name[1:]}: {old} itself fails on that.")
 
     def _try(self, name: str, case: Case, size: int | None = None) -> Tried | None:
         """`None` if the old model does not take it, or there is no time."""

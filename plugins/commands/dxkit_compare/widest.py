@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dxkit.protocols import Ascent, Case, Recipe
-from dxkit_compare.limits import Clock
+from dxkit_compare.limits import Clock, is_lossy
 from dxkit_compare.nearby import Nearby
 from dxkit_compare.pair import Pair, Raw
 
@@ -15,6 +15,9 @@ from dxkit_compare.pair import Pair, Raw
 ROUNDING = 3e-6
 # An aim is kept for this many steps that bring no wider gap.
 PATIENCE = 4
+# What parts a model from a lossy copy changes quickly from place to place. So, as under the
+# objective apart, steps along it are this share of the usual ones.
+SHORT_STRIDE = 0.06
 
 
 @dataclass(frozen=True)
@@ -29,13 +32,15 @@ def climb(pair: Pair, nearby: Nearby, case: Case, steps: int, clock: Clock) -> W
     """Spends all of each seed's steps, and keeps the best input that it meets.
 
     It climbs the gap's gradient. Where there is none, as with a black box, it drives the outputs
-    further out, and then in directions drawn at random: faults such as clipping show only at the extremes.
+    further out, and then in directions drawn at random: faults such as clipping show only at the
+    extremes.
     """
     generator, state = nearby.setup.generator, nearby.constraint.start(case.seeds)
     widest, best = torch.zeros(len(case), dtype=torch.float64), case.seeds.clone()
     kept: list[Recipe] = [{}] * len(case)
     idle, aims = torch.zeros(len(case)), None
     steering = [at for at, one in enumerate((pair.old, pair.new)) if one.steers]
+    parting = len(steering) == 2 and is_lossy(pair.precision)
     for step in range(steps + 1):
         inputs, recipes, within = nearby.inputs(state, case.seeds)
         inputs = inputs.clone().requires_grad_(bool(steering))
@@ -62,7 +67,9 @@ def climb(pair: Pair, nearby: Nearby, case: Case, steps: int, clock: Clock) -> W
                 (gaps > ROUNDING) & (len(steering) == 2), gaps, (flat * aims).sum(1)
             )
         way, spent = _way(score, inputs, generator), torch.full((len(case),), step)
-        state = nearby.constraint.step(state, Ascent(way, spent, steps, None, generator))
+        stride = torch.where(gaps > ROUNDING, SHORT_STRIDE, 1) if parting else None
+        ascent = Ascent(way, spent, steps, None, generator, stride=stride)
+        state = nearby.constraint.step(state, ascent)
     return Widest(replace(case, seeds=best), kept)
 
 

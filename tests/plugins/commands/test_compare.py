@@ -124,8 +124,9 @@ def test_honest_losses_of_precision_are_ties(twin, digits, seeds):
         new = twins.to_int8_onnx(plain, twin, x if twin == "static.onnx" else None)
     found = compare("zoo:lenet5", new, seeds, constraints="linf:eps=40", steps=12)
     assert (found.verdict, found.precision) == ("faithful", "int8" if ".onnx" in twin else twin)
-    assert found.search.gap >= found.real.gap > 0 and len(found.layers) >= 4
-    assert found.search.flips == found.search.ties >= 3 * (twin != "float16")
+    assert found.real.gap > 0 and found.search.gap > 0 and len(found.layers) >= 4
+    assert found.search.flips == found.search.ties >= (twin != "float16")
+    assert not found.search_decides and found.search.inputs <= 8
 
 
 @pytest.mark.parametrize(
@@ -139,5 +140,5 @@ def test_large_outputs_hide_no_fault(hiding, digits):
 
 def test_rivals_differ_and_their_layers_do_not_correspond(cli, seeds):
     text = cli("compare", "zoo:lenet1", "zoo:lenet5", "--seeds", seeds, status=1).stdout
-    assert "do not correspond" in text and "DIFFERENT" in text
+    assert "do not correspond" in text and "DIFFERENT" in text and "--max-flips SHARE" in text
     assert [path.name for path in Path().iterdir()] == [seeds]

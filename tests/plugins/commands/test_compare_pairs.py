@@ -11,5 +11,5 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 @pytest.mark.parametrize("pair", [*SOUND, *BROKEN, *REPORTED], ids=lambda pair: pair.name)
 def test_the_verdict_and_the_layer_are_right(pair, request):
-    found = pair.compared(request.getfixturevalue("data") if pair.needs_data else None)
+    found = pair.compared(pair.made(request.getfixturevalue("data") if pair.needs_data else None))
     assert pair.is_right(found), (found.verdict, found.reasons, found.layer_note)

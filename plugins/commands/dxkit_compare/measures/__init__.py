@@ -6,6 +6,7 @@ import torch
 
 from dxkit.protocols import Output
 from dxkit_compare.measures.classes import Classes, ClassNumbers
+from dxkit_compare.measures.detections import SHAPE, Detections
 from dxkit_compare.measures.embeddings import Embeddings
 from dxkit_compare.measures.labels import Labels
 from dxkit_compare.measures.masks import Masks
@@ -27,13 +28,17 @@ def measure_for(old: Output, new: Output, sample: Sample, main: bool) -> Measure
     kind = new.kind if old.guessed and not new.guessed else old.kind
     if kind == "mask" and sample.guessed and forms == {"logits"} and _unlike_rows(sample):
         return Values(sample)
+    if kind == "boxes" and old.shape == new.shape == SHAPE and old.name == "detected_boxes":
+        return Detections(sample)
     if kind in BY_KIND:
         return BY_KIND[kind](sample)
     if "values" in forms or kind in ("values", "boxes"):
         return Values(sample)
     if "classes" in forms:
         return ClassNumbers(sample)
-    if sample.guessed and forms == {"logits"} and (not main or _unlike_logits(sample)):
+    if sample.guessed and not main and forms in ({"logits"}, {"sigmoid"}):
+        return Values(sample)
+    if sample.guessed and forms == {"logits"} and _unlike_logits(sample):
         return Values(sample)
     if "probabilities" in forms or old.size != new.size or (forms == {"logits"} and old.size > 1):
         return Classes(sample)
@@ -53,7 +58,9 @@ def _in_one_form(sample: Sample) -> Sample:
     both = finite(torch.cat([sample.old, sample.new]))
     if both.min() < -0.01 or both.max() > 1.01:
         return sample
-    form = "values" if forms & {"logits", "values"} else sample.old_form
+    # A runtime's 1 - p may be a hair under 0, and so pass for a logit.
+    shares = [one for one in (sample.old_form, sample.new_form) if one != "logits"]
+    form = "values" if "values" in forms or (sample.guessed and "logits" in forms) else shares[0]
     return replace(sample, old_form=form, new_form=form)
 
 

@@ -1,5 +1,7 @@
 """One class of several: as logits, as probabilities, or as its number alone."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -36,7 +38,7 @@ class Classes(Measure):
         # A class far below the rest is judged against its own depth, and hides no other.
         spread = spread.maximum((before.amax(1, True) - before).detach())
         if self._shifts:
-            after = after - after.logsumexp(1, True) + before.logsumexp(1, True)
+            after = after + (before.logsumexp(1, True) - after.logsumexp(1, True))
         return self.sample.gap_between(before, after, spread).amax(1)
 
     def measure(self, old: Tensor, new: Tensor) -> Measured:
@@ -48,14 +50,20 @@ class Classes(Measure):
         lead = torch.where(flips, lead[:, 0], best[:, 0] - best[:, 1])
         errors = (before.softmax(1) - after.softmax(1)).abs().amax(1)
         undecided = lead <= min(UNDECIDED, self._spread / 20)
-        return Measured(errors, self.gaps(old, new), flips, undecided, answers)
+        logs = before.log_softmax(1), after.log_softmax(1)
+        divergences = (logs[0].exp() * (logs[0] - logs[1])).sum(1).clamp_min(0)
+        return Measured(errors, self.gaps(old, new), flips, undecided, answers, divergences)
+
+    def figures(self, measured: Measured) -> dict[str, Any]:
+        divergences = measured.details
+        return {} if divergences is None else {"kl_divergence": divergences.mean().item()}
 
     def words(self, values: Tensor, answers: Tensor | None) -> list[str]:
         assert answers is not None
         return [self.answer(0, one) for one in answers[:, 0].tolist()]
 
     def oracle_options(self) -> str:
-        return f"spread={self._spread!r}"
+        return f"spread{'s' * (self._logits and not self._shifts)}={self._spread!r}"
 
     def _both(self, old: Tensor, new: Tensor) -> tuple[Tensor, Tensor]:
         return logits_of(old, self.sample.old_form), logits_of(new, self.sample.new_form)

@@ -9,6 +9,9 @@ from dxkit_compare.measures.measure import UNDECIDED, Measure, Measured, Sample,
 from dxkit_compare.measures.probabilities import log_apart, offsets
 from dxkit_compare.measures.values import Values
 
+# The oracle `gap` tells no smaller probabilities apart, unless it is given their spread.
+RARE = 0.02
+
 
 class Labels(Measure):
     """They are compared as log-odds, so a rare event's risk counts by its ratio."""
@@ -65,6 +68,9 @@ class Labels(Measure):
     def oracle_options(self) -> str:
         if self._values:
             return self._values.oracle_options()
+        risks = finite(self.sample.old)
+        if self.sample.old_form == self.sample.new_form and risks.max() < RARE:
+            return f"spreads={(self._spread * (self._offsets[0] + risks.max())).max().item()!r}"
         return f"spread={self._spread.max().item()!r}"
 
 

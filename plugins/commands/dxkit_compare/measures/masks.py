@@ -27,7 +27,9 @@ class Masks(Measure):
     def __init__(self, sample: Sample) -> None:
         super().__init__(sample)
         self._forms = sample.old_form, sample.new_form
-        self.discrete = "classes" in self._forms
+        self.discrete = all(one.equal(one.round()) for one in (sample.old, sample.new)) and (
+            "logits" not in self._forms
+        )
         shape = sample.old.shape[1:]
         self._last = len(shape) == 3 and shape[1] != shape[2] and shape[2] < shape[0]
         sides = zip((sample.old, sample.new), self._forms, strict=True)
@@ -55,7 +57,7 @@ class Masks(Measure):
         return self._values.gaps(*pixels).view(len(old), -1).amax(1)
 
     def measure(self, old: Tensor, new: Tensor) -> Measured:
-        count = int(max(old.max(), new.max(), 0)) + 1 if self.discrete else 0
+        count = max(int(old.max()), int(new.max()), 0) + 1 if self.discrete else 0
         before, decided = self._shown(old, self._forms[0], count)
         after, _ = self._shown(new, self._forms[1], count)
         both, either = before & after, before | after

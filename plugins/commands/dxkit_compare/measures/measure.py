@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -55,6 +56,8 @@ class Measured:
     flips: Tensor | None = None
     undecided: Tensor | None = None
     answers: Tensor | None = None
+    # Whatever `Measure.figures` needs of each input.
+    details: Tensor | None = None
 
 
 class Measure:
@@ -85,6 +88,10 @@ class Measure:
     def measure(self, old: Tensor, new: Tensor) -> Measured:
         return Measured(largest((new - old).abs()), self.gaps(old, new))
 
+    def figures(self, measured: Measured) -> dict[str, Any]:
+        """Further fields of `OutputError`, from all the real inputs."""
+        return {}
+
     def words(self, values: Tensor, answers: Tensor | None) -> list[str]:
         """One model's answers, as people say them."""
         rows = values.reshape(len(values), -1)
@@ -96,8 +103,8 @@ class Measure:
         names = self.sample.class_names
         return f"{names[value]} ({value})" if 0 <= value < len(names) else str(value)
 
-    def oracle_options(self) -> str:
-        """Those with which the oracle `gap` judges most nearly as this does."""
+    def oracle_options(self) -> str | None:
+        """Those with which the oracle `gap` judges most nearly as this does, if it can."""
         raise NotImplementedError
 
 
