@@ -70,7 +70,7 @@ class DynamicLayer:
         )
         held = layer.get_weight() | layer.get_bias()
         twin.load_state_dict(
-            {name: held[name].dequantize() for name in twin.state_dict()}, assign=True
+            {name: held[name].detach().dequantize() for name in twin.state_dict()}, assign=True
         )
         return twin.requires_grad_(False)
 
@@ -118,6 +118,16 @@ def straight_through(layers: Iterable[DynamicLayer], count: int) -> Iterator[Non
                 one.layer.register_forward_hook(hook, prepend=True, with_kwargs=True)
             )
         yield
+
+
+def any_runs(layers: Iterable[DynamicLayer], call: Callable[[], object]) -> bool:
+    """A plain function may hold a quantised module that it does not use."""
+    ran: list[bool] = []
+    with ExitStack() as hooks:
+        for one in layers:
+            hooks.enter_context(one.layer.register_forward_hook(lambda *_: ran.append(True)))
+        call()
+    return bool(ran)
 
 
 def _is_float(value: object) -> bool:

@@ -367,7 +367,8 @@ def test_wrong_gradients_and_batch_dependence_are_detected(net, x):
     verdicts = {
         Skipping(net, lambda y: y): ("right", "float32", False),
         Skipping(net, torch.detach): ("wrong", "float32", False),
-        Skipping(int8, lambda y: y): ("wrong", "int8", True),
+        Skipping(int8, lambda y: y): ("right", "int8", True),
+        Skipping(torch.jit.trace(int8, ZEROS), lambda y: y): ("wrong", "int8", True),
         Changed(net, lambda x: x / x.amax((1, 2, 3), keepdim=True)): ("right", "float32", False),
         torch.jit.freeze(torch.jit.trace(int8, ZEROS)): (None, "int8", True),
         Changed(net, torch.round): ("zero", "float32", False),

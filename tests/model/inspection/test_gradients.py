@@ -126,7 +126,7 @@ BLACK_BOXES = {
     "under no_grad": lambda net: torch.no_grad()(net.forward),
     "detached input": lambda net: lambda images: net.requires_grad_()(images.detach()),
     "gradient is zero": lambda net: lambda images: net(images.round()),
-    "int8 layers": lambda net: converted(net, "int8"),
+    "int8 layers": lambda net: torch.jit.trace(converted(net, "int8"), torch.zeros(1, 1, 28, 28)),
     "option gradient is false": lambda net: dxkit.Model(net, gradient=False),
 }
 

@@ -16,7 +16,7 @@ from dxkit_strategies.objectives.margin import Margin
 
 # The remainder changes quickly from place to place, so steps are this share of the usual ones.
 STRIDE = 0.06
-# How hard a row is pulled toward the boundary, for each logit that it is off, against 1 for parting.
+# How hard a row is pulled to the boundary, for each logit that it is off, against 1 for parting.
 FIRST_PULL, LEAST_PULL, MOST_PULL = 0.1, 0.05, 6.4
 # The pull grows when a step leaves over this share of the way, and shrinks when one overshoots.
 SLOW, GROWTH, SHRINKAGE = 0.7, 1.5, 0.5
@@ -76,7 +76,7 @@ class Apart:
         return self.weight * (value + along.cpu())
 
     def _nearest_route(self, case: Case) -> Rows:
-        """`[inputs, 2]` of each: the model that stays and the one that leaves, and their answers."""
+        """The model that stays and the one that leaves, and their answers: `[inputs, 2]` each."""
         odds = self._oracle.log_odds(case.outputs)
         closed = self._oracle.distance(case.outputs, case).isneginf().all(1)
         rows, total = torch.arange(len(case))[:, None], odds.sum(1)

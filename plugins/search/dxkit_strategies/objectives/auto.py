@@ -15,14 +15,15 @@ log = logging.getLogger("dxkit")
 # Sound int8 twins were seen to differ by up to a fifth. Rivals differ by over a half, and there
 # margin finds more than apart.
 NEARLY_THE_SAME = 0.4
-TOO_ALIKE_TO_HOLD = 0.05
+# Where pushing the models as one finds more. For closer ones, as in 16 bits, it gained nothing.
+TOGETHER_FROM, TOGETHER_TO = 0.005, 0.05
 
 
 class Auto:
     """margin, unless the models' scores on the first seeds are nearly the same.
 
-    Then it is apart, if the oracle wants each model to be sure. If it does not, and they are all
-    but equal, it is margin:together=true.
+    Then it is apart, if the oracle wants each model to be sure. If it does not, and they differ
+    by about as much as int8 rounds, it is margin:together=true.
     """
 
     any_device = True
@@ -61,7 +62,8 @@ def _choose(setup: Setup) -> Margin | Apart:
     share = _difference(oracle.log_odds(sample.outputs))
     if not getattr(oracle, "wants_confidence", False):
         lands = hasattr(oracle, "boundary") and oracle.boundary(sample.outputs, sample).any()
-        if share < TOO_ALIKE_TO_HOLD and lands and getattr(oracle, "routes_by_model", False):
+        by_model = getattr(oracle, "routes_by_model", False)
+        if TOGETHER_FROM < share < TOGETHER_TO and lands and by_model:
             _announce(share, "margin:together=true")
             return Margin(together=True)
     elif share < NEARLY_THE_SAME:

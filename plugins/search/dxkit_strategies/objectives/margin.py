@@ -71,6 +71,8 @@ class Margin:
         nearer = best.isinf() | (nearest > best + PROGRESS * best.abs())
         idle = (state["idle"] + 1) * ~nearer
         stuck = idle >= PATIENCE
+        if self.together:  # A route that has crossed the boundary is kept, to land on it again.
+            stuck &= best < 0
 
         given_up = given_up.flatten(1).scatter(1, route, stuck[:, None]).view_as(values)
         # With every route given up, begin again.
