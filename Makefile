@@ -26,6 +26,7 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.bench.criteria
 	$(BIN)/python -m tests.bench.domains
 	$(BIN)/python -m tests.bench.twins
+	$(BIN)/python -m tests.bench.quantised
 	$(BIN)/python -m tests.bench.searches
 	$(BIN)/python -m tests.bench.repair
 	$(BIN)/python -m tests.bench.speed

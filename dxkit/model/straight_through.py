@@ -47,7 +47,7 @@ class DynamicLayer:
 
         parts, shape = tree_flatten(result)
         values = [one.detach() for one in parts if _is_float(one)]
-        linked = iter(_Linked.apply(stand_in, values, *(given[at] for at in places)))  # type: ignore[no-untyped-call]
+        linked = iter(_Linked.apply(stand_in, values, *(given[at] for at in places)))
         return tree_unflatten([next(linked) if _is_float(one) else one for one in parts], shape)
 
     def _for_each_input(self, rows: Tensor, count: int, together: Tensor) -> Tensor:

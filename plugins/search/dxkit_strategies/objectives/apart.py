@@ -71,7 +71,8 @@ class Apart:
         if not odds.requires_grad:
             return self.weight * value
         inputs = evaluation.inputs
-        way = _way(*_gradients(odds, state["models"], evaluation), pull.to(inputs.device))
+        stays, leaves = _gradients(odds, state["models"], evaluation)
+        way = _way(stays, leaves, pull.to(inputs.device))
         along = ((inputs - inputs.detach()).reshape(len(case), -1) * way).sum(1)
         return self.weight * (value + along.cpu())
 
