@@ -30,7 +30,8 @@ def stored_companions(
     rows: list[dict[str, bytes]] = [{} for _ in seeds]
     for name, batch in companions_of(oracle, inputs).items():
         stored = domain.encode(batch, seeds)
-        if not domain.to_tensor([domain.decode(one) for one in stored]).equal(batch):
+        back = domain.to_tensor([domain.decode(one) for one in stored])
+        if back.shape != batch.shape or not back.to(batch).allclose(batch, 0, 0, equal_nan=True):
             raise InputError(
                 f"The companion {name} of {name_of(oracle)} changes when it is stored. Make it of "
                 "values that the domain's snap leaves alone."

@@ -26,7 +26,8 @@ def descend(best: Smallest, steps: int, elsewhere: bool = False) -> None:
     """
     opened, batch, seeds = best.opened, best.batch, best.batch.case.seeds
     oracle: Any = opened.setup.oracle
-    change, recipes = best.inputs - seeds, list(best.recipes)
+    # A table's missing cell stays as it is.
+    change, recipes = (best.inputs - seeds).nan_to_num(0), list(best.recipes)
     budget = smallest = _size(change)
     ranges, untried = (change.clamp_max(0), change.clamp_min(0)), ~((change != 0) & elsewhere)
     if movable := hasattr(batch.constraint, "region"):
@@ -61,14 +62,15 @@ def descend(best: Smallest, steps: int, elsewhere: bool = False) -> None:
 
 
 def _size(change: Tensor) -> Tensor:
-    return change.detach().abs().flatten(1).sum(1)
+    return change.detach().nan_to_num(0).abs().flatten(1).sum(1)
 
 
 def _ranges(batch: tools.Batch, gain: Tensor | None) -> tuple[tuple[Tensor, Tensor], Any]:
     """How far each value may go down and up; and the recipes."""
     constraint: Any = batch.constraint
     low, high, recipes = constraint.region(batch.case.seeds, gain)
-    return (low - batch.case.seeds, high - batch.case.seeds), recipes
+    down, up = ((edge - batch.case.seeds).nan_to_num(0) for edge in (low, high))
+    return (down, up), recipes
 
 
 def _uphill(gradient: Tensor, ranges: tuple[Tensor, Tensor]) -> Tensor:

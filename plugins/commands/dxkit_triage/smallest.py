@@ -30,7 +30,7 @@ class Smallest:
         """True for those that are new and hold: they are now its form."""
         inputs = self.opened.setup.domain.snap(inputs) if len(rows) else inputs
         recipes = recipes or [self.recipes[row] for row in rows.tolist()]
-        new = (inputs != self.inputs[rows]).flatten(1).any(1)
+        new = _differ(inputs, self.inputs[rows])
         taken = torch.zeros_like(new)
         if new.any():
             places = new.nonzero()[:, 0].tolist()
@@ -49,6 +49,11 @@ class Smallest:
 
     def store(self) -> int:
         """How many were replaced."""
-        rows = (self.inputs != self.batch.inputs).flatten(1).any(1).nonzero()[:, 0]
+        rows = _differ(self.inputs, self.batch.inputs).nonzero()[:, 0]
         recipes = [self.recipes[row] for row in rows.tolist()]
         return int(self.opened.replace(self.batch[rows], self.inputs[rows], recipes).sum())
+
+
+def _differ(first: Tensor, second: Tensor) -> Tensor:
+    """For each row. A missing cell equals a missing cell."""
+    return ((first != second) & ~(first.isnan() & second.isnan())).flatten(1).any(1)

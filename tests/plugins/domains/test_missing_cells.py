@@ -13,6 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import dxkit
+import dxkit_triage
 from dxkit import tools
 from dxkit_tabular import Table
 from dxkit_tabular.audit import keeps_rules
@@ -112,3 +113,19 @@ def test_a_run_that_skipped_such_rows_resumes_without_them(rows, monkeypatch):
 def untyped(sheet):
     sheet.categories = {at: one._replace(typed=False) for at, one in sheet.categories.items()}
     return sheet
+
+
+def test_findings_with_missing_cells_are_shrunk_and_keep_their_companions(rows):
+    def model(inputs):
+        return tolerant(inputs[:, :3]) * 3
+
+    run = dxkit.run(model, rows[list("abc")], oracle="changed", out="run")
+    assert any(run.domain.to_tensor([one.seed]).isnan().any() for one in run)
+    dxkit_triage.shrink(run, model)
+    for one in run:
+        seed, changed = run.domain.to_tensor([one.seed, one.input])
+        assert seed.isnan().equal(changed.isnan())
+    assert dxkit.replay("run", model).passed
+    rows["sex"] = ["f", "m"] * 20
+    unfair = dxkit.run(tolerant, rows, oracle="fairness:protected=sex", out="fair")
+    assert any(unfair.domain.to_tensor([one.seed]).isnan().any() for one in unfair)

@@ -50,7 +50,7 @@ class Requeue:
         for left in range(min(self.length, search.steps - int(search.spent(case)[0])), -1, -1):
             seen = search.evaluate(constraint.inputs(state), case, criteria=criteria, gradient=True)
             apart, size = (
-                one.detach().flatten(1).norm(dim=1)
+                one.detach().nan_to_num(0).flatten(1).norm(dim=1)
                 for one in (seen.inputs - case.seeds, case.seeds)
             )
             worthy = (novelty.take_in(seen) > 0) & (apart < self.within * size)
