@@ -113,7 +113,14 @@ def _check_seeds(reader: Reader, plan: Plan) -> dict[int, Standing]:
 def _restore(reader: Reader, run_state: RunState, screened: list[int]) -> None:
     run_state.progress = reader.progress()
     run_state.progress.ending = None
-    if state := reader.criteria_state("run"):
+    # A later release may read other layers of the same file. Its coverage is then counted anew.
+    readings = run_state.plan.model_set.readings
+    same_layers = all(
+        list(layers) == list(readings[model][spec].layers)
+        for model, criteria in run_state.progress.layers.items()
+        for spec, layers in criteria.items()
+    )
+    if same_layers and (state := reader.criteria_state("run")):
         run_state.coverage.restore(state)
         run_state.seed_coverage.restore(reader.criteria_state("seeds"))
     else:

@@ -2,12 +2,14 @@
 
 import hashlib
 import inspect
+import logging
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from dxkit.errors import InputError
@@ -25,6 +27,8 @@ from dxkit.runner.seeds import Seeds
 from dxkit.settings.options import options_of
 from dxkit.settings.spec import Spec
 from dxkit.store.fits import SUFFIX, Fit, read_fits, write_fits
+
+log = logging.getLogger("dxkit")
 
 # The key of one input and its outputs, which show a change of preprocessing that weights do not.
 SAMPLE = "<sample>"
@@ -100,7 +104,8 @@ def store_fit(
         raise InputError("No criterion is fitted, so there is no fit to save. Drop --save-fit.")
     inputs = seeds.sample()[:1]
     for model, outputs in model_set.observe(inputs, seeds.further([0])).outputs.items():
-        fits[model, SAMPLE] = Fit(model, marks[model], SAMPLE, {"in": inputs, "out": outputs})
+        sample = {"in": inputs, "out": outputs, "layers": _layers_mark(model_set, model)}
+        fits[model, SAMPLE] = Fit(model, marks[model], SAMPLE, sample)
     write_fits(path, list(fits.values()), overwrite)
 
 
@@ -112,11 +117,13 @@ def _load(coverage: Coverage, model_set: ModelSet, path: Path, seeds: Seeds) -> 
         same = [fit for fit in fits if fit.fingerprint == mark]
         own = [fit for fit in same if fit.model == model] or (same if mark else [])
         states = {fit.key: fit.state for fit in own}
-        if not _answers_alike(model_set, model, states.pop(SAMPLE, None), seeds):
+        sample = states.pop(SAMPLE, None)
+        if not _answers_alike(model_set, model, sample, seeds):
             raise InputError(
                 f"{path} was not fitted on the model {model} with these weights and options. "
                 "Give --train the training inputs."
             )
+        _check_layers(model_set, model, (sample or {}).get("layers"), path)
         for spec, criterion in criteria.items():
             if hasattr(criterion, "fit"):
                 _require_state(spec, criterion)
@@ -127,6 +134,26 @@ def _load(coverage: Coverage, model_set: ModelSet, path: Path, seeds: Seeds) -> 
                     )
                 state = {name: value.clone() for name, value in states[key].items()}
                 criterion.load_state_dict(state)  # type: ignore[attr-defined]
+
+
+def _layers_mark(model_set: ModelSet, model: str) -> Tensor:
+    layers = [(one.name, one.channels) for one in model_set.probes[model].layers]
+    return torch.tensor([zlib.crc32(repr(layers).encode())])
+
+
+def _check_layers(model_set: ModelSet, model: str, saved: Tensor | None, path: Path) -> None:
+    """A loader decides which layers of a file are read, and another release may read others."""
+    if saved is None and model_set.probes[model].model.module is None:
+        log.warning(
+            "%s does not say which layers of %s it was fitted on. To be sure that they are those "
+            "that are read now, fit again.",
+            *(path, model),
+        )
+    elif saved is not None and not saved.equal(_layers_mark(model_set, model)):
+        raise InputError(
+            f"{path} was fitted on other layers of the model {model} than are read now. Give "
+            "--train the training inputs."
+        )
 
 
 def _saved_key(spec: str, criterion: Any) -> str:

@@ -114,5 +114,7 @@ def _as_taken(model: "Model", value: Any, batch: Tensor) -> Any:
         value = torch.from_numpy(np.array(value, value.dtype.newbyteorder("=")))
     if not isinstance(value, Tensor):
         return value
-    dtype = weights_dtype(model) if value.is_floating_point() else None
+    # A file that names its inputs declares their types too.
+    follows = value.is_floating_point() and not hasattr(model.function, "input_names")
+    dtype = weights_dtype(model) if follows else None
     return value.to(batch.device, dtype or value.dtype, copy=True)
