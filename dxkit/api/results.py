@@ -39,7 +39,8 @@ class Finding:
     """`seed` and `input` are the domain's records, as are any `companions` of the input, by name.
 
     Answers and outputs are by model. `notes` holds what `Run.annotate` stored. `further` holds
-    the inputs that came with the seed, and were not searched.
+    the inputs that came with the seed, and were not searched. `marks` and `seed_marks` hold what
+    the oracle has drawn on the input and the seed, by model.
 
     Of a model with over 4,096 outputs only the 32 largest are stored, and `summaries` has its
     `least`, `mean` and `greatest`. The others are NaN, or for classes' scores, minus infinity.
@@ -63,6 +64,8 @@ class Finding:
     notes: Mapping[str, float | str]
     further: Mapping[str, np.ndarray]
     summaries: Mapping[str, Mapping[str, float]]
+    marks: Mapping[str, Any]
+    seed_marks: Mapping[str, Any]
     _domain: Domain = field(repr=False)
 
     @property
@@ -212,6 +215,7 @@ class Run(_Table):
             seed, changed = domain.decode(stored.seed), domain.decode(stored.input)
             (before, _), (after, summaries) = map(by_model, (stored.seed_outputs, stored.outputs))
             beside = {name: domain.decode(one) for name, one in stored.companions.items()}
+            marks = self._reader.marks(stored)
         except ValueError as error:
             raise damaged(self._reader.path, f"finding {number}: {error}") from error
         return Finding(
@@ -233,5 +237,7 @@ class Run(_Table):
             notes=notes,
             further={k: v[0] for k, v in self._reader.further([stored.seed_index]).items()},
             summaries=summaries,
+            marks=marks.get("input", {}),
+            seed_marks=marks.get("seed", {}),
             _domain=domain,
         )

@@ -57,6 +57,7 @@ def make_header(settings: Settings, plan: Plan) -> dict[str, Any]:
             )
         ],
         "caveat": str(getattr(plan.oracle, "caveat", "")),
+        "has_marks": hasattr(plan.oracle, "marks"),
         "class_names": list(map(str, plan.model_set.class_names() or ())),
         "outputs": {name: output.shape[1] for name, output in outputs.items()},
         "units": {spec: unit_of(one) for spec, one in plan.criteria.items()},

@@ -100,6 +100,7 @@ class Loader:
                 every = self.settings.get("every") or 1
                 seeds = with_labels(seeds, labels, KnownClasses.of(model_set), every)
             model_set.label_names = seeds.label_names
+            seeds = replace(seeds, most_tried=max(model_set.batch_size(), 2))
         return seeds.every(self.settings.get("every") or 1), model_set
 
     def models_tried_on(self, sample: Tensor, further: Further, name: str | None) -> ModelSet:

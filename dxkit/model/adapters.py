@@ -33,6 +33,25 @@ def adapted(registry: Registry, model: "Model", domain: Domain, sample: Tensor) 
     return model
 
 
+def converted(returned: Any, model: "Model", batch: Tensor) -> Any:
+    """What the model returned, in the form that the first adapter to know it gives."""
+    if isinstance(returned, Tensor) and model.output_layout is None:
+        return returned
+    for convert in model._converters:
+        if (found := convert(returned, model, batch)) is not None:
+            return found
+    if model.output_layout is not None:
+        raise InputError(
+            f"The model {model.name} has output_layout={model.output_layout}, which no installed "
+            "adapter reads for inputs like these. Leave it out."
+        )
+    return returned
+
+
+def converters() -> list[Callable[[Any, "Model", Tensor], Any]]:
+    return [one.convert for one in _adapters(Registry()) if hasattr(one, "convert")]
+
+
 def _is_ours(model: "Model") -> bool:
     """Keras layers, for one, have another method of that name."""
     with suppress(TypeError, ValueError):

@@ -57,7 +57,9 @@ class Probe:
         self.bytes_per_input, self.input_bytes = found.bytes_per_input, sample[0].nbytes
         self.class_names = model.class_names if isinstance(model.class_names, Sequence) else None
         scores = self.traits.layout[0]
-        counted = self.class_names and scores.form != "classes" and scores.kind != "mask"
+        counted = (
+            self.class_names and scores.form != "classes" and scores.kind not in ("mask", "boxes")
+        )
         if counted and len(self.class_names or ()) not in (scores.size, max(scores.size, 2)):
             raise InputError(
                 f"The model {model.name} gives {scores.size:,} outputs, and has "

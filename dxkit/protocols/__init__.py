@@ -5,7 +5,7 @@ component meets one by having its members. A value may be a plain attribute.
 """
 
 from dxkit.protocols.activations import Activations, Layer, channel_means
-from dxkit.protocols.adapter import Adapter
+from dxkit.protocols.adapter import Adapter, ConvertsOutputs
 from dxkit.protocols.case import Case, Evaluation, Outputs, Rows, select_rows, where_rows
 from dxkit.protocols.constraint import (
     Ascent,
@@ -42,6 +42,7 @@ from dxkit.protocols.domain import (
     Describes,
     Domain,
     DrawsFindings,
+    DrawsMarks,
     ExpectsState,
     ExportsArrays,
     ExportsCells,
@@ -102,6 +103,7 @@ from dxkit.protocols.oracle import (
     HasCaveat,
     HasCompanions,
     JudgesAgreement,
+    MarksAnswers,
     MeasuresDistance,
     NamesAnswers,
     NamesFaults,
@@ -134,12 +136,14 @@ __all__ = [
     "ChoosesLayers",
     "ChoosesSeeds",
     "Constraint",
+    "ConvertsOutputs",
     "Criterion",
     "DependsOnBatch",
     "DependsOnOrder",
     "Describes",
     "Domain",
     "DrawsFindings",
+    "DrawsMarks",
     "Evaluation",
     "Executor",
     "ExpectsState",
@@ -185,6 +189,7 @@ __all__ = [
     "MakesEdits",
     "MakesFrames",
     "MakesNoise",
+    "MarksAnswers",
     "MarksChanges",
     "MeasuresDistance",
     "MeasuresSimilarity",

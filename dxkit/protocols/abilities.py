@@ -44,6 +44,7 @@ OPTIONAL: dict[str, tuple[type, ...]] = {
     "objective": objective.OPTIONAL,
     "criterion": criterion.OPTIONAL,
     "strategy": strategy.OPTIONAL,
+    "adapter": adapter.OPTIONAL,
     "records": domain.OPTIONAL_IN_RECORDS,
     "function": loader.OPTIONAL_IN_FUNCTION,
 }

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
 from torch import Tensor
@@ -17,3 +17,16 @@ class Adapter(Protocol):
 
     def adapt(self, model: "Model", domain: Domain, sample: Tensor) -> "Model":
         """The model with the options or inputs that it needs for seeds like `sample`; or itself."""
+
+
+class ConvertsOutputs(Protocol):
+    """Puts what a library's models return in a form that an oracle reads."""
+
+    def convert(self, returned: Any, model: "Model", batch: Tensor) -> Mapping[str, Tensor] | None:
+        """Tensors by name, each with a row for each input of `batch`; or None, to leave it.
+
+        It is asked about a plain tensor only if the model has an `output_layout`.
+        """
+
+
+OPTIONAL = (ConvertsOutputs,)

@@ -189,6 +189,13 @@ class Renders(Protocol):
         """A Pillow image. Given the models' outputs, it may draw them too."""
 
 
+class DrawsMarks(Protocol):
+    """Draws the answers of an oracle that `MarksAnswers`."""
+
+    def with_marks(self, record: Any, marks: Mapping[str, Any]) -> "Image":
+        """A Pillow image of the record, with each model's marks."""
+
+
 class HasColours(Protocol):
     """Gives the report a key to the outputs that `render` draws."""
 
@@ -244,6 +251,7 @@ OPTIONAL = (
     HasSizeUnit,
     MeasuresSimilarity,
     Renders,
+    DrawsMarks,
     HasColours,
     DrawsFindings,
     ExportsArrays,

@@ -1,5 +1,5 @@
 from collections.abc import Collection, Mapping
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor
 
@@ -96,6 +96,13 @@ class NamesAnswers(Protocol):
         """That model's `[inputs, values]`, as people say them."""
 
 
+class MarksAnswers(Protocol):
+    """Has answers drawn on the input, by a domain that `DrawsMarks`."""
+
+    def marks(self, output: Tensor, model: str) -> list[Any]:
+        """For each input, what to draw, as small JSON values. They are stored with the finding."""
+
+
 class ChoosesSeeds(Protocol):
     """Spends no steps on seeds that it has nothing to say of."""
 
@@ -147,6 +154,7 @@ OPTIONAL = (
     NamesRoutes,
     JudgesAgreement,
     NamesAnswers,
+    MarksAnswers,
     ChoosesSeeds,
     HasCompanions,
     FreezesColumns,

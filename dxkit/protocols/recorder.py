@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from dxkit.protocols.constraint import Recipe
 from dxkit.protocols.oracle import Fault
@@ -31,7 +31,10 @@ class Standing(IntEnum):
 
 @dataclass(slots=True)
 class StoredFinding:
-    """`outputs` and `seed_outputs` are as `packing` makes them. `further` is in .npy form."""
+    """`outputs` and `seed_outputs` are as `packing` makes them. `further` is in .npy form.
+
+    `marks` has the oracle's, by model, under `seed` and `input`.
+    """
 
     pass_number: int
     seed_index: int
@@ -49,6 +52,7 @@ class StoredFinding:
     outputs: bytes
     companions: Mapping[str, bytes]
     further: Mapping[str, bytes] = field(default_factory=dict)
+    marks: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
 @dataclass

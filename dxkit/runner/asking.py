@@ -44,6 +44,20 @@ def answers_of(oracle: Oracle, outputs: Outputs) -> list[dict[str, str]]:
     return [dict(zip(outputs, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
+def marks_of(oracle: Oracle, before: Outputs, after: Outputs, count: int) -> list[dict[str, Any]]:
+    """For each row, what to draw on the `seed` and on the `input`, by model."""
+    if not hasattr(oracle, "marks"):
+        return [{}] * count
+    sides = {
+        side: {name: oracle.marks(output, name) for name, output in outputs.items()}
+        for side, outputs in (("seed", before), ("input", after))
+    }
+    return [
+        {side: {name: rows[row] for name, rows in own.items()} for side, own in sides.items()}
+        for row in range(count)
+    ]
+
+
 def knows_answers(oracle: Oracle) -> bool:
     return hasattr(oracle, "agree") or hasattr(oracle, "answers")
 

@@ -14,7 +14,7 @@ from dxkit.protocols.domain import Domain
 from dxkit.protocols.oracle import Fault, Oracle
 from dxkit.protocols.packing import packed
 from dxkit.protocols.recorder import StoredFinding
-from dxkit.runner.asking import answers_of
+from dxkit.runner.asking import answers_of, marks_of
 from dxkit.runner.companions import stored_companions
 from dxkit.runner.models import select_evaluation
 
@@ -52,6 +52,7 @@ def to_store(
     before, after = answers_of(oracle, case.outputs), answers_of(oracle, outputs)
     packed_before, packed_after = packed(case.outputs), packed(outputs)
     beside = stored_companions(oracle, domain, batch.evaluation.inputs, batch.seed_records)
+    marks = marks_of(oracle, case.outputs, outputs, len(case))
     return [
         StoredFinding(
             **origin(row),
@@ -67,6 +68,7 @@ def to_store(
             outputs=packed_after[row],
             companions=beside[row],
             further=stored_further(case.further, row),
+            marks=marks[row],
         )
         for row, shown in enumerate(faults)
     ]

@@ -37,6 +37,8 @@ class Seeds:
     # That of the one that is searched, if the source has several.
     array_name: str | None = None
     label_names: Sequence[str] | None = None
+    # Large models are tried on fewer.
+    most_tried: int = SAMPLE_SIZE
 
     def every(self, stride: int) -> "Seeds":
         return replace(self, count=-(-self.count // stride), stride=stride)
@@ -73,7 +75,7 @@ class Seeds:
     @cached_property
     def first(self) -> range:
         """The seeds that models are tried on."""
-        return range(min(self.count, sample_size(self.read([0])[1])))
+        return range(min(self.count, self.most_tried, sample_size(self.read([0])[1])))
 
     def sample(self) -> Tensor:
         return self.read(self.first)[1]

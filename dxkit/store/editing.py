@@ -6,7 +6,7 @@ from dxkit.protocols.recorder import StoredFinding
 from dxkit.store.database import opened, upgrade
 from dxkit.store.folder import editing
 from dxkit.store.reader import Reader
-from dxkit.store.schema import FINDING_COLUMNS, FINDING_FIELDS, digest, finding_to_row
+from dxkit.store.schema import FINDING_COLUMNS, FINDING_FIELDS, digest, finding_to_row, store_marks
 
 _UPDATE = (
     f"UPDATE findings SET (digest, {FINDING_COLUMNS}) = (?{', ?' * len(FINDING_FIELDS)}) "
@@ -26,6 +26,7 @@ def replace_findings(reader: Reader, findings: Mapping[int, StoredFinding]) -> l
                 first = "INSERT OR IGNORE INTO replaced SELECT * FROM findings WHERE id = ?"
                 database.execute(first, (number,))
                 database.execute(_UPDATE, [key[1], *finding_to_row(finding), number])
+                store_marks(database, [finding])
                 # They were about the old form.
                 database.execute("DELETE FROM notes WHERE id = ?", (number,))
                 done.append(number)

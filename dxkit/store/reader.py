@@ -102,6 +102,13 @@ class Reader:
             except (TypeError, ValueError, EOFError) as error:
                 raise damaged(self.path, "a seed's further inputs cannot be read") from error
 
+    def marks(self, finding: StoredFinding) -> dict[str, dict[str, Any]]:
+        if not self.header.get("has_marks"):
+            return {}
+        sql = "SELECT value FROM marks WHERE seed_index = ? AND digest = ?"
+        rows = self._query(sql, finding.seed_index, digest(finding.input))
+        return json.loads(rows[0][0]) if rows else {}
+
     def verdicts(self) -> list[tuple[str, list[list[str]], dict[str, str], int]]:
         """Each distinct constraint, faults and answers, with how many findings have them."""
         columns = '"constraint", faults, answers'

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import sqlite3
 from base64 import b64decode, b64encode
+from collections.abc import Iterable
 from dataclasses import fields
 from functools import lru_cache
 from typing import Any
@@ -36,10 +38,13 @@ _INPUT_COLUMNS = """
     digest BLOB NOT NULL,
     UNIQUE (seed_index, digest)
 """
-# Format 2 adds this table, and may hold a summary in place of large outputs.
+# Format 2 adds these tables, and may hold a summary in place of large outputs.
 TO_FORMAT_2 = """
 CREATE TABLE IF NOT EXISTS further (
     seed_index INTEGER, name TEXT, value BLOB NOT NULL, PRIMARY KEY (seed_index, name)
+);
+CREATE TABLE IF NOT EXISTS marks (
+    seed_index INTEGER, digest BLOB, value TEXT NOT NULL, PRIMARY KEY (seed_index, digest)
 );
 PRAGMA user_version = 2;
 """
@@ -68,7 +73,7 @@ CREATE TABLE criteria (
 {TO_FORMAT_2}
 """
 
-FINDING_FIELDS = [field.name for field in fields(StoredFinding) if field.name != "further"]
+FINDING_FIELDS = [one.name for one in fields(StoredFinding) if one.name not in ("further", "marks")]
 FINDING_COLUMNS = ", ".join(f'"{name}"' for name in FINDING_FIELDS)
 _JSON_FIELDS = {"recipe", "faults", "seed_answers", "answers", "companions"}
 
@@ -95,6 +100,13 @@ def finding_to_row(one: StoredFinding) -> tuple[Any, ...]:
         _as_json(dict, tuple(one.answers.items())),
         *(one.seed_outputs, one.outputs, _as_json(dict, beside)),
     )
+
+
+def store_marks(database: sqlite3.Connection, findings: Iterable[StoredFinding]) -> None:
+    rows = (
+        (one.seed_index, digest(one.input), json.dumps(one.marks)) for one in findings if one.marks
+    )
+    database.executemany("INSERT OR IGNORE INTO marks VALUES (?, ?, ?)", rows)
 
 
 @lru_cache(maxsize=1024)

@@ -20,6 +20,7 @@ from dxkit.store.schema import (
     digest,
     finding_to_row,
     progress_to_meta,
+    store_marks,
 )
 from dxkit.store.states import numbered
 
@@ -115,6 +116,7 @@ class Writer:
             stored = [*(one for *_, one in self._closed if one), *self._kept, *self._set_apart]
             further = ((one.seed_index, *pair) for one in stored for pair in one.further.items())
             database.executemany("INSERT OR IGNORE INTO further VALUES (?, ?, ?)", further)
+            store_marks(database, stored)
             meta = progress_to_meta(now).items()
             database.executemany("INSERT OR REPLACE INTO meta VALUES (?, ?)", meta)
             database.execute("INSERT OR REPLACE INTO history VALUES (?, ?, ?)", moment)

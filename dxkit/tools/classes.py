@@ -15,6 +15,7 @@ from dxkit.tools.rivals import one_width
 log = logging.getLogger("dxkit.oracles")
 
 # A regression is refused in words of its own.
+_ORACLES = {"boxes": "boxes", "mask": "masks", "embedding": "cosine"}
 _READ = ("classes", "multi-label", "values")
 
 
@@ -123,11 +124,13 @@ class Classes:
         for model, output in setup.sample.outputs.items():
             kind, layout = self._kinds.get(model), setup.layouts.get(model, ())
             if layout[1:] or any(one.kind not in _READ or _is_flattened(one) for one in layout):
+                fitting = _ORACLES.get(
+                    layout[0].kind, "tolerance, or changed:by=DISTANCE for one model"
+                )
                 raise InputError(
                     f"The oracle {oracle} reads one row of classes, and {model} gives "
                     f"{' and '.join(map(str, layout))}. Name an --oracle that reads that, such as "
-                    "tolerance, or changed:by=DISTANCE for one model; or choose with the model's "
-                    "options output_key and outputs."
+                    f"{fitting}; or choose with the model's options output_key and outputs."
                 )
             if kind == "values":
                 raise InputError(

@@ -88,6 +88,7 @@ def make():
     np.savez("several.npz", image=np.load("grey.npy")[:3], prior=draw.normal(size=(3, 1)))
     wide = "models.py:Wide,features=36"
     dxkit.run(wide, "several.npz", oracle="changed", constraints="linf:eps=64", out="wide")
+    dxkit.run("models.py:Detector", "grey.npy", oracle="boxes", limit=2, out="boxes")
 
     expected = {}
     for file in sorted(Path().glob("*/run.sqlite")):

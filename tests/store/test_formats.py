@@ -16,7 +16,7 @@ from dxkit.store.schema import FORMAT_VERSION
 from tests.conftest import ROOT
 from tests.store.make_formats import FORMATS, contents, rivals
 
-RUNS = ["fuzzed", "manifests", "shrunk", "table", "unfinished", "wide"]
+RUNS = ["boxes", "fuzzed", "manifests", "shrunk", "table", "unfinished", "wide"]
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -57,9 +57,10 @@ def test_the_stored_runs_fill_every_table(expected):
     with closing(sqlite3.connect("shrunk/run.sqlite")) as database:
         tables = [name for (name,) in database.execute("SELECT tbl_name FROM sqlite_master")]
         empty = [one for one in tables if not database.execute(f"SELECT * FROM {one}").fetchone()]
-    assert set(empty) - {"further"} == {"set_apart"} and expected["wrong"]["set_apart"]
+    assert set(empty) - {"further", "marks"} == {"set_apart"} and expected["wrong"]["set_apart"]
     assert all(f"`{name}`" in (ROOT / "docs/format.md").read_text() for name in tables)
     assert "further" not in tables or expected["wide"]["findings"][0]["further"]
+    assert "marks" not in tables or expected["boxes"]["findings"][0]["seed_marks"]
     assert expected["table"]["findings"][0]["companions"]
 
 

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from dxkit.errors import one_line
-from dxkit.model.inspection.samples import rows_that_fit
 from dxkit.model.saturation import keep_slope
 
 Verdict = Literal["right", "wrong", "zero", "none"]
@@ -59,12 +58,14 @@ class _Slope:
     has_gaps: bool
 
 
-def judge_gradient(model: Function, sample: Tensor, exact: bool, trusted: bool) -> Judgement:
+def judge_gradient(
+    model: Function, sample: Tensor, exact: bool, trusted: bool, most: int
+) -> Judgement:
     """Unless the model's arithmetic is `exact`, differences say nothing, and are not tried.
 
-    A `trusted` gradient is right if it exists.
+    A `trusted` gradient is right if it exists. No batch has more rows than `most`.
     """
-    sample, generator = sample[: rows_that_fit(sample)], torch.Generator().manual_seed(0)
+    sample, generator = sample[:most], torch.Generator().manual_seed(0)
     try:
         share, has_gaps = _at_the_seeds(model, sample, generator)
         amount = f"{share:.0%}" if share >= 0.01 else "under 1%"
@@ -73,7 +74,7 @@ def judge_gradient(model: Function, sample: Tensor, exact: bool, trusted: bool) 
             return Judgement("right", nan, share)
         if has_gaps:
             return Judgement("wrong", "an operation in it has no derivative, as in int8 layers")
-        near = _near_the_seeds(model, sample, exact, share > 0, generator)
+        near = _near_the_seeds(model, sample, min(ROWS, most), exact, share > 0, generator)
     except _NoGradientError as error:
         return Judgement("none", str(error))
     return Judgement("wrong", nan, share, near.verdict == "right") if nan else near
@@ -95,11 +96,17 @@ def _at_the_seeds(model: Function, seeds: Tensor, generator: torch.Generator) ->
 
 
 def _near_the_seeds(
-    model: Function, sample: Tensor, exact: bool, has_nan: bool, generator: torch.Generator
+    model: Function,
+    sample: Tensor,
+    count: int,
+    exact: bool,
+    has_nan: bool,
+    generator: torch.Generator,
 ) -> Judgement:
+    sample = sample.nan_to_num(0)  # A table's missing cells.
     axes = 0 if sample.ndim == 2 else tuple(range(sample.ndim))
     low, spread = sample.amin(axes), sample.amax(axes) - sample.amin(axes)
-    rows = torch.arange(min(ROWS, rows_that_fit(sample))) % len(sample)
+    rows = torch.arange(count) % len(sample)
     agreed = differed = 0
     for pull in PULLS:
         start = sample[rows]
@@ -138,7 +145,9 @@ def _votes(
             ahead, behind = (
                 model(start.add(way, alpha=sign).requires_grad_()).detach() for sign in (1, -1)
             )
-        found = ((ahead - behind) * slope.weights).sum(1)
+        # Whole numbers among the outputs, such as classes, jump and have no slope.
+        smooth = (ahead.frac() != 0) | (behind.frac() != 0)
+        found = ((ahead - behind) * smooth * slope.weights).sum(1)
         telling = (torch.maximum(found.abs(), expected.abs()) > noise) & found.isfinite()
         agreeing = (found - expected).abs() <= MOST_ERROR * found.abs()
         yield int((telling & agreeing).sum()), int((telling & ~agreeing).sum())

@@ -68,7 +68,12 @@ def _describe(
     form = _form(model, stated, rows, values.is_floating_point(), ending if first else None)
     if stated in ("values", "embedding", "boxes"):
         return Output(name, shape, stated, "values")
-    if stated == "auto" and values.is_floating_point() and not model.class_names:
+    # With class names, one row of numbers is their scores, whatever it is called.
+    if (
+        stated == "auto"
+        and values.is_floating_point()
+        and not (model.class_names and not sides[1:])
+    ):
         for kind, pattern in _NAMED.items():
             if any(re.fullmatch(pattern, word) for word in re.split(r"[\W_]+", name.lower())):
                 return Output(name, shape, kind, "values", guessed=True)

@@ -8,6 +8,7 @@ from dxkit.model.model import Model
 
 # A batch that is tried takes no more than this, since a gradient's test holds several copies.
 TRIAL_BYTES = 2**25
+GRAPH_BYTES = 2**30
 
 
 def rows_that_fit(sample: Tensor) -> int:
@@ -22,6 +23,11 @@ def affordable(model: Model, sample: Tensor) -> Tensor:
             sample = torch.cat([first, *(preprocessed(resizing, row[None]) for row in sample[1:])])
     # It takes two to see whether one affects the other.
     return sample[: max(rows_that_fit(sample), 2)]
+
+
+def rows_to_steer(sample: Tensor, bytes_per_input: int) -> int:
+    """How many rows a trial of the gradient may take: its graph holds all their activations."""
+    return min(rows_that_fit(sample), max(GRAPH_BYTES // bytes_per_input, 1))
 
 
 def batch_of(sample: Tensor, size: int) -> Tensor:

@@ -17,12 +17,12 @@ from dxkit.model.inspection.gradients import Judgement, Verdict, has_gradient, j
 from dxkit.model.inspection.layers import Survey, survey
 from dxkit.model.inspection.outputs import Ending, describe
 from dxkit.model.inspection.refusals import RefusedInputError, tried_on
-from dxkit.model.inspection.samples import affordable, batch_of, rows_that_fit
+from dxkit.model.inspection.samples import affordable, batch_of, rows_to_steer
 from dxkit.model.model import Model, Precision, every_output, full_batches, returned_by
 from dxkit.model.precision import precision_of
 from dxkit.model.returns import ALL, chosen_tensors
 from dxkit.model.rounding import differs
-from dxkit.model.straight_through import STAND_IN
+from dxkit.model.straight_through import STAND_IN, any_runs
 from dxkit.model.watching import is_scripted
 from dxkit.protocols.case import Further
 from dxkit.protocols.outputs import Output, OutputKind
@@ -78,30 +78,37 @@ def try_out(
     resized = sample.shape[1:] != shape
     with torch.no_grad():
         with _guarding_buffers(model):
-            model = _as_it_runs(model, sample, dtype)
-        parts = every_output(model, sample, {})
-        tested = _tested(model, sample, parts)
+            model = _as_it_runs(model, sample[:2], dtype)
+        tested = _tested(model, sample[:2], every_output(model, sample[:2], {}))
         if tested[1:]:
             model = replace(model, output_key=tuple(tested))
-        output = model(sample)
+    # The layers are told from the output by the one with the scores.
+    found = survey(replace(model, output_key=(tested[0],)) if tested[1:] else model, sample)
+    rows = rows_to_steer(sample, found.bytes_per_input)
+    sample = sample[: max(rows, 2)]
+    with torch.no_grad():
+        output = tried_on(model, sample)
+        parts = every_output(model, sample, {})
         if not _close(model, output, model(sample)):
             raise InputError(
                 f"The model {model.name} gives other outputs each time for the same input, so no "
                 "finding could be confirmed. Turn its randomness off: F.dropout needs "
                 "training=self.training, and a module inside a function or an export needs eval()."
             )
+        layers = model._dynamic_layers
+        stood_in = bool(layers) and any_runs(layers, lambda: model(sample))
         batch_dependent = _depends_on_the_batch(model, sample, output)
-    # The layers are told from the output by the one with the scores.
-    found = survey(replace(model, output_key=(tested[0],)) if tested[1:] else model, sample)
     if resized:
         found = replace(found, bytes_per_input=found.bytes_per_input + input_bytes)
-    precision = precision_of(model, found.dtypes)
-    judged = _judge(model, sample, precision)
+    precision = precision_of(model, found.dtypes | {torch.qint8} if stood_in else found.dtypes)
+    judged = _judge(model, sample, precision, rows)
+    if stood_in and judged == Judgement("right"):
+        judged = Judgement("right", STAND_IN)
     gradient, differentiable = judged.verdict, judged.verdict == "right" or judged.partly_right
     # For large inputs, the copy into that layout would cost more than it saves.
-    may_reorder = differentiable and not resized and rows_that_fit(sample) > 1
+    may_reorder = differentiable and not resized and rows > 1
     # Another layout sums in another order, and int8 can round that to another answer.
-    may_reorder &= not model._dynamic_layers
+    may_reorder &= not stood_in
     dynamic = differentiable and batch_dependent and precision == "int8"
     outputs = describe(model, parts, tested, _ending(model, tested[0], found, gradient), shape)
     traits = Traits(
@@ -182,7 +189,7 @@ def _steers_as_alone(model: Model, sample: Tensor) -> bool:
     return not (sample == sample[0]).all() and _close(model, alone, together)
 
 
-def _judge(model: Model, sample: Tensor, precision: Precision) -> Judgement:
+def _judge(model: Model, sample: Tensor, precision: Precision, rows: int) -> Judgement:
     if isinstance(model._black_box, str):
         return Judgement("none", model._black_box)
     if model.gradient is False:
@@ -193,13 +200,11 @@ def _judge(model: Model, sample: Tensor, precision: Precision) -> Judgement:
     if model.numpy:
         return Judgement("none", "it takes NumPy arrays, not tensors")
     exact = precision in ("float32", "float64")
-    judged = judge_gradient(model, sample, exact, bool(model.gradient))
+    judged = judge_gradient(model, sample, exact, bool(model.gradient), rows)
     if isinstance(model._black_box, str):  # It has found that out only now.
         return Judgement("none", model._black_box)
     if judged.verdict == "none" and precision == "int8":
         return Judgement("none", "its int8 layers have no derivative")
-    if judged == Judgement("right") and model._dynamic_layers:
-        return Judgement("right", STAND_IN)
     return judged
 
 

@@ -14,8 +14,7 @@ CONTEXT = 300
 def passages_of(run: dxkit.Run, rankings: Iterable[Sequence[int]]) -> dict[int, list[list[str]]]:
     """Id → pieces: one string where nothing changed, and otherwise one before and one after."""
     domain: Any = run.domain
-    # A domain that draws its inputs marks them in the picture.
-    if hasattr(domain, "render") or not hasattr(domain, "marked"):
+    if not hasattr(domain, "marked"):
         return {}
     turns = itertools.chain.from_iterable(itertools.zip_longest(*rankings))
     wanted = dict.fromkeys(number for number in turns if number is not None)

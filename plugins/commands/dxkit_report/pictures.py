@@ -40,9 +40,13 @@ def pictures_of(run: dxkit.Run, rankings: Iterable[Sequence[int]]) -> dict[int, 
 def images_of(domain: Any, finding: dxkit.Finding) -> list[Image.Image]:
     if not hasattr(domain, "render"):
         return [domain.picture(finding)]
+    if finding.marks and hasattr(domain, "with_marks"):
+        draw, before, after = domain.with_marks, finding.seed_marks, finding.marks
+    else:
+        draw, before, after = domain.render, finding.seed_outputs, finding.outputs
     return [
-        domain.render(finding.seed, finding.seed_outputs),
-        domain.render(finding.input, finding.outputs),
+        draw(finding.seed, before),
+        draw(finding.input, after),
         difference(domain.render(finding.seed), domain.render(finding.input)),
     ]
 

@@ -16,6 +16,7 @@ from dxkit_image.arrays import ArrayImages, cannot_be_images
 from dxkit_image.folders import FileImages
 from dxkit_image.items import ItemImages, is_image
 from dxkit_image.listing import Listing, is_listable
+from dxkit_image.marks import marked
 from dxkit_image.pairs import draw_pair
 from dxkit_image.picture import Picture
 from dxkit_image.reshaping import Reshaping, parse_size
@@ -127,6 +128,9 @@ class Images:
     def render(self, record: Picture, outputs: Mapping[str, Any] | None = None) -> Image.Image:
         return record.to_pil()
 
+    def with_marks(self, record: Picture, marks: Mapping[str, Any]) -> Image.Image:
+        return marked(record.to_pil(), marks)
+
     def to_array(self, record: Picture) -> np.ndarray:
         return np.asarray(record)
 
@@ -136,6 +140,9 @@ class Images:
         return path
 
     def picture(self, finding: dxkit.Finding) -> Image.Image:
+        if finding.marks:
+            sides = ((finding.seed, finding.seed_marks), (finding.input, finding.marks))
+            return self.side_by_side(finding, [self.with_marks(*side) for side in sides])
         return self.side_by_side(finding, [finding.seed.enlarged(), finding.input.enlarged()])
 
     @staticmethod

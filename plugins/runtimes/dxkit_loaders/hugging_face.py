@@ -1,7 +1,7 @@
 """Models from Hugging Face. Each kind has a file of its own, and this one chooses among them."""
 
 import dxkit
-from dxkit_loaders import image_classifier, text_models
+from dxkit_loaders import detectors, image_classifier, text_models
 from dxkit_loaders.pooling import Mode
 from dxkit_loaders.repository import Repository, class_names
 
@@ -14,9 +14,9 @@ def load_hugging_face(
 ) -> dxkit.Model:
     """A model from Hugging Face, such as hf:microsoft/resnet-50, or from a folder.
 
-    It is an image or text classifier, a sentence embedder, or a causal language model, which is
-    judged on the next token. It brings its own preprocessing and class names. Images that already
-    have its size are not cropped again.
+    It is an image or text classifier, a detector, a segmenter, a sentence embedder, or a causal
+    language model, which is judged on the next token. It brings its own preprocessing and class
+    names. Images that already have its size are not cropped again.
     Only safetensors weights are read, and no code from the repository is run.
 
     revision: a branch, tag or commit.
@@ -30,6 +30,8 @@ def load_hugging_face(
             return text_models.load(source, config, tokenizer, pooling)
         if tokenizer or pooling:
             raise dxkit.InputError(f"{source} reads no text. Leave out tokenizer and pooling.")
+        if detectors.task_of(config):
+            return detectors.load(source, config)
         return image_classifier.load(source, config)
 
 

@@ -1,16 +1,13 @@
 """Image classifiers in the format of Hugging Face's transformers, and timm's ResNets."""
 
-import logging
 from typing import Any
 
 from torch import Tensor, nn
 
 import dxkit
 from dxkit_loaders import timm_resnet
-from dxkit_loaders.processor import Processor
+from dxkit_loaders.processor import Processor, processor_of
 from dxkit_loaders.repository import Repository, class_names
-
-log = logging.getLogger("dxkit.loaders")
 
 
 class Classifier(nn.Module):
@@ -29,21 +26,6 @@ def load(repository: Repository, config: dict[str, Any]) -> dxkit.Model:
         processor = Processor.from_timm(config["pretrained_cfg"])
     else:
         network = repository.pretrained("AutoModelForImageClassification", "classify images")
-        processor = _processor(repository)
+        processor = processor_of(repository)
     module, names = Classifier(processor, network).eval(), class_names(config)
     return dxkit.Model(module, name=repository.name, outputs="logits", class_names=names)
-
-
-def _processor(repository: Repository) -> Processor:
-    """The library's own fills in what the file leaves out, and ours is checked against it."""
-    own = repository.transformers.AutoImageProcessor.from_pretrained(
-        repository.source, revision=repository.revision, trust_remote_code=False
-    )
-    processor = Processor.from_transformers(own.to_dict())
-    if not processor.matches(own):
-        log.warning(
-            "%s prepares images in a way that dxkit does not copy exactly, so findings may not "
-            "hold in its own pipeline. To be sure, write its preprocessing in a .py file.",
-            repository,
-        )
-    return processor

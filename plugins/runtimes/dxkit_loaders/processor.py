@@ -1,5 +1,6 @@
 """A pretrained model's own preprocessing, redone in torch so that gradients pass through it."""
 
+import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -7,6 +8,10 @@ from typing import Any
 import torch
 from PIL import Image
 from torch import Tensor, nn
+
+from dxkit_loaders.repository import Repository
+
+log = logging.getLogger("dxkit.loaders")
 
 PILLOW_BICUBIC = 3
 # From this side up, the processor of ConvNeXt and ResNet squeezes rather than crops.
@@ -79,20 +84,25 @@ class Processor(nn.Module):
         )
 
     def forward(self, images: Tensor) -> Tensor:
-        if (sides := images.shape[2:]) != self.size:
-            scaled = self.scaled
-            if isinstance(scaled, int):
-                scaled = (scaled * sides[0] // min(sides), scaled * sides[1] // min(sides))
+        scaled, size = self._sizes(*images.shape[2:])
+        if images.shape[2:] != size:
             # Only CUDA and the CPU have its backward pass.
             device, images = images.device, images if images.is_cuda else images.cpu()
             images = nn.functional.interpolate(images, scaled, mode=self.mode, antialias=True)
             # Negative padding crops; an image smaller than the crop gets a black border.
-            rows, columns = (then - now for now, then in zip(scaled, self.size, strict=True))
+            rows, columns = (then - now for now, then in zip(scaled, size, strict=True))
             top, left = (-self.rounding(-margin / 2) for margin in (rows, columns))
             edges = (left, columns - left, top, rows - top)
             images = nn.functional.pad(images, edges).clamp(0, 1).to(device)
         images = images.flip(1) if self.bgr else images
         return (images * self.white - self.mean) / self.std
+
+    def _sizes(self, height: int, width: int) -> tuple[Size, Size]:
+        """That to which such an image is scaled, and that to which it is then cropped."""
+        if isinstance(side := self.scaled, int):
+            shortest = min(height, width)
+            return (side * height // shortest, side * width // shortest), self.size
+        return side, self.size
 
     def matches(self, own: Any) -> bool:
         """Whether a processor of transformers gives the same, on waves that show any shift."""
@@ -102,6 +112,36 @@ class Processor(nn.Module):
         picture = Image.fromarray(levels.permute(1, 2, 0).numpy())
         ours, theirs = self(levels[None] / 255), own(picture, return_tensors="pt")["pixel_values"]
         return ours.shape == theirs.shape and bool((ours - theirs).abs().mean() < 0.03 * ours.std())
+
+
+class Uncropped(Processor):
+    """For models that answer about the whole image. The library's `own` says how large it gets."""
+
+    own: Any
+
+    def _sizes(self, height: int, width: int) -> tuple[Size, Size]:
+        known = vars(self).setdefault("_known", {})
+        if (height, width) not in known:
+            blank = self.own(Image.new("RGB", (width, height)), return_tensors="pt")
+            known[height, width] = tuple(blank["pixel_values"].shape[2:])
+        return known[height, width], known[height, width]
+
+
+def processor_of(repository: Repository, cropped: bool = True) -> Processor:
+    """The library's own fills in what the file leaves out, and ours is checked against it."""
+    own = repository.transformers.AutoImageProcessor.from_pretrained(
+        repository.source, revision=repository.revision, trust_remote_code=False
+    )
+    processor = (Processor if cropped else Uncropped).from_transformers(own.to_dict())
+    if isinstance(processor, Uncropped):
+        processor.own = own
+    if not processor.matches(own):
+        log.warning(
+            "%s prepares images in a way that dxkit does not copy exactly, so findings may not "
+            "hold in its own pipeline. To be sure, write its preprocessing in a .py file.",
+            repository,
+        )
+    return processor
 
 
 def _size(stated: Mapping[str, int]) -> Size:

@@ -66,7 +66,9 @@ class Repository:
         except self._hub.errors.EntryNotFoundError:
             return False
 
-    def pretrained(self, auto_class: str, task: str, unused: tuple[str, ...] = ()) -> Any:
+    def pretrained(
+        self, auto_class: str, task: str, unused: tuple[str, ...] = (), **more: Any
+    ) -> Any:
         """The network, by a class of transformers such as `AutoModel`, with all its weights.
 
         Only those whose names start with something in `unused` may be missing.
@@ -82,6 +84,7 @@ class Repository:
             trust_remote_code=False,
             output_loading_info=True,
             dtype=torch.float32,
+            **more,
         )
         if missing := [key for key in report["missing_keys"] if not key.startswith(unused)]:
             raise dxkit.InputError(

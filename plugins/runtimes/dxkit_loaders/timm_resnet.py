@@ -22,22 +22,26 @@ _PARTS = {"conv": "convolution", "bn": "normalization", "0": "convolution", "1":
 
 
 def load(transformers: Any, repository: str, config: Mapping[str, Any], weights: Path) -> nn.Module:
-    if config["architecture"] not in _LAYOUTS:
-        raise dxkit.InputError(
-            f"hf:{repository} is timm's {config['architecture']}, and of timm's models only "
-            f"{', '.join(_LAYOUTS)} are read. Make it with timm in a function, and name that."
-        )
-    block, depths = _LAYOUTS[config["architecture"]]
-    widths = [width * (1 if block == "basic" else 4) for width in (64, 128, 256, 512)]
-    layout = transformers.ResNetConfig(
-        layer_type=block, depths=depths, hidden_sizes=widths, num_labels=config["num_classes"]
-    )
+    name, classes = config["architecture"], config["num_classes"]
+    layout = configuration(transformers, repository, name, num_labels=classes)
     network = transformers.ResNetForImageClassification(layout)
-    network.load_state_dict({_renamed(key): value for key, value in load_file(weights).items()})
+    network.load_state_dict({renamed(key): value for key, value in load_file(weights).items()})
     return network
 
 
-def _renamed(key: str) -> str:
+def configuration(transformers: Any, repository: str, architecture: str, **more: Any) -> Any:
+    if architecture not in _LAYOUTS:
+        raise dxkit.InputError(
+            f"hf:{repository} needs timm's {architecture}, and of timm's models only "
+            f"{', '.join(_LAYOUTS)} are read. Make it with timm in a function, and name that."
+        )
+    block, depths = _LAYOUTS[architecture]
+    widths = [width * (1 if block == "basic" else 4) for width in (64, 128, 256, 512)]
+    return transformers.ResNetConfig(layer_type=block, depths=depths, hidden_sizes=widths, **more)
+
+
+def renamed(key: str) -> str:
+    """transformers' name for a tensor of timm's."""
     layer, _, tensor = key.rpartition(".")
     if layer == "fc":
         return f"classifier.1.{tensor}"

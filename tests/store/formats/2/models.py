@@ -22,3 +22,10 @@ class Wide(torch.nn.Module):
 
     def forward(self, image, prior):
         return torch.cat([self.net(image) + prior, torch.linspace(-99, -50, 5000) + 0 * prior], 1)
+
+
+class Detector(torch.nn.Module):
+    def forward(self, images):
+        box, label = torch.tensor([[1.0, 1, 4, 4]]), torch.tensor([1])
+        scores = (60 * (images.mean((1, 2, 3)) - 0.44)).sigmoid()
+        return [{"boxes": box, "labels": label, "scores": one[None]} for one in scores]

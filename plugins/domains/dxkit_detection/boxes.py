@@ -1,0 +1,168 @@
+from collections import Counter
+from collections.abc import Iterator
+from itertools import permutations
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import dxkit
+from dxkit.protocols import Case, Outputs, Setup
+from dxkit_detection.detections import COUNT, LABEL, SCORE, WIDTH, overlaps
+
+# A box of the same class that overlaps by less than `iou`, and by more than this, has moved.
+TOUCHING = 0.1
+
+
+class Boxes:
+    """One side is sure of a detection, and the other has nothing like it.
+
+    The sides are two rivals; or, for one model, the seed and the changed image. Detections are
+    matched by their class and overlap, in any order.
+
+    threshold: the score from which a box counts as detected.
+    band: one side must score at least threshold + band, and the other under threshold - band. So
+      a score that only just crosses the threshold is no fault.
+    iou: the least intersection over union at which two boxes are the same.
+    """
+
+    def __init__(self, threshold: float = 0.5, band: float = 0.15, iou: float = 0.5) -> None:
+        if not (band >= 0 and 0 < threshold - band <= threshold + band < 1 and 0 < iou <= 1):
+            raise ValueError("threshold - band and threshold + band, and iou, must lie in 0 to 1")
+        self.threshold, self.iou = threshold, iou
+        self._sure, self._absent = threshold + band, threshold - band
+        self.class_names: list[str] = []
+
+    def prepare(self, setup: Setup) -> None:
+        self.class_names = list(setup.class_names or ())
+        for model, layout in setup.layouts.items():
+            if [one.shape for one in layout] != [(COUNT, WIDTH)]:
+                raise dxkit.InputError(
+                    f"The oracle boxes reads detections, and {model} gives "
+                    f"{' and '.join(map(str, layout))}. Return a dict of boxes, labels and scores "
+                    "for each image, or state a raw head's columns in the option output_layout."
+                )
+
+    def judge(self, outputs: Outputs, case: Case) -> Tensor:
+        pairs = permutations(self._sides(outputs, case), 2)
+        return torch.cat([self._unmatched(*pair) for pair in pairs], 1).any(1)
+
+    def distance(self, outputs: Outputs, case: Case) -> Tensor:
+        """In log-odds, with a route for each box: it stays sure, while its match fades."""
+        sides = self._sides(outputs, case)
+        routes = []
+        for first, second in permutations(sides, 2):
+            sure = _log_odds(first[..., SCORE]) - _log_odds(torch.tensor(self._sure))
+            gone = _log_odds(torch.tensor(self._absent)) - _log_odds(self._support(first, second))
+            route = sure.clamp_max(0) + gone.clamp_max(0) + sure.minimum(gone).relu()
+            # A doubtful box is worth raising only where there is no sure one to lose.
+            closed = (sure < 0) & (sides[0][..., SCORE] >= self._sure).any(1, keepdim=True)
+            routes.append(route.masked_fill(closed | (first[..., SCORE] <= 0), -torch.inf))
+        every = torch.cat(routes, 1)
+        # With no box at all there is no way to go.
+        return torch.where(every.isinf().all(1, keepdim=True), -1.0, every)
+
+    def faults(self, outputs: Outputs, case: Case) -> list[list[dxkit.Fault]]:
+        return [
+            sorted(set(self._faults({name: one[row] for name, one in outputs.items()}, case, row)))
+            for row in range(len(case))
+        ]
+
+    def agree(self, outputs: Outputs) -> Tensor:
+        first, second = map(_detections, outputs.values())
+        return ~(self._unmatched(first, second) | self._unmatched(second, first)).any(1)
+
+    def answers(self, output: Tensor, model: str) -> list[str]:
+        counts = (Counter(self._word(box) for box in row) for row in self._detected(output))
+        return [
+            ", ".join(f"{n} {word}" if n > 1 else word for word, n in sorted(one.items()))
+            or "nothing"
+            for one in counts
+        ]
+
+    def marks(self, output: Tensor, model: str) -> list[Any]:
+        return [
+            {
+                "boxes": [
+                    [*(round(side, 4) for side in box[:4]), f"{self._word(box)} {box[SCORE]:.0%}"]
+                    for box in row
+                ]
+            }
+            for row in self._detected(output)
+        ]
+
+    def _sides(self, outputs: Outputs, case: Case) -> list[Tensor]:
+        own = list(outputs.values())
+        return list(map(_detections, own if own[1:] else [*case.outputs.values(), *own]))
+
+    def _support(self, first: Tensor, second: Tensor) -> Tensor:
+        """For each box of the first, the best score of one like it in the second."""
+        alike = (overlaps(first, second) >= self.iou) & _same_class(first, second)
+        return (second[..., None, :, SCORE] * alike).amax(-1)
+
+    def _unmatched(self, first: Tensor, second: Tensor) -> Tensor:
+        return (first[..., SCORE] >= self._sure) & (self._support(first, second) < self._absent)
+
+    def _faults(self, outputs: Outputs, case: Case, row: int) -> Iterator[dxkit.Fault]:
+        """Each is the change of one model from its own detections in the seed."""
+        now = {name: _detections(one)[0] for name, one in outputs.items()}
+        then = {name: _detections(case.outputs[name][row])[0] for name in now}
+        if len(now) == 1:
+            ((name, after),) = now.items()
+            yield from self._vanished(name, then[name], after, self._unmatched(then[name], after))
+            yield from self._appeared(name, then[name], after, self._unmatched(after, then[name]))
+        for has, lacks in permutations(now, 2):
+            unmatched = self._unmatched(now[has], now[lacks])
+            had = self._support(now[has], then[lacks]) >= self._absent
+            yield from self._vanished(lacks, now[has], now[lacks], unmatched & had)
+            yield from self._appeared(has, now[lacks], now[has], unmatched & ~had)
+
+    def _vanished(
+        self, model: str, before: Tensor, after: Tensor, which: Tensor
+    ) -> Iterator[dxkit.Fault]:
+        for box in before[which]:
+            word, successor = self._word(box), self._in_its_place(box, before, after)
+            what = "lost" if successor is None else self._change(box, successor)
+            yield dxkit.Fault(model, word, what)
+
+    def _appeared(
+        self, model: str, before: Tensor, after: Tensor, which: Tensor
+    ) -> Iterator[dxkit.Fault]:
+        for box in after[which]:
+            if (earlier := self._in_its_place(box, after, before)) is None:
+                yield dxkit.Fault(model, "nothing", f"new {self._word(box)}")
+            else:
+                yield dxkit.Fault(model, self._word(earlier), self._change(earlier, box))
+
+    def _in_its_place(self, box: Tensor, own: Tensor, other: Tensor) -> Tensor | None:
+        """A box of the other side that has no match of its own, and stands where this one does."""
+        free = (other[:, SCORE] >= self._absent) & (self._support(other, own) < self._absent)
+        overlap, same = overlaps(box[None], other)[0], _same_class(box[None], other)[0]
+        fits = free & torch.where(same, overlap > TOUCHING, overlap >= self.iou)
+        return other[(overlap * fits).argmax()] if fits.any() else None
+
+    def _change(self, before: Tensor, after: Tensor) -> str:
+        same = before[LABEL].round() == after[LABEL].round()
+        return "moved" if same else f"relabelled {self._word(after)}"
+
+    def _detected(self, output: Tensor) -> list[list[list[float]]]:
+        return [row[row[:, SCORE] >= self.threshold].tolist() for row in _detections(output)]
+
+    def _word(self, box: Any) -> str:
+        number = round(float(box[LABEL]))
+        return (
+            self.class_names[number] if 0 <= number < len(self.class_names) else f"class {number}"
+        )
+
+
+def _detections(output: Tensor) -> Tensor:
+    return output.reshape(-1, COUNT, WIDTH)
+
+
+def _same_class(first: Tensor, second: Tensor) -> Tensor:
+    return first[..., :, None, LABEL].round() == second[..., None, :, LABEL].round()
+
+
+def _log_odds(scores: Tensor) -> Tensor:
+    """With a slope at 0 and at 1 too."""
+    return (scores.clamp_min(0) + 1e-7).log() - ((1 - scores).clamp_min(0) + 1e-7).log()
