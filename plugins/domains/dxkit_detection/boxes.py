@@ -84,7 +84,7 @@ class Boxes:
         return [
             {
                 "boxes": [
-                    [*(round(side, 4) for side in box[:4]), f"{self._word(box)} {box[SCORE]:.0%}"]
+                    [*(round(side, 4) for side in box[:4]), f"{self._word(box)} ({box[SCORE]:.0%})"]
                     for box in row
                 ]
             }

@@ -98,7 +98,7 @@ class Masks:
         shares = (row.flatten().bincount() / row.numel() for row in self._classes(output, model))
         return [
             ", ".join(
-                f"{self._word(number)} {row[number]:.0%}"
+                f"{self._word(number)} ({row[number]:.0%})"
                 for number in row.argsort(descending=True, stable=True)[:CLASSES_SAID].tolist()
                 if row[number] >= 0.005
             )
