@@ -56,6 +56,8 @@ class WorstCase:
         whole = real.planned if self.settings.get("limit") else SEEDS
         small = min(max(real.planned // (4 * max(steps, 1)), FEWEST), MOST)
         count, size = whole if decides or self.out else small, self.settings.get("batch_size")
+        if not (decides or self.out or self.settings.get("steps")):
+            steps = -(-steps // 2)
         batches = _widest_seeds(real, count).split(size or self.exam.batch_size)
         for one, indices in ((one, indices) for one in nearby for indices in batches):
             if self.clock.stops() or (decides and not self.out and self._gap > tolerance):
@@ -71,7 +73,7 @@ class WorstCase:
             self._keep_gaps(nearby, real, tolerance)
         # Between exact copies, no flip is wide enough to be confirmed.
         if self.out or not decides:
-            self._seek_flips(real.every * -(-real.planned // count))
+            self._seek_flips(real.every * -(-real.planned // count), steps)
 
     def trial(self, has_answers: bool) -> Trial:
         inputs = len(self._searched)
@@ -101,22 +103,22 @@ class WorstCase:
         strategy = Found(found, real.every)
         self._run("gaps", at, oracle=oracle, strategy=strategy, every=real.every)
 
-    def _seek_flips(self, every: int) -> None:
+    def _seek_flips(self, every: int, steps: int) -> None:
         kind = self.pair.measures[0].kind
         oracle = {"classes": "label", "multi-label": "multilabel", "boxes": "boxes"}.get(kind)
         if oracle is None or not self.exam.setup.differentiable:
             return
-        self._seek("flips", oracle, every)
+        self._seek("flips", oracle, every, steps)
         both_steer = len(self.exam.setup.differentiable) == 2
         if oracle == "label" and both_steer and is_lossy(self.pair.precision):
-            self._seek("confident-flips", f"label:confidence={CONFIDENCE}", every)
+            self._seek("confident-flips", f"label:confidence={CONFIDENCE}", every, steps)
 
-    def _seek(self, name: str, oracle: str, every: int) -> None:
+    def _seek(self, name: str, oracle: str, every: int, steps: int) -> None:
         # A finding counts its seed as the source does, with any inputs that were skipped.
         seeds = self.exam.inputs()
         index_of = {seeds.origin(index)[0]: index for index in range(0, len(seeds), every)}
         with tempfile.TemporaryDirectory() as scratch:
-            run = self._run(name, 0, scratch, oracle=oracle, every=every)
+            run = self._run(name, 0, scratch, oracle=oracle, every=every, steps=steps)
             findings = [(index_of[one.seed_index], one.input) for one in run or ()]
         self._searched.update(index_of.values() if run is not None else ())
         for start in range(0, len(findings), self.exam.batch_size):

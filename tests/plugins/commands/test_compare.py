@@ -117,16 +117,15 @@ def test_a_fault_that_no_seed_shows_is_found_by_the_search(digits, cli):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("twin", ["float16", "bfloat16", "int8", "dynamic.onnx", "static.onnx"])
-def test_honest_losses_of_precision_are_ties(twin, digits, seeds):
+def test_honest_losses_of_precision_pass_though_a_search_splits_them(twin, digits, seeds):
     new, x = f"zoo:lenet5,convert={twin}", torch.tensor(digits[1000:1200])[:, None] / 255
     if twin.endswith(".onnx"):
         plain = twins.to_onnx(load("lenet5").function, x[:2], "plain.onnx")
         new = twins.to_int8_onnx(plain, twin, x if twin == "static.onnx" else None)
-    found = compare("zoo:lenet5", new, seeds, constraints="linf:eps=40", steps=12)
+    found = compare("zoo:lenet5", new, seeds, constraints="linf:eps=40", steps=12, out="kept")
     assert (found.verdict, found.precision) == ("faithful", "int8" if ".onnx" in twin else twin)
     assert found.real.gap > 0 and found.search.gap > 0 and len(found.layers) >= 4
-    assert found.search.flips == found.search.ties >= (twin != "float16")
-    assert not found.search_decides and found.search.inputs <= 8
+    assert found.search.flips >= 3 * (twin != "float16") and not found.search_decides
 
 
 @pytest.mark.parametrize(

@@ -326,3 +326,11 @@ def test_the_run_for_a_second_output_replays_from_the_command_line(cli, seeds):
 def test_a_result_is_plain_data():
     found = compared(*with_flips(20, 1), "int8")
     assert "answers" not in json.loads(json.dumps(asdict(found)))
+
+
+def test_every_real_flip_is_kept_and_a_search_that_cannot_decide_is_small():
+    old, new = with_flips(600, 25)
+    compared(old, new, out="kept")
+    assert [one.seed_index for one in dxkit.Run("kept/gaps").set_apart] == list(range(25))
+    assert compared(old, new, "int8", steps=20).search.inputs <= 16
+    assert not compared(old, new).searched
