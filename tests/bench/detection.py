@@ -48,7 +48,7 @@ def main(count=16, folder=None):
             model,
             Path(os.environ["DXKIT_DATA"]) / "coco/photos",
             domain="image:size=480x640",
-            oracle="boxes",
+            oracle="boxes:faults=lost+relabelled",
             constraints="linf:eps=4",
             limit=int(count),
             out=folder or Path(scratch) / "run",

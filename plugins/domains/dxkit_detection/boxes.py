@@ -12,6 +12,7 @@ from dxkit_detection.detections import COUNT, LABEL, SCORE, WIDTH, overlaps
 
 # A box of the same class that overlaps by less than `iou`, and by more than this, has moved.
 TOUCHING = 0.1
+KINDS = "lost+new+relabelled+moved"
 
 
 class Boxes:
@@ -24,11 +25,17 @@ class Boxes:
     band: one side must score at least threshold + band, and the other under threshold - band. So
       a score that only just crosses the threshold is no fault.
     iou: the least intersection over union at which two boxes are the same.
+    faults: the kinds that count, joined by +. A search stops at the first that it finds.
     """
 
-    def __init__(self, threshold: float = 0.5, band: float = 0.15, iou: float = 0.5) -> None:
+    def __init__(
+        self, threshold: float = 0.5, band: float = 0.15, iou: float = 0.5, faults: str = KINDS
+    ) -> None:
         if not (band >= 0 and 0 < threshold - band <= threshold + band < 1 and 0 < iou <= 1):
             raise ValueError("threshold - band and threshold + band, and iou, must lie in 0 to 1")
+        self._kinds = set(faults.split("+"))
+        if not self._kinds <= set(KINDS.split("+")):
+            raise ValueError(f"faults must be some of {KINDS}")
         self.threshold, self.iou = threshold, iou
         self._sure, self._absent = threshold + band, threshold - band
         self.class_names: list[str] = []
@@ -45,28 +52,31 @@ class Boxes:
 
     def judge(self, outputs: Outputs, case: Case) -> Tensor:
         pairs = permutations(self._sides(outputs, case), 2)
-        return torch.cat([self._unmatched(*pair) for pair in pairs], 1).any(1)
+        verdicts = torch.cat([self._unmatched(*pair) for pair in pairs], 1).any(1)
+        for row in verdicts.nonzero()[:, 0].tolist():
+            verdicts[row] = bool(self._wanted(outputs, case, row))
+        return verdicts
 
     def distance(self, outputs: Outputs, case: Case) -> Tensor:
         """In log-odds, with a route for each box: it stays sure, while its match fades."""
         sides = self._sides(outputs, case)
-        routes = []
-        for first, second in permutations(sides, 2):
+        routes, least = [], self.iou if "moved" in self._kinds else TOUCHING
+        for first, second in self._ways(sides, alone=len(outputs) == 1):
             sure = _log_odds(first[..., SCORE]) - _log_odds(torch.tensor(self._sure))
-            gone = _log_odds(torch.tensor(self._absent)) - _log_odds(self._support(first, second))
+            gone = _log_odds(torch.tensor(self._absent)) - _log_odds(
+                self._support(first, second, least)
+            )
             route = sure.clamp_max(0) + gone.clamp_max(0) + sure.minimum(gone).relu()
             # A doubtful box is worth raising only where there is no sure one to lose.
             closed = (sure < 0) & (sides[0][..., SCORE] >= self._sure).any(1, keepdim=True)
+            closed &= self._kinds != {"new"}
             routes.append(route.masked_fill(closed | (first[..., SCORE] <= 0), -torch.inf))
         every = torch.cat(routes, 1)
         # With no box at all there is no way to go.
         return torch.where(every.isinf().all(1, keepdim=True), -1.0, every)
 
     def faults(self, outputs: Outputs, case: Case) -> list[list[dxkit.Fault]]:
-        return [
-            sorted(set(self._faults({name: one[row] for name, one in outputs.items()}, case, row)))
-            for row in range(len(case))
-        ]
+        return [self._wanted(outputs, case, row) for row in range(len(case))]
 
     def agree(self, outputs: Outputs) -> Tensor:
         first, second = map(_detections, outputs.values())
@@ -95,9 +105,20 @@ class Boxes:
         own = list(outputs.values())
         return list(map(_detections, own if own[1:] else [*case.outputs.values(), *own]))
 
-    def _support(self, first: Tensor, second: Tensor) -> Tensor:
+    def _ways(self, sides: list[Tensor], alone: bool) -> list[tuple[Tensor, ...]]:
+        """Pairs of sides, of which the first is to keep a box that the second loses."""
+        ways = list(permutations(sides, 2))
+        if alone and "new" not in self._kinds:
+            return ways[:1]
+        return ways[1:] if alone and self._kinds == {"new"} else ways
+
+    def _wanted(self, outputs: Outputs, case: Case, row: int) -> list[dxkit.Fault]:
+        shown = self._faults({name: one[row] for name, one in outputs.items()}, case, row)
+        return sorted({one for one in shown if one.after.split()[0] in self._kinds})
+
+    def _support(self, first: Tensor, second: Tensor, iou: float | None = None) -> Tensor:
         """For each box of the first, the best score of one like it in the second."""
-        alike = (overlaps(first, second) >= self.iou) & _same_class(first, second)
+        alike = (overlaps(first, second) >= (iou or self.iou)) & _same_class(first, second)
         return (second[..., None, :, SCORE] * alike).amax(-1)
 
     def _unmatched(self, first: Tensor, second: Tensor) -> Tensor:

@@ -28,8 +28,8 @@ def flat(*boxes):
     return rows.reshape(1, -1)
 
 
-def faults(before, after):
-    oracle = tools.make("oracle", "boxes")
+def faults(before, after, spec="boxes"):
+    oracle = tools.make("oracle", spec)
     oracle.class_names = ["cat", "dog"]
     case = Case(torch.arange(1), torch.zeros(1, 3, 8, 8), {"m": flat(*before)}, None)
     outputs = {"m": flat(*after)}
@@ -55,6 +55,14 @@ def faults(before, after):
 )
 def test_boxes_names_the_fault(after, expected):
     assert faults([[*BOX, 0.9, CAT]], after) == expected
+
+
+def test_only_the_kinds_that_are_asked_for_count():
+    before, new = [[*BOX, 0.9, CAT]], [*FAR, 0.8, DOG]
+    assert faults(before, [*before, new], "boxes:faults=lost+moved") == []
+    assert faults(before, [[0.3, 0.1, 0.7, 0.5, 0.9, CAT]], "boxes:faults=lost") == []
+    assert faults(before, [new], "boxes:faults=lost") == [("cat", "lost")]
+    assert faults(before, [new], "boxes:faults=new") == [("nothing", "new dog")]
 
 
 def test_a_score_that_only_just_crosses_is_no_fault():
