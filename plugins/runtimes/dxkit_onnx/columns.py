@@ -40,6 +40,7 @@ class Cells:
         self._to_frame, self._columns, self._inputs = to_frame, columns, inputs
         # Cells are read without their outer spaces, which an encoder may have been fitted with.
         known = _known_texts(graph)
+        self.read: dict[str, Collection[str]] = dict.fromkeys(columns.values(), ())
         self._spellings = {one.strip(): one for one in sorted(known) if one.strip() not in known}
 
     def __call__(self, batch: Tensor) -> dict[str, Any]:

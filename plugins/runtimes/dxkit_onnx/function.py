@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -50,6 +50,10 @@ class OnnxFunction:
     @property
     def input_names(self) -> Sequence[str]:
         return () if self._cells else list(self.file.inputs)
+
+    @property
+    def columns_read(self) -> Mapping[str, Collection[str]] | None:
+        return self._cells.read if self._cells else None
 
     @property
     def black_box(self) -> str | None:

@@ -297,6 +297,8 @@ def test_a_pipeline_with_an_input_for_each_column_is_fed_by_name():
     rows["2nd home"] = " " + rows["2nd home"]
     before = fitted.predict(frame.iloc[[one.seed_index for one in run]])
     assert len(run) >= 5 and (fitted.predict(rows) != before).all()
+    frame[:40].assign(unread=["oops", *range(39)]).to_csv("more.csv", index=False)
+    assert len(tools.examine(["m.onnx"], "more.csv").inputs()) == 40
     frame[["hours-per week"]].assign(other=np.arange(200)).to_csv("few.csv", index=False)
     with pytest.raises(dxkit.InputError, match="needs the input _2nd_home"):
         tools.examine(["m.onnx"], "few.csv")
