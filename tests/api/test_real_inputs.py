@@ -46,7 +46,7 @@ def test_a_fault_in_the_last_seeds_is_seen_by_compare_and_check(lenets, digits, 
         return torch.where(logits.argmax(1, True) == 9, logits.roll(1, 1), logits)
 
     found = compare(old, new, digits[order], steps=1, out="out")
-    assert found.real.inputs == 400 and found.real.flips > 30
+    assert found.real.inputs == 800 and found.real.flips > 30
     assert len(dxkit.Run("out/gaps").set_apart) == found.real.flips
     checked = dxkit_doctor.check([old, new], digits[order])
     assert checked.seeds == 200 and 0.85 < checked.agreement < 0.95

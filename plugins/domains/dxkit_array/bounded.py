@@ -94,7 +94,9 @@ class Bounded:
         else:
             # The first move goes far, which settles most seeds; later ones refine.
             stride = 1 - (1 - LAST_STRIDE) * ascent.taken / ascent.budget
-            if ascent.left is not None:
+            if ascent.stride is not None:
+                stride = stride * ascent.stride
+            elif ascent.left is not None:
                 rise = ((torch.where(gradient > 0, high, low) - seeds) * gradient).flatten(1).sum(1)
                 share = (BEYOND * ascent.left / rise).nan_to_num(1).clamp(LEAST_SHARE, 1)
                 stride = stride * torch.where(ascent.taken == 0, share, 1)
