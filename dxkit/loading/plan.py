@@ -6,7 +6,7 @@ from dxkit.errors import InputError
 from dxkit.loading.components import label
 from dxkit.loading.labels import warn_of_missing_classes
 from dxkit.loading.loader import Loader
-from dxkit.loading.settings import Settings
+from dxkit.loading.settings import Settings, with_defaults
 from dxkit.loading.training import fitted_coverage, require_training, training_for
 from dxkit.runner.plan import Plan
 
@@ -14,6 +14,7 @@ from dxkit.runner.plan import Plan
 def make_plan(loader: Loader, progress: bool) -> tuple[Settings, Plan]:
     """Cheap things first, so that a misspelt name does not wait for a model to load."""
     strategy = loader.component("strategy", loader.with_defaults()["strategy"])
+    given = loader.settings
     settings = loader.settings = loader.with_defaults(strategy)
     for key, flag in (("constraints", "constraint"), ("oracle", "oracle")):
         if not settings[key]:
@@ -37,6 +38,11 @@ def make_plan(loader: Loader, progress: bool) -> tuple[Settings, Plan]:
 
     seeds, model_set = loader.seeds_and_models(criteria)
     warn_of_missing_classes(seeds)
+    if hasattr(strategy, "choose_search"):
+        steering = (name for name, one in model_set.probes.items() if one.traits.differentiable)
+        strategy.choose_search(constraints, frozenset(steering), settings)
+        settings["steps"] = with_defaults(loader.registry, loader.domain, strategy, given)["steps"]
+        objectives = objectives if getattr(strategy, "uses_objectives", False) else {}
     with loader.directory_of("train"):
         fitted = fitted_coverage(model_set, criteria, seeds, settings, progress)
         users = {label(settings["strategy"]): strategy} | objectives | constraints

@@ -11,6 +11,7 @@ from dxkit.protocols.constraint import (
     Ascent,
     Constraint,
     GivesRecipes,
+    HasAmounts,
     HasRadius,
     HasRegions,
     Leaps,
@@ -19,6 +20,7 @@ from dxkit.protocols.constraint import (
     Projects,
     Recipe,
     Samples,
+    SamplesFar,
     Simplifies,
 )
 from dxkit.protocols.criterion import (
@@ -122,7 +124,7 @@ from dxkit.protocols.shared import (
     UsesTraining,
     WorksOnAnyDevice,
 )
-from dxkit.protocols.strategy import Search, Strategy, UsesObjectives
+from dxkit.protocols.strategy import ChoosesSearch, Search, Strategy, UsesObjectives
 
 __all__ = [
     "Activations",
@@ -134,6 +136,7 @@ __all__ = [
     "Case",
     "ChecksParameters",
     "ChoosesLayers",
+    "ChoosesSearch",
     "ChoosesSeeds",
     "Constraint",
     "ConvertsOutputs",
@@ -160,6 +163,7 @@ __all__ = [
     "GroupsInputs",
     "Guides",
     "HasAlternatives",
+    "HasAmounts",
     "HasBoundary",
     "HasCaveat",
     "HasColours",
@@ -223,6 +227,7 @@ __all__ = [
     "RoutesByModel",
     "Rows",
     "Samples",
+    "SamplesFar",
     "SavesLayout",
     "SavesState",
     "Search",

@@ -75,6 +75,13 @@ class Samples(Protocol):
         """The state of inputs drawn at random within the limit."""
 
 
+class SamplesFar(Protocol):
+    """Gives `--strategy scores` better places to climb from than even draws."""
+
+    def sample_far(self, seeds: Tensor, generator: torch.Generator) -> Rows:
+        """The state of random inputs that use much of the limit."""
+
+
 class Mutates(Protocol):
     """Gives fuzzing its own moves, rather than steps along a random gradient."""
 
@@ -149,10 +156,22 @@ class MakesEdits(Protocol):
         """`[sites]`: how much an edit at each may do, by the gradient at the edited input."""
 
 
+class HasAmounts(Protocol):
+    """Can be searched by `--strategy sweep`, which is then the default."""
+
+    @property
+    def amount_count(self) -> int:
+        """How many numbers settle a change. Grids suit up to about three."""
+
+    def at_amounts(self, seeds: Tensor, shares: Tensor) -> Rows:
+        """The state at `[inputs, amounts]`, each from -1 to 1 of its limit. At 0 is the seed."""
+
+
 OPTIONAL = (
     Prepares,
     GivesRecipes,
     Samples,
+    SamplesFar,
     Mutates,
     Projects,
     HasRadius,
@@ -160,6 +179,7 @@ OPTIONAL = (
     HasRegions,
     Leaps,
     MakesEdits,
+    HasAmounts,
     WorksOnAnyDevice,
     UsesMutators,
     UsesTraining,

@@ -1,5 +1,5 @@
 from collections.abc import Collection, Mapping, Sequence, Set
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -91,4 +91,19 @@ class UsesObjectives(Protocol):
         """
 
 
-OPTIONAL = (Prepares, UsesObjectives, UsesMutators, UsesTraining, HasDefaults)
+class ChoosesSearch(Protocol):
+    """Settles how it searches once the models are known."""
+
+    def choose_search(
+        self,
+        constraints: Mapping[str, Constraint],
+        differentiable: frozenset[str],
+        settings: Mapping[str, Any],
+    ) -> None:
+        """Called before any `prepare`, with the names of the models that give gradients.
+
+        Its `uses_objectives`, and the `steps` of its `defaults`, are then read again.
+        """
+
+
+OPTIONAL = (Prepares, ChoosesSearch, UsesObjectives, UsesMutators, UsesTraining, HasDefaults)

@@ -383,7 +383,9 @@ def test_wrong_gradients_and_batch_dependence_are_detected(net, x):
         assert (examined.precision, examined.batch_dependent) == expected[1:]
     assert seen_in(torch.autocast("cpu")(net.forward), x)[0].precision == "bfloat16"
     with pytest.raises(dxkit.InputError, match="no model gives any that are right"):
-        dxkit.run([Skipping(net, torch.detach)], x, oracle="changed", out="run")
+        dxkit.run(
+            [Skipping(net, torch.detach)], x, oracle="changed", strategy="gradient", out="run"
+        )
 
 
 def test_a_checkpoint_with_two_sets_of_weights_says_which_it_took(net, x, caplog):

@@ -163,13 +163,13 @@ def _check_gradient(
         report.notes.append(f"It is a black box: {why}. It judges, and the other models steer.")
     elif examined.model.module is None or by_nature:
         report.notes.append(
-            f"It is a black box: {why}. No model can steer. Search with --strategy fuzz; or, to "
+            f"It is a black box: {why}. No model can steer. The search goes by its answers; to "
             "find more, add the PyTorch model that it came from, if there is one."
         )
     else:
         report.problems.append(
-            f"It gives no gradient: {why}. No model can steer. Mend that, or search with "
-            "--strategy fuzz."
+            f"It gives no gradient: {why}. No model can steer. Mend that, or the search goes by "
+            "its answers alone, and finds less."
         )
 
 

@@ -109,11 +109,11 @@ class Columns:
 
     def sample(self, seeds: Tensor, generator: torch.Generator) -> Rows:
         """As many columns as may change, each drawn evenly within its reach."""
-        state = self.start(seeds)
-        for _ in range(min(self.count, self._moves.fields)):
-            changed = self._moves.by_field((state["values"] - state["seeds"]).abs()) > 0
-            state = self._redrawn(state, state["values"], ~changed, generator)
-        return state
+        return self._drawn(seeds, generator, ends=False)
+
+    def sample_far(self, seeds: Tensor, generator: torch.Generator) -> Rows:
+        """With each number at an end of its reach, which crosses the most splits of a tree."""
+        return self._drawn(seeds, generator, ends=True)
 
     def mutate(self, state: Rows, generator: torch.Generator) -> Rows:
         """Either a changed column is drawn again, or a new one, which may take another's place."""
@@ -163,8 +163,20 @@ class Columns:
         pairs = zip(self._table.rows_of(seeds), self._table.rows_of(inputs), strict=True)
         return torch.tensor([bool(self.allows(*pair)) for pair in pairs], dtype=torch.bool)
 
+    def _drawn(self, seeds: Tensor, generator: torch.Generator, ends: bool) -> Rows:
+        state = self.start(seeds)
+        for _ in range(min(self.count, self._moves.fields)):
+            changed = self._moves.by_field((state["values"] - state["seeds"]).abs()) > 0
+            state = self._redrawn(state, state["values"], ~changed, generator, ends)
+        return state
+
     def _redrawn(
-        self, state: Rows, values: Tensor, fields: Tensor, generator: torch.Generator
+        self,
+        state: Rows,
+        values: Tensor,
+        fields: Tensor,
+        generator: torch.Generator,
+        ends: bool = False,
     ) -> Rows:
         """`values`, with one of `fields` set at random; or the old state, if none can be."""
         moves = self._moves
@@ -175,6 +187,9 @@ class Columns:
         odds = turns + torch.rand(turns.shape, generator=generator)
         move = odds.masked_fill(~is_open, -1).argmax(1, keepdim=True)
         shares = torch.rand(low.shape, generator=generator, dtype=low.dtype)
+        if ends:  # Not the end at which it already is.
+            now = values[:, moves.slot[: moves.numbers]]
+            shares = (((shares < 0.5) | (now <= low)) & (now < high)).to(low.dtype)
         after = moves.made(values, move, low.lerp(high, shares))
         fine = is_open.any(1) & ~self._breaks(state["seeds"], after)
         return state | {"values": torch.where(fine[:, None], after, state["values"])}

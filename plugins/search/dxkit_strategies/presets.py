@@ -2,12 +2,12 @@ from typing import Any, Literal
 
 
 def default() -> dict[str, Any]:
-    """--strategy gradient --steps 20 --seed 0 --criterion nc:threshold=0.75 --objective auto
+    """--strategy auto --steps 20 --seed 0 --criterion nc:threshold=0.75 --objective auto
 
     The domain adds its own constraint and oracle.
     """
     return {
-        "strategy": "gradient",
+        "strategy": "auto",
         "steps": 20,
         "seed": 0,
         "criteria": ["nc:threshold=0.75"],

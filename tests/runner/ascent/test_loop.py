@@ -86,7 +86,7 @@ def test_a_black_box_judges_while_the_others_steer(lenets, digits):
     settings = {"constraints": "occlusion:size=6", "out": "r"}
     assert len(dxkit.run([lenets["lenet1"], box], digits[:20], **settings)) >= 10
     with pytest.raises(dxkit.InputError, match="no model gives any"):
-        dxkit.run([box, box], digits[:20], overwrite=True, **settings)
+        dxkit.run([box, box], digits[:20], strategy="gradient", overwrite=True, **settings)
 
 
 def test_the_search_works_where_the_caller_turned_gradients_off(lenets, digits):

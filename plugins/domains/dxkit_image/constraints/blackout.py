@@ -63,6 +63,11 @@ class Blackout:
         corners = [random_corners(seeds, self.size, generator) for _ in range(self.count)]
         return self._blacked(self.start(seeds), torch.stack(corners, 1))
 
+    def sample_far(self, seeds: Tensor, generator: torch.Generator) -> Rows:
+        """Squares on bright places, since black on black changes nothing."""
+        weights = torch.rand(seeds.shape, generator=generator)
+        return self._blacked(self.start(seeds), self._choose(seeds, -weights, generator)[0])
+
     def mutate(self, state: Rows, generator: torch.Generator) -> Rows:
         """One square moves. From a seed, all begin at the place that is drawn."""
         seeds, corners = state["seeds"], state["corners"].clone()

@@ -15,7 +15,7 @@ from dxkit_image import dxkit_mutators
 from dxkit_image.constraints.levels import LEVEL, check_images, check_levels, whole_levels
 
 MAX_LENGTH = 1000
-# Under gradient ascent, the best of this many random mutations is taken.
+# Where a mutation is chosen, it is the best of this many random ones.
 CHOICES = 4
 SAMPLE_LENGTH = 4
 
@@ -62,11 +62,23 @@ class Chain:
             state = self.mutate(state, generator)
         return state
 
+    def sample_far(self, seeds: Tensor, generator: torch.Generator) -> Rows:
+        """The furthest of a few first links. They move pixels if any can, which changes most."""
+        state, still = (
+            self.start(seeds),
+            (~self._affine & self._affine.any()).expand(len(seeds), -1),
+        )
+        tries = [
+            self._chains.grown(state, generator, self.start, self._extended, lambda _: still)
+            for _ in range(CHOICES)
+        ]
+        gaps = [(one["inputs"] - seeds).square().sum((1, 2, 3)) for one in tries]
+        return _best(tries, torch.stack(gaps))
+
     def step(self, state: Rows, ascent: Ascent) -> Rows:
         tries = [self.mutate(state, ascent.generator) for _ in range(CHOICES)]
         rises = torch.stack([(one["inputs"] * ascent.gradient).sum((1, 2, 3)) for one in tries])
-        best = rises.argmax(0), torch.arange(rises.shape[1])
-        return {key: torch.stack([one[key] for one in tries])[best] for key in state}
+        return _best(tries, rises)
 
     def inputs(self, state: Rows) -> Tensor:
         return state["inputs"]
@@ -128,6 +140,11 @@ class Chain:
         if not fits.all():
             fits[~fits] = (change[~fits].amax(1) > LEVEL / 2).double().mean((1, 2)) < self.share
         return state | {"reference": reference, "moved": state["moved"] | moves}, fits
+
+
+def _best(tries: Sequence[Rows], merits: Tensor) -> Rows:
+    best = merits.argmax(0), torch.arange(merits.shape[1])
+    return {key: torch.stack([one[key] for one in tries])[best] for key in tries[0]}
 
 
 def _is_affine(mutator: object) -> bool:

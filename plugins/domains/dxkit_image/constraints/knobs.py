@@ -45,6 +45,13 @@ class _Knobs:
             moved = torch.where(anew, self._drawn(len(moved), ascent.generator), moved)
         return self._at(state, moved)
 
+    @property
+    def amount_count(self) -> int:
+        return len(self.names)
+
+    def at_amounts(self, seeds: Tensor, shares: Tensor) -> Rows:
+        return self._at({"seeds": seeds}, self.max * shares)
+
     def sample(self, seeds: Tensor, generator: torch.Generator) -> Rows:
         return self._at(self.start(seeds), self._drawn(len(seeds), generator))
 

@@ -19,6 +19,8 @@ UPHILL_BONUS = 0.5
 class Light:
     """One value, of at most max 8-bit levels either way, is added to every pixel."""
 
+    amount_count = 1
+
     def __init__(self, max: int = 51) -> None:
         check_levels("max", max)
         self.max = max
@@ -43,6 +45,9 @@ class Light:
         else:
             shift = (shift + ascent.size * slope).clamp(-self.max, self.max)
         return {"seeds": state["seeds"], "shift": shift, "gaps": gaps}
+
+    def at_amounts(self, seeds: Tensor, shares: Tensor) -> Rows:
+        return self.start(seeds) | {"shift": (self.max * shares[:, 0]).round().float()}
 
     def sample(self, seeds: Tensor, generator: torch.Generator) -> Rows:
         drawn = torch.randint(len(self._shifts), (len(seeds),), generator=generator)

@@ -1,0 +1,1 @@
+"""Searches that read only what the models answer."""
