@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from dxkit.tools.classes import Classes
     from dxkit.tools.items import Items
     from dxkit.tools.model_files import DeclaredShape, existing_file, explain_load_errors
-    from dxkit.tools.signature import DeclaredInput, DeclaredInputs, with_first_output
     from dxkit.tools.moves import random_moves
     from dxkit.tools.offering import criteria_to_keep, offer
     from dxkit.tools.rivals import (
@@ -36,6 +35,7 @@ if TYPE_CHECKING:
         stack_outputs,
     )
     from dxkit.tools.runs import class_probabilities, open_run
+    from dxkit.tools.signature import DeclaredInput, DeclaredInputs, with_first_output
     from dxkit.tools.training import train_network
 else:
     __getattr__ = imported_on_use(

@@ -56,9 +56,9 @@ class OutputError:
     `probability`, `units`, `1 - cosine` or `1 - IoU`. `gap` is the widest, as a share of the
     output's spread. `new_name` is the new model's name for it.
 
-    For classes, such as a language model's next token, `kl_divergence` is the mean of KL(old ‖ new),
-    in nats. For an embedding, `neighbours_kept` is the share of each input's nearest `neighbours`
-    among the others, by cosine, that are still that under the new model.
+    For classes, such as a language model's next token, `kl_divergence` is the mean of
+    KL(old ‖ new), in nats. For an embedding, `neighbours_kept` is the share of each input's nearest
+    `neighbours` among the others, by cosine, that are still that under the new model.
     """
 
     name: str
