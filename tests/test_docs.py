@@ -27,6 +27,7 @@ BLOCK = re.compile(r"(<!-- not run: .*? -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
 # Members that the code looks for on other libraries' objects, and not on components.
 FOREIGN = {
     *("dtype", "ndim", "shape", "tolist", "training", "name"),  # torch and NumPy
+    *("detach", "schema"),  # tensors, and TorchScript
     *("categories_", "classes_", "feature_names_in_", "get_params"),  # scikit-learn
     "missing_values",  # its imputers
     *("categories", "columns", "dtypes", "index", "ordered"),  # pandas

@@ -66,7 +66,13 @@ def _with_own(seeds: Seeds, own: Any, known: KnownClasses, every: int) -> Seeds:
         # Only names that are numbered in sorted order need the rest.
         if known.names or any(_whole(one.lstrip("-")) is not None for one in taken):
             return seeds
-    return _labelled(seeds, list(map(str, own)), known, where)
+    labels = list(map(str, own))
+    try:
+        return _labelled(seeds, labels, known, where)
+    except InputError:
+        if 0 < (lacking := sum(one.strip().lower() in _MISSING for one in labels)) < len(labels):
+            log.warning("%s are not used, since %s of the inputs lack one.", where, f"{lacking:,}")
+        raise
 
 
 def warn_of_missing_classes(seeds: Seeds) -> None:

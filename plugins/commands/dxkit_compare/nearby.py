@@ -33,14 +33,17 @@ class Nearby:
     def extremes(self, seeds: Tensor, generator: torch.Generator) -> Iterator[tuple[str, Rows]]:
         ones, values = torch.ones(seeds.shape), seeds.float().nan_to_num()
         outward = torch.where(values > values.mean(), ones, -ones)
-        for word, way in ("raised", ones), ("lowered", -ones), ("pulled apart", outward):
+        ways = {"raised": ones, "lowered": -ones, "pulled apart": outward}
+        # Edits, as of a text, have no up or down.
+        by_edits = hasattr(self.constraint, "edits")
+        for word, way in () if by_edits else ways.items():
             state = self.constraint.start(seeds)
             for taken in range(WALK):
                 ascent = Ascent(way, torch.full((len(seeds),), taken), WALK, None, generator)
                 state = self.constraint.step(state, ascent)
             yield f"values {word} within {self.name}", state
         moves = tools.random_moves(self.constraint, replace(self.setup, mutators={}))
-        yield f"noise within {self.name}", moves.sample(seeds, generator)
+        yield f"{'random edits' if by_edits else 'noise'} within {self.name}", moves.sample(seeds, generator)
 
 
 def constraints_for(
