@@ -29,6 +29,11 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.bench.quantised
 	$(BIN)/python -m tests.bench.searches
 	$(BIN)/python -m tests.bench.text
+	$(BIN)/python -m tests.bench.detection
+	$(BIN)/python -m tests.bench.compare
+	$(BIN)/python -m tests.bench.segments
+	$(BIN)/python -m tests.bench.onnx_files
+	$(BIN)/python -m tests.bench.blame
 	$(BIN)/python -m tests.bench.repair
 	$(BIN)/python -m tests.bench.speed
 	$(BIN)/python -m tests.bench.scale

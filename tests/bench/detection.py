@@ -59,7 +59,8 @@ def main(count=16, folder=None):
         held = sum(loses_one(detected(*own, one.seed), detected(*own, one.input)) for one in run)
         steps = sum(one.steps for one in run) / len(run)
     print(f"{held} of {count} lose a confident detection, in {steps:.1f} steps; {peak:.1f} GiB")
+    return held >= 0.75 * int(count) and peak < 6
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    sys.exit(not main(*sys.argv[1:]))

@@ -35,7 +35,7 @@ class Nearby:
         outward = torch.where(values > values.mean(), ones, -ones)
         ways = {"raised": ones, "lowered": -ones, "pulled apart": outward}
         # Edits, as of a text, have no up or down.
-        by_edits = hasattr(self.constraint, "edits")
+        by_edits = hasattr(self.constraint, "most_edits")
         for word, way in () if by_edits else ways.items():
             state = self.constraint.start(seeds)
             for taken in range(WALK):
