@@ -25,7 +25,7 @@ ALSO = {
     "criterion": ["Activations", "Layer", "channel_means"],
     "mutator": ["Setup"],
     "objective": ["Evaluation", "Case", "Setup"],
-    "oracle": ["Case", "Fault", "Setup"],
+    "oracle": ["Case", "Fault", "Setup", "Output"],
     "strategy": ["Search", "Case", "Evaluation", "Inputs"],
     "loader": ["Model"],
     "reader": ["Unlabelled"],

@@ -1,5 +1,7 @@
 """Every built-in keeps its contract, and every clause catches a component that breaks it."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,6 +18,7 @@ from dxkit_oracles.label import Label
 from dxkit_strategies.objectives.deepxplore import DeepXplore
 from dxkit_zoo.lenet import lenet
 from dxkit_zoo.loader import load
+from tests.detectors import Cells, scenes, segmenter
 
 BATCHES, UNTOUCHED = "batch-size independence", "leaving inputs untouched"
 SAVING, WITHIN = "saving and restoring", "staying within the constraint"
@@ -30,6 +33,7 @@ VARIANTS = {
         "occlusion:size=3,place=random",
         "occlusion:place=corner",
         "blackout:place=random",
+        "swaps:file=words.txt",
     ],
     "oracle": [
         "label:confidence=0.9",
@@ -48,12 +52,22 @@ VARIANTS = {
         "pgd:step=2",
     ],
 }
+NEED_OPTIONS = {
+    ("oracle", "topk"),
+    ("oracle", "gap"),
+    ("oracle", "fairness"),
+    ("constraint", "swaps"),
+}
 BUILT_IN = [
     (kind, spec)
     for kind, more in VARIANTS.items()
     for spec in [*(one.name for one in tools.components(kind)), *more]
-    if kind != "oracle" or spec not in ("topk", "gap", "fairness")  # These need their options.
+    if (kind, spec) not in NEED_OPTIONS
 ]
+
+
+def counting(word):
+    return lambda texts: [[0.5, float(word in text)] for text in texts]
 
 
 def samples_for(spec):
@@ -70,6 +84,17 @@ def samples_for(spec):
         return {"models": rivals, "seeds": table}
     if spec in ("columns", "steering") or spec == "topk:k=4":
         return {"models": rivals, "seeds": flags * np.arange(30) / 10}
+    if spec == "bounded":
+        return {"models": rivals, "seeds": flags * np.arange(30) / 10, "domain": "array"}
+    if spec.partition(":")[0] in ("typos", "case", "spacing", "punctuation", "swaps", "greedy"):
+        Path("words.txt").write_text("film, movie\nsplendid, superb\n")
+        lines = [f"It's a splendid film, {word} and moving." for word in ("warm", "funny", "quiet")]
+        return {"models": {"a": counting("splendid"), "b": counting("film")}, "seeds": lines * 4}
+    if spec in ("boxes", "masks"):
+        pair = (Cells(), Cells(gain=60)) if spec == "boxes" else map(segmenter, (1, 2))
+        return {"models": dict(zip("ab", pair, strict=True)), "seeds": scenes(12)[0]}
+    if spec == "sweep":
+        return {"constraints": "rotation"}
     if spec == "near":
         return {"train": samples()["seeds"].flip(2)}
     return {"labels": np.arange(48) % 3} if spec == "truth" else {}

@@ -32,7 +32,12 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option("--html", type=_FILE, help="Write a report, with the inputs that changed.")
 @click.option("--markdown", type=_FILE, help="Write a summary to put in a pull request.")
-@click.option("--junit", type=_FILE, help="Write JUnit XML, with a test for each check.")
+@click.option(
+    "--junit",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Write JUnit XML, with a test for each check.",
+)
 @tools.flags(
     out="Keep the findings, in runs such as DIR/gaps and DIR/flips, and write DIR/report.html.",
     overwrite="Replace the runs in --out.",

@@ -43,7 +43,10 @@ class Nearby:
                 state = self.constraint.step(state, ascent)
             yield f"values {word} within {self.name}", state
         moves = tools.random_moves(self.constraint, replace(self.setup, mutators={}))
-        yield f"{'random edits' if by_edits else 'noise'} within {self.name}", moves.sample(seeds, generator)
+        yield (
+            f"{'random edits' if by_edits else 'noise'} within {self.name}",
+            moves.sample(seeds, generator),
+        )
 
 
 def constraints_for(

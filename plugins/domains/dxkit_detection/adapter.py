@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -38,14 +38,12 @@ class Detections:
             raw = torch.as_tensor(_raw_head(returned))
             found = Head(model.output_layout, model.name).detections(raw, raw.new_tensor(sides))
         elif isinstance(returned, list | tuple) and returned and _has(returned[0], *_KEYS):
-            found = torch.stack(
-                [_from_lists(*(one[key] for key in _KEYS), sides) for one in returned]
-            )
+            found = torch.stack([_from_lists([one[k] for k in _KEYS], sides) for one in returned])
         elif _has(returned, *_KEYS):
             columns = [torch.as_tensor(returned[key]) for key in _KEYS]
             # An export of one of torchvision's takes one image, and has no axis for the batch.
             images = zip(*columns, strict=True) if columns[0].ndim == 3 else [columns]
-            found = torch.stack([_from_lists(one[0], one[1], one[2], sides) for one in images])
+            found = torch.stack([_from_lists(one, sides) for one in images])
         else:
             return None
         return {NAME: found}
@@ -55,8 +53,8 @@ def _has(returned: Any, *keys: str) -> bool:
     return isinstance(returned, Mapping) and all(key in returned for key in keys)
 
 
-def _from_lists(boxes: Any, scores: Any, labels: Any, sides: tuple[int, ...]) -> Tensor:
-    boxes, scores, labels = map(torch.as_tensor, (boxes, scores, labels))
+def _from_lists(columns: Sequence[Any], sides: tuple[int, ...]) -> Tensor:
+    boxes, scores, labels = map(torch.as_tensor, columns)
     return padded(boxes.reshape(-1, 4) / torch.tensor(sides, device=boxes.device), scores, labels)
 
 

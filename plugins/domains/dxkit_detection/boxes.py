@@ -105,7 +105,7 @@ class Boxes:
         own = list(outputs.values())
         return list(map(_detections, own if own[1:] else [*case.outputs.values(), *own]))
 
-    def _ways(self, sides: list[Tensor], alone: bool) -> list[tuple[Tensor, ...]]:
+    def _ways(self, sides: list[Tensor], alone: bool) -> list[tuple[Tensor, Tensor]]:
         """Pairs of sides, of which the first is to keep a box that the second loses."""
         ways = list(permutations(sides, 2))
         if alone and "new" not in self._kinds:

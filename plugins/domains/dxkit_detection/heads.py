@@ -1,5 +1,6 @@
 """A detector's raw head: one row of numbers for each candidate box, laid out as the user states."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -70,7 +71,7 @@ def _suppressed(boxes: Tensor, scores: Tensor, labels: Tensor) -> Tensor:
     clashes = (overlaps(boxes, boxes) > SUPPRESSED_ABOVE) & (labels[:, None] == labels)
     clashing = clashes.triu(1).cpu().numpy()
     kept = ~clashing.diagonal()
-    for row in clashing.any(1).nonzero()[0]:
+    for row in np.flatnonzero(clashing.any(1)):
         if kept[row]:
             kept &= ~clashing[row]
     rows = torch.from_numpy(kept).to(boxes.device)

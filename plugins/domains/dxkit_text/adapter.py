@@ -60,8 +60,9 @@ class _OnStrings:
         except Exception as error:
             cause = str(error).strip().partition("\n")[0].rstrip(".")
             raise dxkit.InputError(
-                f"The model {self._name} raised {type(error).__name__}: {cause:.300}, on a list of "
-                f"{len(inputs)} strings. Make it take any such list."
+                f"The inputs are text, and on a list of strings the model {self._name} raised "
+                f"{type(error).__name__}: {cause:.300}. Make it take any such list; or, if it "
+                "reads no text, give it other inputs or name their --domain."
             ) from error
 
 

@@ -17,7 +17,8 @@ class Largest(TorchFunctionMode):
     def __torch_function__(self, func, types, args=(), kwargs=None):
         result = func(*args, **(kwargs or {}))
         made = isinstance(result, torch.Tensor) and not any(result is one for one in args)
-        if made and result._base is None:
+        # An attribute, such as a view's base, is not made by being read.
+        if made and result._base is None and func.__name__ != "__get__":
             self.bytes = max(self.bytes, result.nbytes)
         return result
 
