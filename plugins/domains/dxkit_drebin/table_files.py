@@ -55,7 +55,7 @@ def read_table(table: RawTable, vocabulary: Vocabulary, missing: int | None) -> 
     rows = table.records(columns, "or say what it stands for with drebin:missing=0")
     apps, names = AppList(), np.array(vocabulary.names, object)
     apps.extend(frozenset(names[numbers > 0]) for numbers in rows.numbers)
-    apps.names, apps.labels, apps.skipped = rows.names, list(rows.labels), rows.skipped
+    apps.names, apps.labels, apps.skipped = list(rows.names), list(rows.labels), rows.skipped
     return apps
 
 
