@@ -11,7 +11,7 @@ EMBEDDER, EXPORTED = "sentence-transformers/all-MiniLM-L6-v2", "Xenova/all-MiniL
 LANGUAGE_MODEL = "distilbert/distilgpt2"
 SENTENCES, COMPARED = 300, 100
 # With these, random search makes about as many calls as the default one.
-RANDOM_STEPS = 86
+RANDOM_STEPS = 90
 
 
 def sentences(data):
@@ -39,10 +39,11 @@ def searched(seeds, out, **settings):
 
 def typos(data, folder):
     run, calls, words, held = searched(sentences(data), folder / "greedy")
-    first = sentences(data)[:COMPARED]
-    baseline, *_ = searched(first, folder / "random", strategy="random", steps=RANDOM_STEPS)
-    ratio = sum(one.seed_index < COMPARED for one in run) / len(baseline)
-    print(f"On the first {COMPARED}, greedy finds {ratio:.2f} times as many as random.")
+    baseline, *_ = searched(
+        sentences(data), folder / "random", strategy="random", steps=RANDOM_STEPS
+    )
+    ratio = len(run) / len(baseline)
+    print(f"greedy finds {ratio:.2f} times as many as random.")
     return len(run) >= 0.75 * SENTENCES and calls <= 100 and words <= 1.8 and held and ratio >= 1.3
 
 
