@@ -49,7 +49,7 @@ def test_a_gradient_that_is_all_nan_does_not_steer(lenets, x):
 
     assert "cannot steer" in dxkit_doctor.check([model], x).models[0].problems[0]
     with pytest.raises(dxkit.InputError, match="NaN or infinite at 100%"):
-        dxkit.run([model], x, **SEARCH)
+        dxkit.run([model], x, strategy="gradient", **SEARCH)
 
 
 def test_nan_that_appears_only_in_the_search_is_warned_of_once(lenets, x, caplog):
@@ -135,13 +135,17 @@ BLACK_BOXES = {
 def test_check_and_run_say_why_a_model_is_a_black_box(reason, lenets, x, caplog):
     model = BLACK_BOXES[reason](lenets["lenet1"])
     with pytest.raises(dxkit.InputError, match=f"box: .*{reason}") as refused:
-        dxkit.run({"box": model}, x, **SEARCH)
+        dxkit.run({"box": model}, x, strategy="gradient", **SEARCH)
     (report,) = dxkit_doctor.check({"box": model}, x).models
     assert report.gradient_flaw in str(refused.value)
     assert report.gradient_flaw[1:] in " ".join(report.problems + report.notes)
     with caplog.at_level("INFO", "dxkit"):
         dxkit.run({"box": model, "net": lenets["lenet5"]}, x, steps=1, out="both")
     assert f"box: {report.gradient_flaw}" in caplog.text
+    caplog.clear()
+    with caplog.at_level("INFO", "dxkit"):
+        dxkit.run({"box": model}, x, oracle="changed", steps=1, out="alone")
+    assert "strategy is scores" in caplog.text and f"box: {report.gradient_flaw}" in caplog.text
 
 
 def test_an_estimator_is_not_said_to_have_an_option_that_it_was_not_given():
