@@ -12,6 +12,7 @@ from tests.reference_criteria import layers_of
 FITTED = ["kmnc:k=10", "nbc", "dsa", "lsa"]
 
 
+@pytest.mark.slow
 def test_a_saved_fit_gives_the_same_figures_also_for_other_options(digits):
     given = (ZOO[:2], digits[:100])
     first = dxkit.coverage(*given, FITTED, train=digits[500:900], save_fit="fit.safetensors")

@@ -10,6 +10,7 @@ from tests import independent
 from tests.conftest import MODELS, ZOO
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "convert",
     [

@@ -38,6 +38,7 @@ def test_every_nth_seed_keeps_its_name_place_and_label(digits, labels, caplog):
     assert "the first 6 hold 2 of the" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_fault_in_the_last_seeds_is_seen_by_compare_and_check(lenets, digits, labels):
     old, order = lenets["lenet1"], labels[:800].argsort()
 
@@ -89,6 +90,7 @@ def test_options_that_only_the_original_was_given_are_named(lenets, digits, capl
     assert "with mean=0.59,std=0.12" in dxkit_doctor.check([odd, new], seeds).models[1].problems[0]
 
 
+@pytest.mark.slow
 def test_checkpoints_of_one_name_are_called_by_their_folders(lenets, seeds):
     for version in ("v1", "v2"):
         Path(version).mkdir()

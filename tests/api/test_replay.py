@@ -34,6 +34,7 @@ def test_a_finding_outside_its_constraint_does_not_reproduce(stored_run):
     assert dxkit.replay("r").lost == (2,)
 
 
+@pytest.mark.slow
 def test_models_from_files_replay_from_anywhere_and_changes_are_told(
     cli, lenets, seeds, monkeypatch
 ):

@@ -128,6 +128,7 @@ def test_an_incomplete_command_says_what_is_missing(cli, command, message):
     assert message in cli.refuses(*command.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("black", [2, 11])
 def test_nan_outputs_name_the_seed(cli, digits, black):
     Path("in").mkdir()

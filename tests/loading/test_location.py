@@ -37,6 +37,7 @@ def forget_folder(run):
         database.execute("UPDATE meta SET value = ? WHERE key = 'header'", [json.dumps(header)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["relative", "absolute", "no folder"])
 def test_replay_loads_the_weights_beside_the_run_and_says_so(form, cli, lenets, digits):
     copy = make(lenets, digits, f"{Path.cwd()}/old/" * (form == "absolute"))

@@ -97,6 +97,7 @@ def test_resuming_refuses_what_would_make_it_another_run(cli, seeds, digits):
     assert Path("r/run.sqlite").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_objects_must_be_passed_again(lenets, digits):
     dxkit.run(lenets, digits[:10], time=1e-6, out="r")
     with pytest.raises(dxkit.InputError, match="Pass it again"):

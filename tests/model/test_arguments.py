@@ -36,6 +36,7 @@ def answer(model, pixels, further, **more):
     return str(int(model(torch.tensor(pixels)[None] / 255, prior, on, **more).argmax()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["dict", "npz"])
 def test_each_seed_is_searched_stored_and_replayed_with_its_own_further_inputs(form, arrays):
     models, settings = {"a": Biased(), "b": Biased("lenet5")}, {"constraints": "linf:eps=48"}

@@ -203,6 +203,7 @@ def condition(model):
 QUICK = {"state dict", "safetensors", "pt2 of five", "traced", "onnx", "keras", "named tuple"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "form", [one if one in QUICK else pytest.param(one, marks=pytest.mark.slow) for one in FORMS]
 )
@@ -222,6 +223,7 @@ def test_each_form_of_one_lenet(form, net, x):
     assert condition(model) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["compiled", "pruned", "double", "one at a time"])
 def test_a_module_is_as_it_was_after_an_error(form, net, x):
     def fails_later(inputs):
@@ -339,6 +341,7 @@ HEADS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", HEADS)
 def test_each_kind_of_output(head, lenets, digits):
     oracle, first, second = HEADS[head]
@@ -362,6 +365,7 @@ class Skipping(nn.Module):
         return self.cut(self.net(x)) + x.flatten(1)[:, :10]
 
 
+@pytest.mark.slow
 def test_wrong_gradients_and_batch_dependence_are_detected(net, x):
     int8 = torch.ao.quantization.quantize_dynamic(net)
     verdicts = {

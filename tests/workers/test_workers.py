@@ -57,6 +57,7 @@ def test_shards_cover_what_their_inputs_do(criteria, digits):
     assert stored(dxkit.run(ZOO[:2], DIGITS, out="again", **settings)) == stored(run)
 
 
+@pytest.mark.slow
 def test_a_sharded_run_resumes_without_workers():
     with pytest.raises(KeyboardInterrupt):
         dxkit.run(ZOO[:2], DIGITS, out="run", workers=2, executor=OneByOne(most=1), **SETTINGS)
@@ -67,6 +68,7 @@ def test_a_sharded_run_resumes_without_workers():
     assert run.summary()["screened"] == 48
 
 
+@pytest.mark.slow
 def test_a_lone_run_resumes_with_workers():
     dxkit.run(ZOO[:2], DIGITS, out="run", time=0.05, **SETTINGS)
     run = dxkit.run(out="run", resume=True, workers=3, executor=OneByOne())

@@ -76,6 +76,7 @@ HEADS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1, 50])
 @pytest.mark.parametrize("head", HEADS)
 def test_a_confident_model_gives_findings(head, scale, lenets, x):
@@ -131,6 +132,7 @@ BLACK_BOXES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reason", BLACK_BOXES)
 def test_check_and_run_say_why_a_model_is_a_black_box(reason, lenets, x, caplog):
     model = BLACK_BOXES[reason](lenets["lenet1"])

@@ -71,6 +71,7 @@ def test_an_oracle_for_classes_refuses_a_mask(oracle, digits):
         dxkit.run({"a": masks(), "b": masks(1)}, digits[:8], oracle=oracle, out="r")
 
 
+@pytest.mark.slow
 def test_all_outputs_can_be_tested_together(digits):
     def pair(key):
         return {n: dxkit.Model(Heads(s), output_key=key) for n, s in (("a", 1), ("b", 2))}

@@ -33,6 +33,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 8, 32])
 @pytest.mark.parametrize("form", FORMS)
 def test_a_built_in_batch_size_is_named_with_a_cure_that_works(form, size, digits):

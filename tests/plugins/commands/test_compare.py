@@ -104,6 +104,7 @@ def test_a_planted_fault_is_caught_and_placed(export, fault, layer, cli):
     assert cli.json(*words, "--tolerance", 9)["verdict"] == "faithful"
 
 
+@pytest.mark.slow
 def test_a_fault_that_no_seed_shows_is_found_by_the_search(digits, cli):
     """The copy clips a layer just above the most that the seeds reach."""
     old, new = load("lenet5").function, load("lenet5").function

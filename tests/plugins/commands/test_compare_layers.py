@@ -88,6 +88,7 @@ FORMULAS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMULAS)
 def test_an_activation_written_as_a_formula(name):
     module, formula = FORMULAS[name]
@@ -98,6 +99,7 @@ def test_an_activation_written_as_a_formula(name):
     assert layers_of(written, small(module, "replicate")).first.new == "3"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("activation", [nn.ReLU, nn.SiLU, nn.GELU, nn.Hardswish, nn.Mish])
 def test_an_onnx_export(activation):
     path = twins.to_onnx(small(activation), torch.zeros(2, 3, 32, 32), "n.onnx", opset_version=17)
@@ -171,6 +173,7 @@ def test_reading_one_input_at_a_time_changes_nothing(monkeypatch):
         assert (one.gap, one.error) == pytest.approx((other.gap, other.error), rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_sixteen_bits(dtype):
     new = resnet().to(dtype)

@@ -199,6 +199,7 @@ def test_one_nan_fails_a_lossy_copy():
     assert found.verdict == "different" and "NaN" in found.reasons[0]
 
 
+@pytest.mark.slow
 def test_a_lost_output_is_not_passed_in_silence():
     logits, boxes = with_flips(20, 0)[0], torch.arange(80.0).view(20, 4)
     assert compared((logits, boxes), logits).verdict == "inconclusive"
@@ -214,6 +215,7 @@ def test_agreeing_with_a_constant_model_is_inconclusive():
     assert compared(same, same).verdict == "inconclusive"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", [None, "int8"])
 def test_running_out_of_time_never_passes_a_copy_that_would_fail(precision, monkeypatch):
     """The clock ticks each time it is read, and so runs out at every stage in turn."""

@@ -118,6 +118,7 @@ def test_the_filters(page, run):
     assert "relu2" in page.text("#coverage") and len(page.all("polyline")) == 1 + len(ZOO)
 
 
+@pytest.mark.slow
 def test_by_keyboard_on_a_narrow_window(page, run):
     page.open(run, width=340)
     ActionChains(page.browser).send_keys(Keys.TAB, Keys.ENTER, Keys.TAB).perform()
@@ -130,6 +131,7 @@ def test_by_keyboard_on_a_narrow_window(page, run):
     assert page.text("#count").startswith(f"{len(run)} of") and page.fits()
 
 
+@pytest.mark.slow
 def test_its_command_makes_the_run_again(page, run, cli):
     page.open(run)
     cli(*shlex.split(page.text("#command").replace("\\\n", ""))[1:])

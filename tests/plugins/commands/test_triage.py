@@ -52,6 +52,7 @@ def test_shrinking_keeps_every_fault_and_the_first_forms(cli, stored_run, lenets
     assert np.array_equal(np.load("first.npz")["inputs"], [one.input for one in stored_run])
 
 
+@pytest.mark.slow
 def test_all_faults_are_kept_on_request(stored_run):
     shutil.copytree(stored_run.path, "run")
     assert any(len(one.faults) > 1 for one in stored_run)

@@ -83,6 +83,7 @@ def answers(models, array, *further):
     return {int(model(given, *further).argmax()) for model in models.values()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_findings_split_the_models_within_the_budget(kind):
     make, seeds = KINDS[kind]
@@ -133,6 +134,7 @@ def test_each_channel_has_its_own_budget(caplog):
     assert (most >= 0.4 * budgets).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["fuzz", "pgd", "random"])
 @pytest.mark.parametrize("kind", ["float64", "audio"])
 def test_other_searches_and_shrinking(kind, strategy):

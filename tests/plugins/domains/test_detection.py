@@ -120,6 +120,7 @@ def test_each_form_of_detector_loses_a_box(form):
         assert len(drawn["boxes"]) == 2
 
 
+@pytest.mark.slow
 def test_every_command_works_on_a_detector(cli):
     np.save("scenes.npy", scenes(6)[0])
     models = ["-m", f"{CELLS},name=a", "-m", f"{CELLS},gain=100,backwards=true,name=b"]
@@ -139,6 +140,7 @@ def test_every_command_works_on_a_detector(cli):
     assert run.domain.with_marks(run[0].seed, run[0].seed_marks) != plain
 
 
+@pytest.mark.slow
 def test_compare_matches_boxes_in_any_order():
     images = scenes(12)[0]
     same = dxkit_compare.compare(Cells(), Cells(backwards=True), images)
@@ -169,6 +171,7 @@ def least_iou(first, second):
     return min(shares)
 
 
+@pytest.mark.slow
 def test_two_trained_segmenters_are_split():
     nets, (images, truth) = {"a": segmenter(1), "b": segmenter(2)}, scenes(10)
 

@@ -27,6 +27,7 @@ def says_yes(row, **weights):
     return bool(lender(**weights)["lender"](torch.tensor([numbers]).float())[0, 1] > 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["gradient", "tree", "fuzz", "random"])
 def test_a_finding_is_a_pair_that_differs_only_where_protected(strategy, people):
     settings = {"oracle": "fairness:protected=sex", "strategy": strategy, "steps": 15}

@@ -23,6 +23,7 @@ def as_pixels(images):
     return (images * 255).round().permute(0, 2, 3, 1).numpy()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spec", "place"),
     [

@@ -140,6 +140,7 @@ def test_mixed_sizes_go_to_one_that_the_models_accept(digits):
     assert dxkit.coverage("zoo:lenet1", save_folder(sized, Image.Image.save)).inputs == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("suffix", "kept"), [("png", 0.5), ("jpg", 0.9), ("png", 0)])
 def test_a_damaged_file_is_named_skipped_and_counted(digits, suffix, kept, cli):
     folder = save_folder(digits[:4], Image.Image.save, suffix)

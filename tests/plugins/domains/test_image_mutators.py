@@ -87,6 +87,7 @@ def test_a_chain_is_held_to_deephunters_limits(setup):
     assert holds(speckled(15)) and not holds(speckled(16))  # 2% of 784 is 15.7.
 
 
+@pytest.mark.slow
 def test_a_finding_records_its_chain(cli, seeds):
     mutators = ["--mutator", "rotation:max=30", "--mutator", "noise", "--strategy", "fuzz"]
     cli("run", "-m", ZOO[0], "-m", ZOO[2], "--seeds", seeds, *mutators, "--out", "run")

@@ -78,6 +78,7 @@ def test_names_decide_in_any_layout(header, form, names):
     assert labelled(text, names) == labelled(text.upper(), names) == TRUTH
 
 
+@pytest.mark.slow
 @given(st.data())
 def test_any_order_of_lines_and_columns_gives_the_same_and_a_lost_line_is_named(data):
     part = st.text("abé 01,_", min_size=1, max_size=3).filter(lambda one: one == one.strip())

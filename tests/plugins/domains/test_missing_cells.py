@@ -82,6 +82,7 @@ def test_a_stated_nan_is_kept_stored_and_never_filled(rows):
     assert filled.tolist() == rows.notna().all(axis=1).tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["gradient", "fuzz", "tree"])
 @pytest.mark.parametrize("exact", [False, True])
 def test_a_search_leaves_missing_cells_missing(strategy, exact, rows):

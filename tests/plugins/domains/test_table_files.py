@@ -176,6 +176,7 @@ def test_the_decimal_option_settles_it():
     assert loaded("a;b\n1,234;2\n", decimal="point")[0]["a"] == 1234
 
 
+@pytest.mark.slow
 def test_a_file_that_unpacks_past_the_limit_is_refused():
     Path("bomb.csv.gz").write_bytes(gzip.compress(b"0," * 2**19) * 300)
     with pytest.raises(dxkit.InputError, match="past the limit of 256 MiB, unpacked"):

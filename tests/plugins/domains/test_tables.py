@@ -87,6 +87,7 @@ def prepared(count, reach):
     return domain, constraint, rows
 
 
+@pytest.mark.slow
 @given(st.integers(1, 5), st.floats(0.1, 9), st.sampled_from([None, 0.1, 3.0]), st.integers(0, 999))
 def test_no_gradient_leads_out_of_the_rules(count, reach, size, seed):
     domain, constraint, rows = prepared(count, reach)

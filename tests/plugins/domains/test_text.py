@@ -124,6 +124,7 @@ def test_the_domain_keeps_its_contract():
     testing.check_domain("text", AWKWARD[:-1])
 
 
+@pytest.mark.slow
 def test_a_function_of_strings_goes_through_every_command(cli):
     Path("net.py").write_text(
         "def likes(texts):\n    return [[1.0, 2.0 * t.count('splendid')] for t in texts]\n"

@@ -60,11 +60,13 @@ def lengths(texts):
     return [[len(text) % 2, 0.5] for text in texts]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", SPECS)
 def test_the_contract_is_kept(spec):
     testing.check_constraint(spec, models=lengths, seeds=["He said so.", *SENTENCES[:4]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", SPECS)
 def test_whatever_is_made_is_contained(spec):
     constraint = tools.make("constraint", spec)
@@ -161,6 +163,7 @@ def needs_three(texts):
     ]
 
 
+@pytest.mark.slow
 def test_the_greedy_search_joins_edits_where_chance_does_not():
     seeds = [f"{one} There was superb acting throughout. {one}" for one in SENTENCES[:8]]
     found = {

@@ -42,6 +42,7 @@ def network(rows):
     return (rows @ torch.tensor([1, 0, 0, 12, -5.0]) - 35)[:, None] * torch.tensor([0, 1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("padding", ["", " "])
 def test_findings_split_the_real_pipeline(padding, people):
     fitted = pipeline(people.assign(job=padding + people.job)[["debt", "job", "age"]])

@@ -20,6 +20,7 @@ from tests.model.test_matrix import SEARCH, assert_layers, seen_in
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "settings"),
     [

@@ -61,6 +61,7 @@ class Several(nn.Module):
         return self.net(image) + weight * (prior & flag[:, None])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["onnx", "pt2", "pt"])
 def test_further_inputs_come_by_name_and_in_their_own_dtype(form, lenets, digits):
     x, net = torch.tensor(digits[:12])[:, None] / 255, Several(lenets["lenet5"])
@@ -207,6 +208,7 @@ def test_dynamic_axes_are_those_of_the_shared_input(form, sides, declared, share
     assert examined(file, digits[:3]).model.function.dynamic_axes == shared
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_dict", [False, True])
 def test_keras_takes_and_gives_several_by_name(as_dict, digits):
     keras = keras_module()

@@ -124,6 +124,7 @@ def assert_mends(old, source, result, **options):
     return mended
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -186,6 +187,7 @@ def test_dynamic_quantisation_renames_gemm(tmp_path):
     assert_mends(old, old, result, **DYNAMIC)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, OPERATORS, DYNAMIC], ids=str)
 def test_preprocessing_that_fused_nodes_is_done_again(tmp_path, options):
     old, prepared = network(tmp_path / "old.onnx", "b", norm=True), tmp_path / "prepared.onnx"

@@ -67,6 +67,7 @@ class Every(nn.Module):
         return self.head(sum(one(tokens) for one in self.tokens).mean(1)).sigmoid()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("opset", [9, 11, 13, 17, 20])
 def test_each_activation_is_read_once_at_any_opset(opset, x):
     assert_same_neurons(Every(), cifar.export(Every().eval(), "m.onnx", x, opset=opset), x, 1e-3)
@@ -96,6 +97,7 @@ FORMATS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [*FORMATS, "dynamic", "QDQ, optimised"])
 @pytest.mark.parametrize("network", ["residual", "formulas"])
 def test_and_when_it_is_quantised(network, form, x):

@@ -84,6 +84,7 @@ def onnxruntime_logits(model, x):
     return torch.from_numpy(session(model).run(None, {INPUT: x.numpy()})[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "dynamo", "opset"),
     [

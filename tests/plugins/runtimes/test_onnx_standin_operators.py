@@ -67,6 +67,7 @@ def check(case):
             )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("operator", sorted(SUPPORTED - NOT_IN_ONNX))
 def test_an_operator_passes_its_reference_cases(cases, operator):
     own = [

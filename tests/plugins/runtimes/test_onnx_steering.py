@@ -38,6 +38,7 @@ def alone(file, images):
     return np.concatenate([session.run(None, {"image": row})[0] for row in rows])
 
 
+@pytest.mark.slow
 def test_files_are_searched_as_well_as_their_modules(files, lenets, x):
     modules = dxkit.run(lenets, x, constraints="linf:eps=32", out="modules")
     run = dxkit.run(list(files.values()), x, constraints="linf:eps=32", out="files")

@@ -78,6 +78,7 @@ def in_four_bits(network):
     return torch.ao.quantization.quantize_dynamic(network)
 
 
+@pytest.mark.slow
 def test_a_twin_is_pulled_apart_unasked_and_the_findings_hold(digits, caplog):
     old, new = load("lenet5").function, in_four_bits(load("lenet5").function)
     search = {"oracle": "label:confidence=0.6", "constraints": "linf:eps=48", "steps": 30}
@@ -95,6 +96,7 @@ def test_a_twin_is_pulled_apart_unasked_and_the_findings_hold(digits, caplog):
         assert independent.within("linf:eps=48", digits[finding.seed_index], image)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("models", "oracle", "said"),
     [

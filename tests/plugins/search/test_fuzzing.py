@@ -30,6 +30,7 @@ class Unsafe(nn.Module):
         return (logits := self.network(x)) * (logits.amax(1, True) - self.lowest).sqrt()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("search", [{"strategy": "fuzz"}, {"preset": "tensorfuzz"}])
 def test_fuzzing_finds_a_nan_that_no_seed_gives(search, lenets, digits):
     model = Unsafe(lenets["lenet1"], digits[:16])
@@ -103,6 +104,7 @@ def test_deephunter_tests_one_model(digits):
     assert dxkit.replay(run).reproduced == len(run)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_dlfuzz_finds_with_each_way_of_choosing(way, digits):
     settings = {"preset": f"dlfuzz:aim={way},s=10", "constraints": "linf:eps=48", "steps": 10}

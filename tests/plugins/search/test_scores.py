@@ -57,6 +57,7 @@ def test_a_try_that_turns_both_models_lands_between_them(strategy):
     assert [103.5 < one.input.pixels.mean() < 106.5 for one in run] == [True, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("constraint", ["linf:eps=48", "blackout", "chain"])
 def test_scores_finds_more_than_random(constraint, digits):
     settings = {"constraints": constraint, "steps": 30}
@@ -64,6 +65,7 @@ def test_scores_finds_more_than_random(constraint, digits):
     assert found > count(BLIND, digits[:48], strategy="random", **settings)
 
 
+@pytest.mark.slow
 def test_bare_decisions_give_more_than_random_and_nothing_outside_is_offered(lenets, digits):
     settings = {"constraints": "linf:eps=48", "steps": 60}
     run = dxkit.run(bare(lenets), digits[:32], out="rays", **settings)
@@ -71,6 +73,7 @@ def test_bare_decisions_give_more_than_random_and_nothing_outside_is_offered(len
     assert len(run) > 1.5 * count(bare(lenets), digits[:32], strategy="random", **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("models", "settings", "named", "steps"),
     [
