@@ -1,12 +1,11 @@
 """Findings in full, with their changes marked, as many as a page can carry."""
 
-import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import dxkit
+from dxkit_report.pictures import findings_to_show
 
-MOST_FINDINGS = 6000
 # Of a longer stretch with no change, so many characters are kept at each end.
 CONTEXT = 300
 
@@ -16,15 +15,12 @@ def passages_of(run: dxkit.Run, rankings: Iterable[Sequence[int]]) -> dict[int, 
     domain: Any = run.domain
     if not hasattr(domain, "marked"):
         return {}
-    turns = itertools.chain.from_iterable(itertools.zip_longest(*rankings))
-    wanted = dict.fromkeys(number for number in turns if number is not None)
-    findings = (run[number] for number in itertools.islice(wanted, MOST_FINDINGS))
     return {
         one.id: [
             [_shortened(old)] if old == new else [old, new]
             for old, new in domain.marked(one.seed, one.input)
         ]
-        for one in findings
+        for one in findings_to_show(run, rankings)
     }
 
 

@@ -3,7 +3,7 @@
 import base64
 import io
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,20 +19,22 @@ EXACT_SIDE = 128
 BRIGHTER, DARKER = np.array([213, 94, 0]), np.array([0, 114, 178])
 
 
-def pictures_of(run: dxkit.Run, rankings: Iterable[Sequence[int]]) -> dict[int, list[str]]:
-    """Id → the seed, the finding and their difference; or the domain's one picture of them.
+def findings_to_show(run: dxkit.Run, rankings: Iterable[Sequence[int]]) -> Iterator[dxkit.Finding]:
+    """The rankings take turns, so that every fault has some."""
+    turns = itertools.chain.from_iterable(itertools.zip_longest(*rankings))
+    wanted = dict.fromkeys(number for number in turns if number is not None)
+    return (run[number] for number in itertools.islice(wanted, MOST_FINDINGS))
 
-    The rankings take turns, so that every fault has some.
-    """
+
+def pictures_of(run: dxkit.Run, rankings: Iterable[Sequence[int]]) -> dict[int, list[str]]:
+    """Id → the seed, the finding and their difference; or the domain's one picture of them."""
     domain: Any = run.domain
     if not (hasattr(domain, "render") or hasattr(domain, "picture")):
         return {}
-    turns = itertools.chain.from_iterable(itertools.zip_longest(*rankings))
-    wanted = dict.fromkeys(number for number in turns if number is not None)
     pictures, size = {}, 0
-    for number in itertools.islice(wanted, MOST_FINDINGS):
-        pictures[number] = list(map(embedded, images_of(domain, run[number])))
-        if (size := size + sum(map(len, pictures[number]))) > MOST_BYTES:
+    for finding in findings_to_show(run, rankings):
+        pictures[finding.id] = list(map(embedded, images_of(domain, finding)))
+        if (size := size + sum(map(len, pictures[finding.id]))) > MOST_BYTES:
             break
     return pictures
 
