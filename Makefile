@@ -4,6 +4,9 @@ TORCH = torch==2.13.0
 BIN = $(VENV)/bin
 LOWEST ?= .venv-lowest
 
+# Container images often set it, and every process of the tests would then compile dxkit again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo quick test lint bench lowest
 
 demo: $(VENV)/.installed

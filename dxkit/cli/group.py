@@ -1,5 +1,7 @@
 """The `dxkit` group: plugins' commands, and what each kind of failure looks like."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -7,6 +9,7 @@ import traceback
 from collections import defaultdict
 from collections.abc import Mapping
 from enum import IntEnum
+from functools import cache
 from typing import Any
 
 import click
@@ -48,6 +51,7 @@ class Dxkit(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors != "backslashreplace":
             # A pipe on Windows is in cp1252, which lacks most of the letters that names may hold.
             sys.stdout.reconfigure(errors="backslashreplace")
+        _spare_full_collections()
         log.addHandler(handler)
         log.setLevel(logging.INFO)
         try:
@@ -109,6 +113,13 @@ class Dxkit(click.Group):
         for name, (first, *_) in Registry().of_kind("command").items():
             listed.setdefault(name, (first.component.group, first.component.summary))
         return listed
+
+
+@cache
+def _spare_full_collections() -> None:
+    """Python would walk through all of torch time and again while importing it, and on exit."""
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
 
 
 class _Stderr(logging.Handler):

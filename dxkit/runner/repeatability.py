@@ -33,13 +33,18 @@ class UnsteadyError(InputError):
 
 
 class Repeatability:
-    """`usual` is what the models give for a few real inputs, under plain inference."""
+    """`usual` is what the models give for a few real inputs, under plain inference.
+
+    `watched` is the same, with what the criteria read.
+    """
 
     def __init__(self, model_set: ModelSet, sample: Tensor, further: Further) -> None:
         self._models = model_set
         self.usual = model_set.observe(sample, further)
-        while not self.repeats(model_set.observe(sample, further, model_set.criteria)):
+        self.watched = model_set.observe(sample, further, model_set.criteria)
+        while not self.repeats(self.watched):
             self.usual = model_set.observe(sample, further)
+            self.watched = model_set.observe(sample, further, model_set.criteria)
 
     @property
     def _doubted(self) -> list[str]:

@@ -193,19 +193,17 @@ class RunState:
             raise InputError("--until-coverage needs a criterion that is a fraction. Name one.")
         inputs, further = plan.seeds.sample(), plan.seeds.further(plan.seeds.first)
         plan.model_set.accompany(None, inputs)  # A worker's models have served other shards.
-        started = time.perf_counter()
-        evaluation = plan.model_set.observe(inputs, further, plan.model_set.criteria)
-        self._seconds_a_call = (time.perf_counter() - started) / (
-            len(inputs) * len(plan.model_set.probes)
+        started, calls = time.perf_counter(), plan.model_set.calls
+        self.confirmer = Confirmer(
+            plan.seeds.domain, plan.model_set, plan.oracle, plan.referee, inputs, further
         )
+        self._seconds_a_call = (time.perf_counter() - started) / (plan.model_set.calls - calls)
+        evaluation = self.confirmer.repeatability.watched
         self.require_finite(evaluation.outputs, plan.seeds.first, changed=False)
         # A criterion that gives no proper value is refused now, not at the first commit.
         trial = copy.deepcopy(plan.fitted)
         trial.update(evaluation)
         trial.values()
-        self.confirmer = Confirmer(
-            plan.seeds.domain, plan.model_set, plan.oracle, plan.referee, inputs, further
-        )
         labels = plan.seeds.case(plan.seeds.first, inputs, {}).labels
         self.setup = replace(
             self.confirmer.setup(labels),
