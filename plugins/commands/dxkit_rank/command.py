@@ -24,7 +24,6 @@ from dxkit import tools
     help="The table to write.",
 )
 @click.option("--top", type=int, metavar="N", help="Write only the N inputs that rank highest.")
-@click.option("--multilabel", is_flag=True, help="Each output is the logit of a label of its own.")
 @tools.flags("train", "train_limit", "limit", "domain", "batch_size", "device", "as_json")
 @tools.flags(overwrite="Replace the file of --out.")
 def rank(models: tuple[str, ...], inputs: Path, as_json: bool, **flags: Any) -> None:

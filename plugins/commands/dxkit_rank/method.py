@@ -40,14 +40,12 @@ def criterion_in(by: Any) -> list[Any] | None:
     return [by]
 
 
-def method_for(
-    examination: tools.Examination, by: Any, multilabel: bool, trains: bool, progress: bool
-) -> Method:
+def method_for(examination: tools.Examination, by: Any, trains: bool, progress: bool) -> Method:
     first, *rivals = examination.models
     default = "disagreement" if rivals else "uncertainty"
     if criterion_in(by):
-        return _by_criterion(examination, default, multilabel, trains, progress)
-    by, scorer = by or default, Scorer(examination, multilabel)
+        return _by_criterion(examination, default, trains, progress)
+    by, scorer = by or default, Scorer(examination)
     if by not in scorer.formulas:
         raise dxkit.InputError(
             f"The model {first} gives no probabilities, so it has no uncertainty to rank by. "
@@ -66,13 +64,13 @@ def method_for(
 
 
 def _by_criterion(
-    examination: tools.Examination, default: str, multilabel: bool, trains: bool, progress: bool
+    examination: tools.Examination, default: str, trains: bool, progress: bool
 ) -> Method:
     """Any model will do. If its outputs can be read too, they give answers and break ties."""
     first = next(iter(examination.models))
     ((spec, criterion),) = examination.fitted_criteria(progress)[first].items()
     try:
-        scorer = Scorer(examination, multilabel)
+        scorer = Scorer(examination)
         notes = scorer.guesses()
     except dxkit.InputError as error:
         scorer, notes = None, [f"The table has no answers. {error}"]

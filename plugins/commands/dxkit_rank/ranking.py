@@ -56,7 +56,6 @@ def rank(
     *,
     out: str | PathLike[str] | None = None,
     top: int | None = None,
-    multilabel: bool = False,
     train: Any = None,
     train_limit: int | None = None,
     domain: Any = None,
@@ -69,8 +68,7 @@ def rank(
     """Order `inputs` so that the first model's likely mistakes come first. No label is needed.
 
     `by` is `uncertainty`, `disagreement` (the default, given rivals) or a criterion. `out` is a
-    .csv file to write. `top` keeps only so many inputs. `multilabel` says that each output is a
-    label of its own.
+    .csv file to write. `top` keeps only so many inputs.
     """
     if top is not None and (isinstance(top, bool) or not isinstance(top, Integral) or top < 1):
         raise dxkit.InputError(f"--top must be a whole number, 1 or more, not {top!r}.")
@@ -94,7 +92,7 @@ def rank(
             batch_size=batch_size,
             device=device,
         )
-        method = method_for(examination, by, multilabel, train is not None, progress)
+        method = method_for(examination, by, train is not None, progress)
         with closing(Spool()) as answers, closing(Spool()) as spool:
             activations = SpooledActivations(spool)
             scored = score_inputs(

@@ -39,15 +39,15 @@ class Scorer:
     Making one refuses models that cannot be compared. `formulas` has the measures that apply.
     """
 
-    def __init__(self, examination: tools.Examination, multilabel: bool) -> None:
+    def __init__(self, examination: tools.Examination) -> None:
         models = examination.models
-        self._kinds = {name: _only_output(name, one, multilabel) for name, one in models.items()}
+        self._kinds = {name: _only_output(name, one) for name, one in models.items()}
         self._first, self.kind = next(iter(self._kinds.items()))
         if len({one.kind for one in self._kinds.values()}) > 1:
             each = "; ".join(f"{name} gives {one}" for name, one in self._kinds.items())
             raise dxkit.InputError(
                 f"The models' outputs cannot be compared: {each}. If they are alike, say what they "
-                "are with each model's option outputs, or with --multilabel."
+                "are with each model's option outputs."
             )
         for one in self._kinds.values():
             one.class_names = one.class_names or examination.class_names
@@ -77,10 +77,13 @@ class Scorer:
         if not (guessed := [name for name, one in self._kinds.items() if one.guessed]):
             return []
         kind = self.kind.kind
-        cure = " or ".join(f"outputs={one}" for one in ("values", "embedding") if one != kind)
+        others = [one for one in ("values", "embedding") if one != kind]
+        cure = " or ".join(
+            f"outputs={one}" for one in others + ["multi-label"] * (kind == "classes")
+        )
         return [
             f"Took the output of {', '.join(guessed)} for {kind}. If it is not, add "
-            f"{'--multilabel, or ' * (kind == 'classes')}a model option such as {cure}."
+            f"a model option such as {cure}."
         ]
 
     def _scores(self, output: Any, model: str) -> Any:
@@ -113,20 +116,13 @@ class Scorer:
                 )
 
 
-def _only_output(name: str, model: tools.Examined, multilabel: bool) -> Output:
+def _only_output(name: str, model: tools.Examined) -> Output:
     output, *others = model.layout
     if others:
         raise dxkit.InputError(
             f"Inputs are ranked by one output, and {name} gives "
             f"{' and '.join(map(str, model.layout))}. Choose one with its option output_key."
         )
-    if multilabel:
-        if output.form not in ("logits", "sigmoid") or output.kind == "mask":
-            raise dxkit.InputError(
-                f"--multilabel needs a logit or a sigmoid for each label, and {name} gives "
-                f"{output}. Drop it, or add the model's option outputs=logits or outputs=sigmoid."
-            )
-        return read_as("multi-label", output)
     if output.doubtful and output.kind == "multi-label":
         (values := read_as("values", output)).guessed = True
         return values

@@ -177,12 +177,12 @@ def test_labels_are_each_a_decision():
     squashed = [torch.nn.Sequential(one, torch.nn.Sigmoid()) for one in pair]
     gini, mean = (2 * first * (1 - first)).mean(1), (first + second) / 2
     assert_ranked(rank(squashed[0], ROWS), gini)
-    assert_ranked(rank(pair[0], ROWS, multilabel=True), gini)
+    assert_ranked(rank(dxkit.Model(pair[0], outputs="multi-label"), ROWS), gini)
     assert_ranked(
         rank({"a": squashed[0], "b": squashed[1]}, ROWS),
         np.where(first > 0.5, 1 - mean, mean).mean(1),
     )
-    assert "--multilabel" in rank(pair[0], ROWS).notes[0]
+    assert "outputs=multi-label" in rank(pair[0], ROWS).notes[0]
 
 
 def test_bare_decisions_are_votes():
