@@ -48,7 +48,8 @@ def main(count=16, folder=None):
             model,
             Path(os.environ["DXKIT_DATA"]) / "coco/photos",
             domain="image:size=480x640",
-            oracle="boxes:faults=lost+relabelled",
+            # By default a box of 0.65 will do, and the search stops at the first that it loses.
+            oracle=f"boxes:faults=lost+relabelled,band={CONFIDENT - 0.5:.2f}",
             constraints="linf:eps=4",
             limit=int(count),
             out=folder or Path(scratch) / "run",
@@ -59,7 +60,7 @@ def main(count=16, folder=None):
         held = sum(loses_one(detected(*own, one.seed), detected(*own, one.input)) for one in run)
         steps = sum(one.steps for one in run) / len(run)
     print(f"{held} of {count} lose a confident detection, in {steps:.1f} steps; {peak:.1f} GiB")
-    return held >= 0.75 * int(count) and peak < 6
+    return held >= 15 / 16 * int(count) and peak < 6
 
 
 if __name__ == "__main__":

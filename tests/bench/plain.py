@@ -51,10 +51,26 @@ def _photos(repository, folder):
     return Normalised().eval(), ((pixels * 255).round() / 255).split(8)
 
 
-def photos_floor(repository, folder):
+def photos_floor(repository, folder, passes=1):
     network, batches = _photos(repository, folder)
-    for batch in batches:
+    for batch in batches * int(passes):
         network(batch)
+
+
+def digits_floor(models, passes=1):
+    import numpy as np
+    import torch
+
+    from dxkit_zoo import load
+
+    digits = torch.tensor(np.load("digits.npz")["digits"])[:, None] / 255
+    for network in (load(name).module.requires_grad_(False) for name in models.split("+")):
+        for batch in digits.split(256) * int(passes):
+            network(batch)
+
+
+def reading_floor():
+    import torch  # noqa: F401 - Stored outputs are read as tensors.
 
 
 def foolbox_pgd(repository, folder):
