@@ -1,7 +1,7 @@
 """Findings as a typed table, for pandas and Parquet."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import torch
 
 from dxkit.protocols.domain import Domain
 from dxkit.protocols.outputs import Output
+from dxkit.protocols.setup import layout_of
 from dxkit.store.reader import Reader
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def table_of(
     for model in models:
         answers = [(one.seed_answers[model], one.answers[model]) for one in rows]
         scores = [(one.seed_outputs[model], one.outputs[model]) for one in rows]
-        layout = layouts.get(model) or layouts.get(model.rpartition(" on ")[0], [])
+        layout = layout_of(layouts, model)
         sure = [
             [None if model in one.summaries else _confidence(layout, each) for each in both]
             for one, both in zip(rows, scores, strict=True)
@@ -80,7 +81,7 @@ def _plain(scores: Any) -> Any:
     return scores if isinstance(scores, np.ndarray) else json.dumps(scores)
 
 
-def _confidence(layout: list[Output], scores: Any) -> float | None:
+def _confidence(layout: Sequence[Output], scores: Any) -> float | None:
     if not (layout and isinstance(scores, np.ndarray)):
         return None
     main = layout[0]

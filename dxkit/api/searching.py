@@ -13,7 +13,6 @@ from dxkit.api.run import record
 from dxkit.loading.header import make_header
 from dxkit.paths import as_path
 from dxkit.protocols import Constraint, Oracle, Recipe, Search, Strategy
-from dxkit.runner.coverage import Coverage
 from dxkit.runner.loop import batches
 from dxkit.runner.passes import search_seeds
 from dxkit.runner.plan import Plan
@@ -46,7 +45,6 @@ def find(
         constraints={"": constraint},
         strategies={"": strategy},
         oracle=oracle,
-        fitted=Coverage({name: {} for name in model_set.probes}),
         **options,
     )
     search_seeds(RunState(plan), recorder := Collector(set(), set(), set()), indices, "")
@@ -77,9 +75,8 @@ def store(
             model_set=model_set,
             seeds=exam._seeds,
             constraints=constraints,
-            strategies={spec: _Submit(one) for spec, one in by_spec.items()},
+            strategies={spec: Found(one) for spec, one in by_spec.items()},
             oracle=loader.component("oracle"),
-            fitted=Coverage({name: {} for name in model_set.probes}),
             steps=settings["steps"],
             batch_size=exam.batch_size,
         )
@@ -95,14 +92,19 @@ def store(
     return Run(folder, domain=exam._seeds.domain)
 
 
-class _Submit(Strategy):
-    def __init__(self, found: Mapping[int, tuple[Any, Recipe]]) -> None:
+class Found(Strategy):
+    """A strategy that submits what `find` gave. It takes that for each constraint in turn."""
+
+    def __init__(self, *found: Mapping[int, tuple[Any, Recipe]]) -> None:
         self._found = found
 
+    def strategies_for(self, constraints: Mapping[str, Constraint], *_: Any) -> dict[str, Strategy]:
+        return dict(zip(constraints, map(Found, self._found), strict=True))
+
     def run(self, search: Search) -> None:
+        (found,) = self._found
         for batch in batches(search):
-            records, recipes = zip(
-                *map(self._found.__getitem__, batch.case.index.tolist()), strict=True
-            )
-            search.submit(search.setup.domain.to_tensor(records), batch.case, recipes)
+            if own := batch.case[torch.tensor([at in found for at in batch.case.index.tolist()])]:
+                records, recipes = zip(*(found[at] for at in own.index.tolist()), strict=True)
+                search.submit(search.setup.domain.to_tensor(records), own, recipes)
             batch.done = torch.ones_like(batch.done)

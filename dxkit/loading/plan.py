@@ -34,10 +34,7 @@ def make_plan(loader: Loader, progress: bool) -> tuple[Settings, Plan]:
 
     seeds, model_set = loader.seeds_and_models(criteria)
     warn_of_missing_classes(seeds)
-    flaws = {
-        name: None if one.differentiable else str(one.runtime.gradient.flaw)
-        for name, one in model_set.probes.items()
-    }
+    flaws = {name: one.flaw for name, one in model_set.probes.items()}
     picked = strategy.strategies_for(constraints, flaws, settings)
     strategies = {spec: Strategy.of(one) for spec, one in picked.items()}
     settings = loader.with_defaults(strategy, *strategies.values())

@@ -111,6 +111,11 @@ class Probe:
         return self.runtime.gradient.usable
 
     @property
+    def flaw(self) -> str | None:
+        """Why it is a black box, if it is."""
+        return None if self.differentiable else str(self.runtime.gradient.flaw)
+
+    @property
     def lacks_neurons(self) -> bool:
         return self.model.facts.lacks_neurons is True or not (self.width or self.runtime.layers)
 

@@ -63,6 +63,10 @@ class Setup:
         return {name: "values" if one[1:] else one[0].form for name, one in self.layouts.items()}
 
 
+def layout_of(layouts: Mapping[str, Sequence[Output]], name: str) -> Sequence[Output]:
+    """`MODEL on COMPANION` has the layout of its model."""
+    return layouts.get(name) or layouts.get(name.rpartition(" on ")[0], ())
+
+
 def _main_output(layouts: Mapping[str, Sequence[Output]], name: str) -> Output:
-    own = layouts.get(name) or layouts.get(name.rpartition(" on ")[0])
-    return (own or next(iter(layouts.values())))[0]
+    return (layout_of(layouts, name) or next(iter(layouts.values())))[0]

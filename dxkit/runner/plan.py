@@ -27,7 +27,7 @@ class Plan:
     oracle: Oracle
     objectives: Sequence[Objective] = ()
     criteria: Mapping[str, Criterion] = field(default_factory=dict)
-    fitted: Coverage
+    fitted: Coverage = field(default_factory=lambda: Coverage({}))
     keep_coverage: bool = False
     steps: int
     time: float | None = None

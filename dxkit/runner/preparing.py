@@ -74,9 +74,9 @@ class _Flaws(Mapping[str, str]):
         self._probes = probes
 
     def __getitem__(self, name: str) -> str:
-        if self._probes[name].differentiable:
+        if (flaw := self._probes[name].flaw) is None:
             raise KeyError(name)
-        return str(self._probes[name].runtime.gradient.flaw)
+        return flaw
 
     def __iter__(self) -> Iterator[str]:
         return (name for name, one in self._probes.items() if not one.differentiable)

@@ -27,6 +27,7 @@ from .for_runs import BoundarySearch as BoundarySearch
 from .for_runs import Examination as Examination
 from .for_runs import Examined as Examined
 from .for_runs import FailedInputsError as FailedInputsError
+from .for_runs import Found as Found
 from .for_runs import GradientAscent as GradientAscent
 from .for_runs import OutOfMemoryError as OutOfMemoryError
 from .for_runs import Reduction as Reduction

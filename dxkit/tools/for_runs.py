@@ -4,7 +4,7 @@ from dxkit.api.examine import Examination, Examined, examine, resolve
 from dxkit.api.reopen import reopen
 from dxkit.api.reopened import Batch, Reopened
 from dxkit.api.results import open_run
-from dxkit.api.searching import find, store
+from dxkit.api.searching import Found, find, store
 from dxkit.loading.components import make
 from dxkit.model.devices import OutOfMemoryError
 from dxkit.model.exposing import expose, exposed_to
@@ -29,6 +29,7 @@ __all__ = [
     "Examination",
     "Examined",
     "FailedInputsError",
+    "Found",
     "GradientAscent",
     "OutOfMemoryError",
     "Reduction",

@@ -135,7 +135,7 @@ def _compared(exam: tools.Examination, pair: Pair, worst: WorstCase, reads: Any)
         done.append(_out_of_time(real))
 
     others = [(one.case, one.seen) for one in varied.tried if one.seen and one.decides]
-    others += [(one.case, seen) for _, one, seen in worst.found]
+    others += worst.found
     identical = all(seen.equal.all() for seen in (real.seen, *(seen for _, seen in others)))
     verdict, reasons = checks.verdict_of(done, identical and not pair.matching.ignored)
     layers = Layers("were not compared: the time ran out")

@@ -14,14 +14,14 @@ import torch
 
 import dxkit
 from dxkit import tools
-from dxkit.protocols import Case, Recipe, Search, Strategy
+from dxkit.protocols import Case, Recipe
 from dxkit_compare.limits import Clock, is_lossy
 from dxkit_compare.measures import ShapeError, Steps
 from dxkit_compare.nearby import Nearby
 from dxkit_compare.pair import Pair, Seen
 from dxkit_compare.real import Real
 from dxkit_compare.results import Trial
-from dxkit_compare.widest import ROUNDING, Widen, Widest
+from dxkit_compare.widest import ROUNDING, Widen
 
 SEEDS, FEWEST = 500, 4
 # A search that is only reported gets about as many model calls as the real inputs, up to this many
@@ -43,11 +43,13 @@ class WorstCase:
     seeds: Any
     settings: Mapping[str, Any]
     out: str | PathLike[str] | None
-    found: list[tuple[Nearby, Widest, Seen]] = field(default_factory=list)
+    found: list[tuple[Case, Seen]] = field(default_factory=list)
     runs: dict[str, str] = field(default_factory=dict)
     not_tested: list[str] = field(default_factory=list)
     unfinished: bool = False
     error: str | None = None
+    # For each constraint, the input with the widest gap near each seed.
+    _widest: list[dict[int, tuple[Any, Recipe]]] = field(default_factory=list)
     _flips: dict[int, bool] = field(default_factory=dict)
     _searched: set[int] = field(default_factory=set)
     _gap: float = 0.0
@@ -62,16 +64,17 @@ class WorstCase:
             steps = steps if self.settings.get("steps") else -(-steps // 2)
         indices, enough = _widest_seeds(real, count), tolerance if decides and not self.out else inf
         done, widest = 0, max(real.trial.gap, ROUNDING)
+        self._widest = [{} for _ in nearby]
         while wave := indices[done : done + max(done, first)]:
-            for one in nearby:
+            for one, own in zip(nearby, self._widest, strict=True):
                 if not (self.error or self._gap > enough or self.clock.stops()):
-                    self._widen(one, wave, enough, steps, size)
+                    own |= self._widen(one, wave, enough, steps, size)
             if self._gap < GROWTH * widest:
                 break
             done, widest = done + len(wave), self._gap
         self.unfinished = self.clock.cut_short
         if self.out:
-            self._keep_gaps(nearby, real)
+            self._keep_gaps(real)
         # Between exact copies, no flip is wide enough to be confirmed.
         if self.out or not decides:
             self._seek_flips(real.every * -(-real.planned // count), steps)
@@ -84,7 +87,7 @@ class WorstCase:
 
     def _widen(
         self, nearby: Nearby, indices: list[int], enough: float, steps: int, size: int
-    ) -> None:
+    ) -> dict[int, tuple[Any, Recipe]]:
         strategy, setup = Widen(self.pair, self.clock, enough), nearby.setup
         options: dict[str, Any] = {
             "steps": steps,
@@ -92,19 +95,18 @@ class WorstCase:
             "seed": setup.generator.initial_seed(),
         }
         options |= {"mutators": setup.mutators, "training": setup.training}
+        found = {}
         try:
             found = tools.find(
                 self.exam, indices, strategy, nearby.constraint, strategy.oracle, **options
             )
-            for case in self._cases(
-                [(index, record) for index, (record, _) in found.items()], size
-            ):
-                recipes = [found[index][1] for index in case.index.tolist()]
-                self.found.append((nearby, Widest(case, recipes), self._note(case)))
+            records = [(index, record) for index, (record, _) in found.items()]
+            self.found += [(case, self._note(case)) for case in self._cases(records, size)]
         except (dxkit.InputError, ShapeError) as error:
             strategy.error = error
         if strategy.error:
             self.error = f"The search could not go on: {str(strategy.error).rstrip('.')}."
+        return found
 
     def _cases(self, records: Sequence[tuple[int, Any]], size: int) -> Iterator[Case]:
         """Batches of the seeds at those indices, with each one's record in its place."""
@@ -123,7 +125,7 @@ class WorstCase:
                 self._flips[index] = tie and self._flips.get(index, True)
         return seen
 
-    def _keep_gaps(self, nearby: Sequence[Nearby], real: Real) -> None:
+    def _keep_gaps(self, real: Real) -> None:
         """For the output with the widest gap. The real inputs past the tolerance are set apart."""
         every_seen = [real.seen, *(seen for *_, seen in self.found)]
         gaps = torch.tensor([[part.gaps.max() for part in one.parts] for one in every_seen])
@@ -135,9 +137,8 @@ class WorstCase:
             f"gap:tolerance={limits.tolerance!r},{options}"
             + f",precision={limits.precision}" * limits.is_lossy
         )
-        found = [[widest for own, widest, _ in self.found if own is one] for one in nearby]
-        strategy = Found(found, real.every)
-        self._run("gaps", at, oracle=oracle, strategy=strategy, every=real.every)
+        found = ({index // real.every: one for index, one in own.items()} for own in self._widest)
+        self._run("gaps", at, oracle=oracle, strategy=tools.Found(*found), every=real.every)
 
     def _seek_flips(self, every: int, steps: int) -> None:
         kind = self.pair.measures[0].old.kind
@@ -204,24 +205,3 @@ def _widest_seeds(real: Real, count: int) -> list[int]:
     shuffled = torch.tensor(real.shuffled)
     gaps = real.seen.gaps[torch.searchsorted(real.answers.index, shuffled)]
     return shuffled[gaps.argsort(descending=True, stable=True)[:count]].tolist()
-
-
-class Found(Strategy):
-    """A strategy that submits what was found already, for each constraint in turn."""
-
-    def __init__(self, found: Sequence[Sequence[Widest]], every: int) -> None:
-        self._passes, self._every = iter(found), every
-
-    def run(self, search: Search) -> None:
-        best: dict[int, tuple[torch.Tensor, Recipe]] = {
-            index // self._every: (inputs, recipe)
-            for one in next(self._passes, ())
-            for index, inputs, recipe in zip(
-                one.case.index.tolist(), one.case.seeds, one.recipes, strict=True
-            )
-        }
-        for batch in tools.batches(search):
-            if own := batch.case[torch.isin(batch.case.index, torch.tensor([*best]))]:
-                inputs, recipes = zip(*(best[index] for index in own.index.tolist()), strict=True)
-                search.submit(torch.stack(inputs), own, recipes)
-            batch.done[:] = True

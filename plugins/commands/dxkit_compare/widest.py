@@ -1,7 +1,7 @@
 """Drive the gap between two models as wide as the budget allows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -16,7 +16,6 @@ from dxkit.protocols import (
     Outputs,
     Ragged,
     Raw,
-    Recipe,
     Search,
     Strategy,
     where_rows,
@@ -32,14 +31,6 @@ PATIENCE = 4
 # What parts a model from a lossy copy changes quickly from place to place. So, as under the
 # objective apart, steps along it are this share of the usual ones.
 SHORT_STRIDE = 0.06
-
-
-@dataclass(frozen=True)
-class Widest:
-    """For each seed, the input with the widest gap. It stands in `case` in place of the seed."""
-
-    case: Case
-    recipes: Sequence[Recipe]
 
 
 class Widen(Strategy):
