@@ -23,6 +23,8 @@ _KNOWN = "UTF-8, Windows-1252, or marked UTF-16 or UTF-32"
 _READ = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")
 # These are refused: on a few words, the detector often takes one of them for another.
 _REFUSED = ("cp1251", "koi8-r", "cp866", "cp932", "gb18030", "cp949", "cp950")
+# So are these. They share most letters with Windows-1252, so they must beat it by a margin.
+_LATIN, _MARGIN = ("cp1250", "cp1254", "cp1257"), 0.02
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _CELLS_SAMPLED = 2000
 
@@ -64,8 +66,9 @@ def read_text(path: str | PathLike[str], *, limit: int = 2**20, encoding: str | 
 
 
 def _decoded(path: Path, data: bytes) -> str:
+    # UTF-8 and the non-Latin scripts have two bytes past ASCII in a row.
     encoding = chardet.detect(
-        _sample(data),
+        data if data.startswith(_WIDE_MARKS) else _cells_with(rb"[\x80-\xff]{2}", data),
         include_encodings=_READ + _REFUSED,
         empty_input_encoding="cp1252",
         compat_names=False,
@@ -74,20 +77,29 @@ def _decoded(path: Path, data: bytes) -> str:
         raise UnicodeError
     text = data.decode(encoding or "utf-8")
     if encoding == "cp1252" and not text.isascii() and "\0" not in text:
+        if not _is_western(_cells_with(rb"[\x80-\xff]", data)):
+            raise UnicodeError
         _warn_once(path.absolute())
     return text
 
 
-def _sample(data: bytes) -> bytes:
-    """The cells with two bytes past ASCII in a row, as UTF-8 and non-Latin scripts have.
+def _is_western(sample: bytes) -> bool:
+    guesses = chardet.detect_all(
+        sample, ignore_threshold=True, include_encodings=("cp1252", *_LATIN), compat_names=False
+    )
+    scores = {one["encoding"]: one["confidence"] for one in guesses}
+    return all(
+        scores.get(other, 0) <= scores.get("cp1252", 0) + _MARGIN
+        or sample.decode(other, "replace") == sample.decode("cp1252")
+        for other in _LATIN
+    )
 
-    Given a whole table, the detector goes by its numbers and its English, and misses those.
-    """
-    if data.startswith(_WIDE_MARKS):
-        return data
+
+def _cells_with(pattern: bytes, data: bytes) -> bytes:
+    """Given a whole table, the detector would go by its numbers and its English."""
     lines = () if data.isascii() else (line for line in io.BytesIO(data) if not line.isascii())
     cells = (cell[0] for line in lines for cell in re.finditer(rb"[^\r\n\t,;]+", line))
-    telling = (cell + b"\n" for cell in cells if re.search(rb"[\x80-\xff]{2}", cell))
+    telling = (cell + b"\n" for cell in cells if re.search(pattern, cell))
     return b"".join(itertools.islice(telling, _CELLS_SAMPLED))
 
 
