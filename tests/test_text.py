@@ -38,7 +38,17 @@ WESTERN = ("España", "Genève", "µg/m³", "Ærø, Århus, Tromsø", "Þórður
 def test_windows_text_is_read_and_said_once_to_be_a_guess(caplog):
     assert read(b"") == "" and read("Köln".encode()) == "Köln" and not caplog.text
     late = "n\n" + "1\n" * 20_000 + "informação"
-    for text in ("Köln", "€5 \u2013 “naïve”", "ÿ", "José", "£20", "1\xa0234", "Größe", late, *WESTERN):
+    for text in (
+        "Köln",
+        "€5 \u2013 “naïve”",
+        "ÿ",
+        "José",
+        "£20",
+        "1\xa0234",
+        "Größe",
+        late,
+        *WESTERN,
+    ):
         assert read(text.encode("cp1252")) == text
     assert caplog.text.count("file.txt is not UTF-8, and is read as Windows-1252") == 1
 
@@ -54,7 +64,7 @@ CODE_PAGES = {
     "cp949": ["지루한 이야기", "서울", "부산"],
     "cp1253": ["Πολύ καλή ταινία", "Αθήνα", "Πάτρα"],
     "cp1250": ["Ten film był naprawdę świetny", "Kraków", "Gdańsk"],
-    "cp1254": ["Yarın sabah erken kalkacağım", "İzmir", "Muğla"],
+    "cp1254": ["Yarın sabah erken kalkacağım", "İzmir", "Muğla"],  # noqa: RUF001
     "cp1257": ["Šis filmas buvo tikrai puikus, ačiū", "Klaipėda", "Panevėžys"],
     "utf-16-le": ["cat、ねこ", "dog", "bird"],
     "utf-16-be": ["cat、ねこ", "dog", "bird"],

@@ -10,13 +10,19 @@ if TYPE_CHECKING:
     from dxkit_report.display import Display
     from dxkit_report.page import report, stylesheet
     from dxkit_report.previews import Preview
+    from dxkit_report.static import static_page
 else:
     __getattr__ = tools.imported_on_use(
         __name__,
-        {".page": ["report", "stylesheet"], ".previews": ["Preview"], ".display": ["Display"]},
+        {
+            ".page": ["report", "stylesheet"],
+            ".static": ["static_page"],
+            ".previews": ["Preview"],
+            ".display": ["Display"],
+        },
     )
 
-__all__ = ["Display", "Preview", "report", "stylesheet"]
+__all__ = ["Display", "Preview", "report", "static_page", "stylesheet"]
 
 
 @dxkit.hookimpl

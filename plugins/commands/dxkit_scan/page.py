@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jinja2
 import torch
 
 import dxkit
 from dxkit import tools
-from dxkit_report import Display, Preview, stylesheet
+from dxkit_report import Display, Preview, static_page
 from dxkit_scan import text
 from dxkit_scan.conditions import Condition
 from dxkit_scan.results import Point, Scan
@@ -38,12 +37,6 @@ def page_of(
     generator: Callable[[int], torch.Generator],
     run: dxkit.Run | None,
 ) -> str:
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("dxkit_scan", "."),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     sections = [
         {
             "name": one.name,
@@ -54,11 +47,12 @@ def page_of(
         }
         for one in conditions
     ]
-    return pages.get_template("page.html").render(
+    return static_page(
+        "dxkit_scan",
+        "page.html",
         scan=scan,
         text=text,
         sections=sections,
-        style=stylesheet(),
         pens={
             model: (COLOURS[at % len(COLOURS)], DASHES[at % len(DASHES)])
             for at, model in enumerate(scan.conditions)

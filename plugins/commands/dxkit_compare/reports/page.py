@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import jinja2
-
 from dxkit_compare.reports.document import (
     Bullets,
     Chart,
@@ -15,17 +13,13 @@ from dxkit_compare.reports.document import (
     SideBySide,
     Table,
 )
-from dxkit_report import stylesheet
+from dxkit_report import static_page
 
 
 def page_of(document: Document) -> str:
-    loader = jinja2.PackageLoader("dxkit_compare", "reports")
-    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    pages.tests["a"] = isinstance
     types = {one.__name__: one for one in (Bullets, Chart, Examples, SideBySide, Table)}
-    pages.globals["plotted"] = _plotted
-    page = pages.get_template("page.html")
-    return page.render(document=document, style=stylesheet(), as_table=_as_table, **types)
+    helpers = {"as_table": _as_table, "plotted": _plotted, **types}
+    return static_page("dxkit_compare", "reports/page.html", document=document, **helpers)
 
 
 def _as_table(examples: Sequence[Example]) -> Table | None:
