@@ -133,8 +133,9 @@ def _flat(positions: int | None, maps: Tensor) -> Tensor:
 
 
 class Examination:
-    """`models` is by name, `count` seeds were loaded, and `batch_size` of them fit in memory.
+    """What `examine` gives: the models and seeds, loaded and tried.
 
+    `models` is by name, `count` seeds were loaded, and `batch_size` of them fit in memory.
     `refused` says why some models could not be tried, if that was tolerated. `skipped` says why
     some seeds could not be read, by their place in the source. `unusable` says why some optional
     criteria were left out, and `criteria` holds the specs of the rest.

@@ -8,7 +8,7 @@ from dxkit.errors import InputError, one_line
 
 
 class OutOfMemoryError(InputError):
-    """A smaller batch might do."""
+    """A model ran out of memory. A smaller batch might do."""
 
 
 def device_named(name: str) -> torch.device:

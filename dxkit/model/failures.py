@@ -19,7 +19,7 @@ class BatchSizeError(InputError):
 
 
 class FailedInputsError(InputError):
-    """`rows` goes from each row on which the model raises, even alone, to what it raised."""
+    """A model raises on some inputs, even alone. `rows` goes from each to what it raised."""
 
     def __init__(self, model: str, rows: dict[int, str]) -> None:
         super().__init__(model, rows)

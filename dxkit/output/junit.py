@@ -26,7 +26,7 @@ def verdict_written(
 
 
 def junit_written(path: File | None, reads: Any = ()) -> AbstractContextManager[Path | None]:
-    """Enter it before the work, and give its draft to `write_junit`."""
+    """As `verdict_written`, for JUnit XML. Give its draft to `write_junit`."""
     return verdict_written(path, [".xml"], rb'<\?xml .*?<testsuite [^>]*name="dxkit', reads)
 
 

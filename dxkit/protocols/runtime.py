@@ -26,8 +26,9 @@ def coarsest(precisions: Iterable[str]) -> str:
 
 @dataclass(frozen=True)
 class Gradient:
-    """`flaw` says why the `verdict` is not `right`, or else what casts doubt on it.
+    """What a test of a model's gradient found.
 
+    `flaw` says why the `verdict` is not `right`, or else what casts doubt on it.
     A `usable` one steers the search: it is right, at least where it is finite. `nan_share` is the
     share of the seeds' values at which it is not.
     """
