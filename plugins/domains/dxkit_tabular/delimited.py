@@ -73,10 +73,11 @@ class Delimited:
             ) from error
 
 
-def first_rows(path: Path, encoding: str | None = None) -> list[list[str]]:
-    """Enough to recognise a file by."""
+def first_rows(path: Path, encoding: str | None = None) -> tuple[str, list[list[str]]]:
+    """Enough to recognise a file by: its delimiter, and some rows."""
     text = _without_preamble(tools.read_text(path, limit=MAX_BYTES, encoding=encoding))
-    return _head(text[:HEAD_LENGTH], _delimiter(text))
+    delimiter = _delimiter(text)
+    return delimiter, _head(text[:HEAD_LENGTH], delimiter)
 
 
 def _without_preamble(text: str) -> str:

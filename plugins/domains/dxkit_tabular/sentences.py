@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dxkit_tabular.names import ID, LABEL, TEXT
+from dxkit_tabular.numerals import is_number
 from dxkit_tabular.sheet import Sheet
 
 LEAST_WORDS, ROWS_JUDGED = 4, 50
@@ -22,6 +23,16 @@ def is_sentence(cell: str) -> bool:
 def are_sentences(cells: Sequence[str]) -> bool:
     """Most are, and they seldom repeat: a category may have a long name too."""
     return 2 * len(set(filter(is_sentence, cells))) > len(cells)
+
+
+def is_prose(cells: Sequence[str], delimiter: str) -> bool:
+    """Whether a line was only split at the spaces or commas of its own sentence.
+
+    Texts that were made from a template all have as many of those.
+    """
+    if delimiter == " ":
+        return 2 * sum(not re.search(r"\d", cell) for cell in cells) > len(cells)
+    return delimiter == "," and any(" " in one for one in cells) and not any(map(is_number, cells))
 
 
 def sentence_columns(sheet: Sheet) -> list[int]:

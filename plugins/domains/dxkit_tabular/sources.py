@@ -16,7 +16,7 @@ from dxkit_tabular.grid import Places, as_texts, joined
 from dxkit_tabular.layout import HEAD_ROWS, RowSource, checked_head, laid_out
 from dxkit_tabular.limits import MAX_ROWS, check_rows, check_size, check_width
 from dxkit_tabular.numerals import Decimal, is_number
-from dxkit_tabular.sentences import holds_texts
+from dxkit_tabular.sentences import holds_texts, is_prose
 from dxkit_tabular.sheet import Categories, Cells, Sheet
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".data")
@@ -54,7 +54,7 @@ def first_rows(source: Any, encoding: str | None = None) -> list[list[str]]:
         return parquet.parquet_head(source, HEAD_ROWS)
     if source.suffix.lower() in workbook.SUFFIXES:
         return [cells for _, cells in workbook.Worksheet(source, limit=HEAD_ROWS).lines()]
-    return delimited.first_rows(source, encoding)
+    return delimited.first_rows(source, encoding)[1]
 
 
 def table_files(source: Path) -> list[Path]:
@@ -105,11 +105,15 @@ def is_table_of_texts(source: Any, encoding: str | None = None) -> bool:
 
 def _looks_delimited(path: Path) -> bool:
     """Or like a format that should be saved so, which loading will say."""
-    with suppress(dxkit.InputError):
-        if path.suffix.lower() in (".txt", ".gz") and (rows := first_rows(path)):
-            # Sentences have commas too, but neither as many each, nor numbers between them.
-            alike = sum(len(row) == len(rows[-1]) or any(map(is_number, row)) for row in rows)
-            return len(rows[-1]) > 1 and "::" not in rows[-1][0] and 2 * alike > len(rows)
+    if path.suffix.lower() in (".txt", ".gz"):
+        with suppress(dxkit.InputError):
+            delimiter, rows = delimited.first_rows(path)
+            alike = sum(
+                len(row) == len(rows[-1]) or any(map(is_number, row))
+                for row in rows
+                if not is_prose(row, delimiter)
+            )
+            return 2 * alike > len(rows) and len(rows[-1]) > 1 and "::" not in rows[-1][0]
     return path.suffix.lower() in OTHER_FORMATS
 
 

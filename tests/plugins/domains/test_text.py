@@ -185,7 +185,13 @@ def test_a_stray_quotation_mark_does_not_swallow_rows():
     [
         ("\n".join(LINES[:2]), True),
         ("\n".join(LINES), True),
+        ("He is a nurse\nShe is a nurse\nHe is a pilot\n", True),
+        ("The room costs 40 euros\nThe room costs 90 euros\n", True),
+        ("good film, really\nbad film, sadly\nfine movie, yes\n", True),
         ("1,2\n3,4\n", False),
+        ("New York,United States,8\nLe Havre,France,2\n", False),
+        ("red,round\ngreen,long\n", False),
+        ("5.1 3.5 setosa\n7.0 3.2 versicolor\n", False),
         ("1 2 3\n4 5 6\n", False),
         ("red;round\ngreen;long\n", False),
         ("permission::INTERNET\napi_call::open\n", False),

@@ -18,13 +18,67 @@ from tests.plugins.runtimes.onnx_graphs import MICROSOFT, as_tensors, model_of, 
 PAGE = (Path(__file__).parents[3] / "docs/guides/onnx.md").read_text(encoding="utf-8")
 SUPPORTED = {name for name in OPERATORS | COMPOSITES if not name.startswith("dxkit.")}
 NOT_IN_ONNX = {name for name in SUPPORTED if "." in name} | {"SimplifiedLayerNormalization"}
-LEFT_OUT = {
-    pattern: why
-    for patterns, why in re.findall(
-        r"^\| (`.*`) \| (.*) \|$", PAGE.partition("### Reference cases left out")[2], re.MULTILINE
-    )
-    for pattern in re.findall("`(.*?)`", patterns)
+WHY_LEFT_OUT = {
+    "Refused: torch cannot compute with these types": [
+        "*FLOAT8*",
+        "*FLOAT4*",
+        "*float4*",
+        "*e4m3*",
+        "*e5m2*",
+        "*INT2*",
+        "*int2",
+        "*uint32*",
+        "*uint64*",
+        "*_ui64_*",
+        "*_string*",
+    ],
+    "Refused: 4-bit integers come only from weights and `QuantizeLinear`": ["cast*_to_*INT4"],
+    "Refused: sequences and optional values": [
+        "identity_sequence",
+        "identity_opt",
+        "if_seq",
+        "if_opt",
+    ],
+    "Refused: training mode": ["training_dropout*", "batchnorm_*_training_mode"],
+    "Refused: caches, windows, capped scores, and scores as an output": [
+        "attention*past*",
+        "attention*nonpad*",
+        "attention*padded_kv*",
+        "attention*qk_matmul*",
+        "attention*softcap*",
+        "attention_3d_local_window",
+        "attention_local_window",
+        "attention_local_window_[!d]*",
+        "attention_bidirectional_window",
+    ],
+    "Refused: the indices of the maxima": ["maxpool_with_argmax*"],
+    "Refused: cropping": ["resize_tf_crop_and_resize*"],
+    "Refused: these reductions": [
+        "scatternd_max*",
+        "scatternd_min*",
+        "scatternd_multiply",
+        "scatter*_mean*",
+    ],
+    "An error when run: torch has no such arithmetic on uint16": [
+        "add_uint16",
+        "sub_uint16",
+        "div_uint16",
+        "mod_uint16",
+        "max_uint16",
+        "min_uint16",
+        "greater*_uint16",
+        "less*_uint16",
+        "bitwise_not_3d",
+    ],
+    "The reference rounds every step to bfloat16, so the last bit differs": ["attention*_bf16"],
+    "Torch rounds a log-probability within 1e-7 of zero to zero": [
+        "logsoftmax_small_log_probability_float[36]*"
+    ],
+    "The reference counts positions beyond the padding.": [
+        "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    ],
 }
+LEFT_OUT = {pattern: why for why, patterns in WHY_LEFT_OUT.items() for pattern in patterns}
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +136,7 @@ def test_an_operator_passes_its_reference_cases(cases, operator):
 
 
 @pytest.mark.parametrize("pattern", LEFT_OUT)
-def test_cases_are_left_out_only_for_the_reason_that_the_docs_give(cases, pattern):
+def test_cases_are_left_out_only_for_the_reason_that_is_given(cases, pattern):
     matching = [case for name, case in cases.items() if fnmatchcase(name, pattern)]
     assert matching
     for case in matching:
