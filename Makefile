@@ -3,6 +3,7 @@ VENV ?= .venv
 TORCH = torch==2.13.0
 BIN = $(VENV)/bin
 LOWEST ?= .venv-lowest
+EXTRAS = audio gguf h5 hf keras lightgbm litert onnx openai openvino papers ray tree xgboost xlsx
 
 # Container images often set it, and every process of the tests would then compile dxkit again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -52,22 +53,19 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.bench.speed
 	$(BIN)/python -m tests.bench.scale
 
-# Does dxkit work on the oldest versions that pyproject.toml allows? The oldest torch is a download
-# of some gigabytes.
+# Does dxkit work on the oldest versions that pyproject.toml allows, for the extras too? The oldest
+# torch is a download of some gigabytes. Old converters cannot make the files of the two tests left out.
 lowest: $(LOWEST)/.installed
-	rm -rf $(LOWEST)/run
-	$(LOWEST)/bin/dxkit run -m zoo:lenet1 -m zoo:lenet5 --limit 20 \
-	    --seeds plugins/dxkit_zoo/data/digits.npz --out $(LOWEST)/run
-	$(LOWEST)/bin/dxkit report $(LOWEST)/run
-	$(LOWEST)/bin/dxkit export $(LOWEST)/run $(LOWEST)/run/findings
-	$(LOWEST)/bin/dxkit coverage -m zoo:lenet5 --inputs $(LOWEST)/run/findings
-	$(LOWEST)/bin/dxkit replay $(LOWEST)/run
+	$(LOWEST)/bin/python -m pytest --numprocesses auto --dist worksteal -m 'not slow' \
+	    -k 'not encoder-float16 and not (sound_copy and LiteRT and int8)'
 
+# The second install adds the tools of the tests, and leaves the versions of the first.
 $(LOWEST)/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/pip install --quiet uv
 	$(LOWEST)/bin/uv pip install --python $(LOWEST)/bin/python --resolution lowest-direct \
-	    --requirements pyproject.toml --editable .
+	    --requirements pyproject.toml $(addprefix --extra ,$(EXTRAS))
+	$(LOWEST)/bin/uv pip install --python $(LOWEST)/bin/python --editable '.[dev]' 'xgboost-cpu==3.1.*'
 	touch $@
 
 $(BIN)/pip:

@@ -359,7 +359,9 @@ class Torch(Runtime):
     def _takes_channels_last(self) -> bool:
         """Convolutions are faster so. Decided by a rule, not by timing, so that runs repeat."""
         model, trial = self._model, self._trial
-        if model.fixed_batch or model.channels_last or self._scripted or not self._caller.modules:
+        # A vision transformer has one convolution, too little to pay for the trial below.
+        kernels = sum(one.ndim == 4 for part in self._caller.modules for one in part.parameters())
+        if model.fixed_batch or model.channels_last or self._scripted or kernels < 2:
             return False
         # Another layout sums in another order, and int8 can round that to another answer. For
         # large inputs, the copy would cost more than it saves.
