@@ -140,10 +140,10 @@ def test_every_public_name_is_in_the_manual():
     assert [name for name in names if not re.search(rf"[`.]{name}\b", manual)] == []
 
 
-def test_every_experiment_has_a_measured_row_with_its_command():
+def test_every_experiment_has_a_measured_row():
     page = (ROOT / "docs/reference/papers.md").read_text()
     for name in EXPERIMENTS:
-        assert re.search(rf"^\| `dxkit papers {name}` \|.*\|.*\|.*\d.*\|.*\|$", page, re.MULTILINE)
+        assert re.search(rf"^\| `{name}` \|.*\|.*\|.*\d.*\|.*\|$", page, re.MULTILINE)
 
 
 def test_every_field_of_a_result_is_documented(stored_run):

@@ -124,7 +124,7 @@ def retraining_text(done: "Retraining") -> str:
     default="logits",
     show_default=True,
     help="logits: score a sample by its logit for --from minus its logit for --to. ssim: by its "
-    "similarity to the nearest finding, as DeepXplore does.",
+    "similarity to the nearest findings, as DeepXplore does.",
 )
 @click.option("--logits-of", metavar="NAME", help="Use this model's logits, not the mean of all.")
 @click.option("--out", type=PATH, metavar="FILE.csv", help="The ranking.  [default: RUN/trace.csv]")

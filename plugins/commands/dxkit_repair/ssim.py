@@ -8,13 +8,15 @@ WINDOW, SIDE = 7, 32
 STEADY_MEAN, STEADY_SPREAD = 0.01**2, 0.03**2
 # Pairs in hand at once, so that they stay in the cache.
 PAIRS = 2**18
+# The nearest alone is too little: one finding with a blank background matches every sparse image.
+NEIGHBOUR = 5
 
 
 def nearest_ssim(images: Tensor, others: Tensor) -> Tensor:
-    """`[images]`: each one's greatest SSIM to any of the others. Large ones are scaled down."""
-    theirs = _windows(others)
+    """`[images]`: each one's SSIM to the fifth nearest of the others. Large ones are scaled down."""
+    theirs, rank = _windows(others), min(NEIGHBOUR, (len(others) + 1) // 2)
     pieces = images.split(max(min(PAIRS // len(others), 1024), 1))
-    return torch.cat([_pairs(_windows(piece), theirs).amax(1) for piece in pieces])
+    return torch.cat([_pairs(_windows(one), theirs).topk(rank).values[:, -1] for one in pieces])
 
 
 def _windows(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:

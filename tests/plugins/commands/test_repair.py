@@ -187,9 +187,19 @@ def test_tracing_uses_the_extra_inputs_and_refuses_data_without_them(recommended
 
 
 def test_ssim_between_sets_is_scikit_images(digits):
-    ours = nearest_ssim(*(torch.tensor(one)[:, None] / 255 for one in (digits[:3], digits[3:9])))
-    theirs = [max(structural_similarity(one, two) for two in digits[3:9]) for one in digits[:3]]
+    ours = nearest_ssim(*(torch.tensor(one)[:, None] / 255 for one in (digits[:3], digits[3:15])))
+    theirs = [sorted(structural_similarity(a, b) for b in digits[3:15])[-5] for a in digits[:3]]
     assert ours.tolist() == pytest.approx(theirs, abs=1e-4)
+
+
+def test_one_finding_without_noise_does_not_make_ones_look_like_nines():
+    data = np.load(DIGITS)
+    images = torch.tensor(data["digits"])[:, None] / 255
+    ones, nines = images[data["labels"] == 1][:50], images[data["labels"] == 9]
+    noise = torch.randn(nines[50:].shape, generator=torch.Generator().manual_seed(0)).sign() / 8
+    thinnest = nines[50:][nines[50:].sum((1, 2, 3)).argmin()]
+    findings = torch.cat([(nines[50:] + noise).clamp(0, 1), thinnest[None]])
+    assert nearest_ssim(nines[:50], findings).median() > nearest_ssim(ones, findings).quantile(0.9)
 
 
 @pytest.mark.parametrize("polluted", [0, 5, 300])

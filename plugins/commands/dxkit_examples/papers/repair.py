@@ -69,7 +69,7 @@ def retraining(lab: Lab) -> Result:
 
 
 def pollution(lab: Lab) -> Result:
-    table = [["polluted", "findings", "ranked by", "recall", "precision"]]
+    table = [["polluted", "findings", "ranked by", "first in the ranking", "recall", "precision"]]
     figures = []
     for old, new, share in POLLUTIONS[: lab.size(None, 1)]:
         own, labels = np.flatnonzero(lab.training.labels == old), lab.training.labels.copy()
@@ -89,14 +89,16 @@ def pollution(lab: Lab) -> Result:
         ):
             settings: Any = {"train": lab.training.images, "train_labels": labels, **how}
             done = dxkit_repair.trace(run, models, from_=old, to=new, device=lab.device, **settings)
-            hits = np.isin([one.index for one in done.samples[: done.suspects]], polluted).sum()
-            figures.append((hits / len(polluted), hits / max(done.suspects, 1)))
+            right = np.isin([one.index for one in done.samples], polluted)
+            # Recall alone would pass a cut that takes every sample.
+            first, hits = right[: len(polluted)].mean(), right[: done.suspects].sum()
+            figures.append((first, hits / len(polluted), hits / max(done.suspects, 1)))
             words = f"{share:.0%} of {old}s labelled {new}", f"{len(run):,}", title
             table.append([*words, *(f"{one:.1%}" for one in figures[-1])])
     claim = Claim(
         "SSIM to the findings traces 9s that were labelled 1 (held if within 2 points)",
         f"{SSIM_RECALL:.1%} found",
-        "{:.1%} found, at {:.1%} precision".format(*figures[0]),
+        f"{figures[0][0]:.1%} found, among as many suspects as there are wrong labels",
         bool(figures[0][0] >= SSIM_RECALL - 0.02),
     )
     return Result([claim], [table])
