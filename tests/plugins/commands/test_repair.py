@@ -192,13 +192,12 @@ def test_ssim_between_sets_is_scikit_images(digits):
     assert ours.tolist() == pytest.approx(theirs, abs=1e-4)
 
 
-def test_one_finding_without_noise_does_not_make_ones_look_like_nines():
+def test_one_stray_finding_does_not_make_ones_look_like_nines():
     data = np.load(DIGITS)
     images = torch.tensor(data["digits"])[:, None] / 255
     ones, nines = images[data["labels"] == 1][:50], images[data["labels"] == 9]
     noise = torch.randn(nines[50:].shape, generator=torch.Generator().manual_seed(0)).sign() / 8
-    thinnest = nines[50:][nines[50:].sum((1, 2, 3)).argmin()]
-    findings = torch.cat([(nines[50:] + noise).clamp(0, 1), thinnest[None]])
+    findings = torch.cat([(nines[50:] + noise).clamp(0, 1), ones[:1]])
     assert nearest_ssim(nines[:50], findings).median() > nearest_ssim(ones, findings).quantile(0.9)
 
 
