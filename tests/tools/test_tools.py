@@ -47,4 +47,4 @@ def test_a_missing_extra_names_its_install_command():
 def test_an_extra_is_spelt_out_whole():
     with pytest.raises(dxkit.InputError, match="Flying needs dxkit's extra `onnx`") as refused:
         tools.import_extra("no_such_module", "Flying", "dxkit[onnx]")
-    assert str(refused.value).endswith('pip install "onnx>=1.16" "onnxruntime>=1.21"')
+    assert str(refused.value).endswith('pip install "onnx>=1.17" "onnxruntime>=1.23"')
