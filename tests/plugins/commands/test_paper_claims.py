@@ -164,17 +164,18 @@ def test_retraining_must_gain_and_beat_every_control(after, gain, held, monkeypa
 @pytest.mark.parametrize(
     ("hits", "expected"),
     [
-        (281, ("93.7% found, at 70.2% precision", True)),
-        (280, ("93.3% found, at 70.0% precision", False)),
+        (281, ("93.7% found, among as many suspects as there are wrong labels", True)),
+        (280, ("93.3% found, among as many suspects as there are wrong labels", False)),
     ],
 )
 def test_tracing_must_come_within_two_points_of_the_paper(hits, expected, monkeypatch):
-    """Of 1,000 nines, 300 are polluted, and SSIM suspects 400. The paper found 95.6%."""
+    """Of 1,000 nines, 300 are polluted, and SSIM suspects all. The paper found 95.6%."""
 
     def trace(*_, train_labels, method=None, **__):
-        order = [*np.flatnonzero(train_labels == 1)[:hits], *np.flatnonzero(train_labels == 9)]
+        wrong = np.flatnonzero(train_labels == 1)
+        order = [*wrong[:hits], *np.flatnonzero(train_labels == 9), *wrong[hits:]]
         samples = [SimpleNamespace(index=index) for index in order]
-        return SimpleNamespace(samples=samples, suspects=400 * (method == "ssim"))
+        return SimpleNamespace(samples=samples, suspects=1000 * (method == "ssim"))
 
     lab = Given()
     lab.training = Digits(None, np.repeat([9, 3], 1000))
