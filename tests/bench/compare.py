@@ -1,6 +1,6 @@
 """The pairs with known verdicts, by dxkit and by Polygraphy: `python -m tests.bench.compare`.
 
-It exits with 1 if dxkit gets one wrong. `docs/reference/benchmarks.md` has the method and figures.
+It exits with 1 if dxkit gets one wrong.
 """
 
 import contextlib

@@ -1,6 +1,6 @@
 """What criteria cost, and what steering by them gains: `python -m tests.bench.criteria`.
 
-It exits with 1 if a target is missed. `docs/reference/benchmarks.md` has the method and figures.
+It exits with 1 if a target is missed.
 """
 
 import statistics

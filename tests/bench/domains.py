@@ -1,6 +1,6 @@
 """Yield, accuracy and memory in the other four domains: `python -m tests.bench.domains [PART]...`.
 
-It exits with 1 if a target is missed. `docs/reference/benchmarks.md` has the method and figures.
+It exits with 1 if a target is missed.
 """
 
 import json

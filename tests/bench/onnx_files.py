@@ -1,6 +1,6 @@
 """The authors' LeNets as ONNX files and as modules: `python -m tests.bench.onnx_files`.
 
-It exits with 1 if the target is missed. `docs/reference/benchmarks.md` has the method and figures.
+It exits with 1 if the target is missed.
 """
 
 import sys

@@ -1,7 +1,7 @@
 """How early `rank` puts a model's mistakes: `python -m tests.bench.ranking`.
 
 It exits with 1 if rivals do not help on some model, or memory is not flat.
-`docs/guides/rank.md` has the method and figures.
+`docs/reference/benchmarks.md` has the method and figures.
 """
 
 import gzip

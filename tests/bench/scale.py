@@ -1,6 +1,6 @@
 """More seeds, more workers, and kills: `python -m tests.bench.scale [PART]...`.
 
-It exits with 1 if a target is missed. `docs/reference/benchmarks.md` has the method and figures.
+It exits with 1 if a target is missed.
 """
 
 import json

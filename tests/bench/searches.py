@@ -1,6 +1,6 @@
 """Fuzzing, concolic search and fairness: `python -m tests.bench.searches [PART]...`.
 
-It exits with 1 if a target is missed. `docs/reference/benchmarks.md` gives the figures.
+It exits with 1 if a target is missed.
 """
 
 import statistics

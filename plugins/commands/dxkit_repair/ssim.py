@@ -13,7 +13,7 @@ NEIGHBOUR = 5
 
 
 def nearest_ssim(images: Tensor, others: Tensor) -> Tensor:
-    """`[images]`: each one's SSIM to the fifth nearest of the others. Large ones are scaled down."""
+    """`[images]`: each one's SSIM to the fifth nearest other. Large ones are scaled down."""
     theirs, rank = _windows(others), min(NEIGHBOUR, (len(others) + 1) // 2)
     pieces = images.split(max(min(PAIRS // len(others), 1024), 1))
     return torch.cat([_pairs(_windows(one), theirs).topk(rank).values[:, -1] for one in pieces])
