@@ -54,7 +54,8 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.bench.scale
 
 # Does dxkit work on the oldest versions that pyproject.toml allows, for the extras too? The oldest
-# torch is a download of some gigabytes. Old converters cannot make the files of the two tests left out.
+# torch is a download of some gigabytes. The two tests left out need files that only newer
+# converters make well.
 lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/python -m pytest --numprocesses auto --dist worksteal -m 'not slow' \
 	    -k 'not encoder-float16 and not (sound_copy and LiteRT and int8)'
