@@ -42,8 +42,12 @@ class Option:
 
 def options_of(factory: Callable[..., Any], skip: int = 0) -> dict[str, Option]:
     """By the name that users type: the parameter `from_` is the option `from`."""
+    return _options_in(_signature(factory), skip)
+
+
+def _options_in(signature: inspect.Signature, skip: int) -> dict[str, Option]:
     options = {}
-    for parameter in list(_signature(factory).parameters.values())[skip:]:
+    for parameter in list(signature.parameters.values())[skip:]:
         if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             kind = parameter.annotation
             if kind is parameter.empty or isinstance(kind, str):
@@ -54,8 +58,8 @@ def options_of(factory: Callable[..., Any], skip: int = 0) -> dict[str, Option]:
 
 def bind(factory: Callable[..., Any], given: Mapping[str, str], skip: int = 0) -> dict[str, Any]:
     """Keyword arguments for `factory`, or a `ValueError` that says what is wrong."""
-    options = options_of(factory, skip)
-    parameters = _signature(factory).parameters.values()
+    signature = _signature(factory)
+    options, parameters = _options_in(signature, skip), signature.parameters.values()
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
     arguments = {}
     for key, text in given.items():

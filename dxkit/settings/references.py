@@ -63,10 +63,11 @@ def _import_file(path: Path) -> ModuleType:
 
 def _enter(folder: Path) -> None:
     """Let a file import its own neighbours, as a script does, and never another version's."""
+    others = {one.parts for one in _entered - {folder}}
     shadowing = {
         name.partition(".")[0]
         for name, module in list(sys.modules.items())
-        if _home(name, module) in _entered - {folder}
+        if others and _home(name, module) in others
     }
     ours = {top for top in shadowing if (folder / f"{top}.py").exists() or (folder / top).is_dir()}
     for name in [name for name in sys.modules if name.partition(".")[0] in ours]:
@@ -75,10 +76,10 @@ def _enter(folder: Path) -> None:
     sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
 
 
-def _home(name: str, module: object) -> Path | None:
-    """The folder on `sys.path` in which a module was found."""
+def _home(name: str, module: object) -> tuple[str, ...] | None:
+    """The parts of the folder on `sys.path` in which a module was found."""
     file = getattr(module, "__dict__", {}).get("__file__")
     if not isinstance(file, str) or name == "__main__":
         return None
     depth = name.count(".") + file.endswith("__init__.py")
-    return Path(*Path(file).parts[: -1 - depth])
+    return Path(file).parts[: -1 - depth]
