@@ -99,6 +99,16 @@ def test_the_corpus_keeps_only_the_latest_and_the_nearest():
     assert drawn[0] == 1 and set(drawn[1:]) == {2, 3} and drawn.count(3) > drawn.count(2)
 
 
+@pytest.mark.parametrize("added", range(6))
+def test_the_corpus_gives_only_what_was_put_in(added):
+    corpus = Corpus(seeds=3, size=4)
+    place = corpus.begin({"x": torch.tensor([100])}, torch.zeros(1))
+    for value in range(101, 101 + added):
+        corpus.add(place, {"x": torch.tensor([value])}, torch.ones(1))
+    drawn = corpus.draw(place.repeat(300), torch.zeros(300, dtype=torch.bool), torch.Generator())
+    assert set(drawn["x"].tolist()) == set(range(100, 101 + added)[-4:])
+
+
 def test_deephunter_tests_one_model(digits):
     run = dxkit.run(ZOO[0], digits[:60], preset="deephunter", steps=60, out="run")
     assert len(run) > 0 and all(one.recipe["chain"] for one in run)

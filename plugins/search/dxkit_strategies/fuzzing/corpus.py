@@ -26,8 +26,9 @@ class Corpus:
         places, self._free = self._free[: len(near)], self._free[len(near) :]
         if not self._entries:
             slots = len(self._added) * (self._size + 1)
+            # A slot is written before it is drawn, and one that stays empty costs no memory.
             self._entries = {
-                key: one.new_zeros(slots, *one.shape[1:]) for key, one in state.items()
+                key: one.new_empty(slots, *one.shape[1:]) for key, one in state.items()
             }
         self._added[places], self._best[places] = 1, near
         for slot in (0, self._size):
