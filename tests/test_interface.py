@@ -8,6 +8,7 @@ def today():
     return interface.today()
 
 
+@pytest.mark.slow
 def test_what_was_promised_is_kept_and_what_is_new_is_recorded(today):
     assert sorted(interface.recorded() - today) == [], (
         "programs may rely on these: bring them back, or give the upgrade step in docs/changelog.md"

@@ -28,6 +28,7 @@ def test_the_entry_points_are_the_plugin_folders():
     assert all((one / "py.typed").exists() for one in outermost)
 
 
+@pytest.mark.slow
 def test_plugins_use_only_public_names():
     assert violations(ROOT) == []
 

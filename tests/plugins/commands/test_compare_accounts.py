@@ -150,7 +150,7 @@ def raises():
     [
         (raises, "ValueError: no luck"),
         (sys.exit, "SystemExit"),
-        (lambda: time.sleep(600), "no answer in"),
+        pytest.param(lambda: time.sleep(600), "no answer in", marks=pytest.mark.slow),
     ],
 )
 def test_a_copy_that_fails_on_an_input_gets_a_verdict_that_names_it(fail, said, place, monkeypatch):

@@ -149,6 +149,7 @@ def test_a_module_gets_clips_without_padding(folder):
     assert np.allclose(outputs, [[one[-1], one.mean()] for one in CLIPS], atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("save", [speech_models.save_ctc, speech_models.save_whisper])
 def test_steered_noise_changes_the_pipelines_own_transcript(save, folder, cli):
     save("model")
@@ -173,6 +174,7 @@ def test_steered_noise_changes_the_pipelines_own_transcript(save, folder, cli):
     cli("rank", "-m", "hf:model", "--inputs", folder, "--out", "ranked.csv")
 
 
+@pytest.mark.slow
 def test_a_clip_past_whispers_window_is_transcribed_whole():
     speech_models.save_whisper("model")
     pipeline = transformers.pipeline("automatic-speech-recognition", "model")

@@ -133,6 +133,7 @@ def test_mixed_sizes_are_scaled_and_cropped():
     assert levels(folder).shape == (3, 1, 2, 6)
 
 
+@pytest.mark.slow
 def test_mixed_sizes_go_to_one_that_the_models_accept(digits):
     sized = [
         np.kron(one, np.ones((n, n), np.uint8)) for one, n in zip(digits, (2, 1, 3), strict=False)

@@ -135,6 +135,7 @@ def test_an_operator_passes_its_reference_cases(cases, operator):
         check(case)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pattern", LEFT_OUT)
 def test_cases_are_left_out_only_for_the_reason_that_is_given(cases, pattern):
     matching = [case for name, case in cases.items() if fnmatchcase(name, pattern)]
