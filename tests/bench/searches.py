@@ -12,7 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from torch import nn
 
 import dxkit
-from dxkit_bench.racing import bench
+from dxkit_bench import bench, results_of
 from dxkit_bench.text import standings_text
 from dxkit_repair import train_network
 from dxkit_tabular.domain import Table
@@ -197,12 +197,12 @@ def _plain_adult(data):
 
 
 def choice(data, scratch):
-    """The tables of docs/reference/benchmarks.md."""
+    """Each strategy in equal time, by constraint and by criterion."""
     models, digits, training = lenets(data)
     gradients = ["gradient", "pgd", "fuzz", "random"]
     for constraint in ("linf:eps=32", "occlusion:size=6", "rotation:max=15", "chain"):
         standings = bench(models, digits, strategies=gradients, constraints=constraint, time=3)
-        print(f"\n{constraint}\n{standings_text(standings, 3)}")
+        print(f"\n{constraint}\n{standings_text(standings, results_of(standings, 3), 3)}")
     standings = bench(
         models[2],
         digits,
@@ -216,7 +216,7 @@ def choice(data, scratch):
         train=training,
         train_limit=6000,
     )
-    print(f"\nCoverage of LeNet-5\n{standings_text(standings, 3)}")
+    print(f"\nCoverage of LeNet-5\n{standings_text(standings, results_of(standings, 3), 3)}")
     return True
 
 
