@@ -30,6 +30,8 @@ log = logging.getLogger("dxkit")
 
 # Of a batch size, only so many leading bits may be set.
 SIZE_BITS = 3
+# A processor does about so many multiply-adds in the time that it fills a byte of a feature map.
+MULTIPLY_ADDS_A_BYTE = 10
 # As a multiple of the tolerance.
 FAR_PAST_ROUNDING = 100
 _OF_THE_OUTPUT = ("output", "softmax")
@@ -123,6 +125,11 @@ class Probe:
     def bytes_per_input(self) -> int:
         own = max(self.runtime.bytes_per_input, self._sample[0].nbytes)
         return own + self._resized * self.input_bytes
+
+    @property
+    def cost(self) -> int:
+        """The work of one input, in multiply-adds. It is not timed, so that runs repeat."""
+        return self.runtime.multiply_adds + MULTIPLY_ADDS_A_BYTE * self.bytes_per_input
 
     @cached_property
     def judged_alone(self) -> bool:

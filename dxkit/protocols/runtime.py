@@ -87,6 +87,8 @@ class Runtime(Interface):
     precision: str = "float32"
     bytes_per_input: int = 0
     """The memory that its feature maps take, by which the size of a batch is chosen."""
+    multiply_adds: int = 0
+    """Those of its convolutions and dense layers, for one input."""
     repeats: bool = False
     """True if reading its layers cannot change its outputs, so findings need no second pass."""
 

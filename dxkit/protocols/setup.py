@@ -25,7 +25,7 @@ class Setup:
     `training` holds the inputs of `--train`, if some component has `uses_training = True`.
     `device` is where the models with gradients run. Components are given tensors on the CPU,
     unless they ask otherwise. `costs` is how much each model computes for an input, as a multiple
-    of the cheapest one's, judged by the size of its feature maps.
+    of the cheapest one's, judged by its multiply-adds and feature maps.
     """
 
     domain: Domain

@@ -51,9 +51,9 @@ def setup_of(
     probes = model_set.probes
     away = any(one.runtime.device.type != "cpu" for one in probes.values())
     places = [one.runtime.device for one in probes.values() if away and one.differentiable]
-    sizes = {name: probe.bytes_per_input for name, probe in model_set.probes.items()}
+    cheapest = min(probe.cost for probe in probes.values())
     return Setup(
-        costs={name: size / min(sizes.values()) for name, size in sizes.items()},
+        costs={name: probe.cost / cheapest for name, probe in probes.items()},
         device=places[0] if places else torch.device("cpu"),
         domain=domain,
         oracle=oracle,

@@ -46,6 +46,7 @@ class Survey:
     calls: list[Call]
     unread: list[str]
     bytes_per_input: int
+    multiply_adds: int
     last: str | None
     squashed: bool
     fused: bool
@@ -87,6 +88,7 @@ def survey(trial: Trial) -> Survey:
         calls,
         unread,
         max(size, sample[0].nbytes),
+        walks[0].multiply_adds // sizes[0],
         walks[0].last,
         walks[0].squashed,
         bool(walks[0].fused),
@@ -135,7 +137,7 @@ class _Walker:
         self.sightings: list[_Sighting] = []
         self.fused: list[str] = []
         self.hidden: set[str] = set()
-        self.bytes = 0
+        self.bytes = self.multiply_adds = 0
         self.last: str | None = None
         self.squashed = False
         self._names = Counter(["output", "softmax"])
@@ -160,6 +162,9 @@ class _Walker:
                 if seen.operation.kind == "linear" and seen.result() is args[0]:
                     seen.counted_elsewhere = True
         shape, axis = tuple(result.shape), self._neuron_axis(operation, result)
+        if operation.kind == "linear" and args[1:] and isinstance(weights := args[1], Tensor):
+            positions = result.numel() // max(shape[operation.axis or 0], 1)
+            self.multiply_adds += positions * weights.numel()
         name, self._latest = self._name(operation), result
         self.sightings.append(_Sighting(operation, name, shape, axis, weakref.ref(result)))
 

@@ -107,6 +107,10 @@ class Torch(Runtime):
         return self._survey.bytes_per_input
 
     @cached_property
+    def multiply_adds(self) -> int:
+        return self._survey.multiply_adds
+
+    @cached_property
     def precision(self) -> str:
         return self._model.precision or tools.coarsest(self._precisions.values())
 
