@@ -163,8 +163,7 @@ class _Walker:
                     seen.counted_elsewhere = True
         shape, axis = tuple(result.shape), self._neuron_axis(operation, result)
         if operation.kind == "linear" and args[1:] and isinstance(weights := args[1], Tensor):
-            positions = result.numel() // max(shape[operation.axis or 0], 1)
-            self.multiply_adds += positions * weights.numel()
+            self.multiply_adds += result.numel() * math.prod(weights.shape[1:])  # A filter each.
         name, self._latest = self._name(operation), result
         self.sightings.append(_Sighting(operation, name, shape, axis, weakref.ref(result)))
 

@@ -37,3 +37,12 @@ def test_wide_dense_layers_cost_more_than_larger_feature_maps():
     maps = probe_of(nn.Sequential(nn.Conv2d(4, 32, 1), nn.ReLU(), nn.Flatten()))
     assert dense.bytes_per_input < maps.bytes_per_input
     assert dense.cost > 4 * maps.cost
+
+
+def test_a_dense_layer_may_give_a_single_number():
+    weights = torch.ones(256)
+
+    def row_by_row(images):
+        return torch.stack([nn.functional.linear(one.flatten(), weights) for one in images])
+
+    assert probe_of(row_by_row).cost > 0
